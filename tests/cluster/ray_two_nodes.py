@@ -94,6 +94,10 @@ class Endpoint(ThreadingHTTPServer):
         self.changed = threading.Condition()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """A process may be killed before it is identified, or while it is answered."""
+        print(f"dropped a connection: {sys.exc_info()[1]!r}", file=sys.stderr)
+
     def admits(self, attempt: Attempt) -> bool:
         with self.changed:
             if attempt.node == self.holds_on and self.answered[attempt] == MIDWAY:
@@ -224,7 +228,7 @@ def killed_processes_are_retried_and_a_rerun_resumes() -> None:
     endpoint = Endpoint("processes")
     endpoint.holds_on = "worker"
     with job(endpoint.flags, endpoint.environment, shards=2) as driver:
-        # The Ray worker alone, which would leave an orphan. Then `auditor` alone, until no attempt is left.
+        # The Ray worker alone, and then `auditor` alone, until no attempt is left.
         first = endpoint.next_held()
         with ending(first):
             os.kill(first.worker, signal.SIGKILL)
@@ -249,6 +253,9 @@ def a_killed_nodes_shard_is_judged_on_the_other(cluster: Cluster, worker: Node) 
     with job(endpoint.flags, endpoint.environment) as driver:
         victim = endpoint.next_held()
         with ending(victim):
+            # The raylet or the worker would end `auditor` if it saw the other die, so neither gets to.
+            worker.all_processes["raylet"][0].process.send_signal(signal.SIGSTOP)
+            os.kill(victim.worker, signal.SIGKILL)
             cluster.remove_node(worker, allow_graceful=False)
         exits(driver, 0)
     assert [attempt.node for attempt in endpoint.attempts_at(victim.shard)] == ["worker", "head"], endpoint.answered
