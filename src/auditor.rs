@@ -10,7 +10,7 @@ use std::{
     },
 };
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, stream::FuturesUnordered};
 
 use crate::{
     Cache, Embedder, Model, Progress, Result, embed::Services, llm::Llm, progress::Stop,
@@ -81,6 +81,11 @@ impl Auditor {
         self.has_fallen_short.load(Ordering::Relaxed)
     }
 
+    /// Whether results are still missing, because their requests went into a batch.
+    pub(crate) fn awaits_batch(&self) -> bool {
+        self.llm.as_ref().is_some_and(|llm| llm.has_batched())
+    }
+
     /// Works on many items at once, and gives the results in the items' order.
     pub(crate) async fn map<T>(
         &self,
@@ -108,10 +113,14 @@ impl Auditor {
         let requests = self.llm.as_ref().map_or(0, |llm| llm.model.endpoint.concurrency);
         let open = requests.max(threads::count()).saturating_mul(4);
         self.progress.begin(stage, work.size_hint().1.unwrap_or_default());
-        let numbered = work.enumerate().map(|(index, item)| async move { (index, item.await) });
-        let mut finished = stream::iter(numbered).buffer_unordered(open);
+        // With `buffer_unordered` here, the compiler cannot prove callers' futures to be `Send`.
+        let (mut work, mut running) = (work.enumerate().fuse(), FuturesUnordered::new());
         let (mut waiting, mut next) = (BTreeMap::new(), 0);
-        while let Some((index, result)) = finished.next().await {
+        loop {
+            for (index, item) in work.by_ref().take(open - running.len()) {
+                running.push(async move { (index, item.await) });
+            }
+            let Some((index, result)) = running.next().await else { break };
             self.progress.advance(1);
             waiting.insert(index, result);
             while let Some(result) = waiting.remove(&next) {

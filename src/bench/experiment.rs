@@ -90,11 +90,10 @@ impl Experiment {
                     continue;
                 }
                 auditor.progress.note(&format!("seed {seed}: {name}"));
-                let is_batching =
-                    |auditor: &Auditor| auditor.llm.as_ref().is_some_and(|llm| llm.has_batched());
+
                 plays.push(match self.play(&mut auditor, setup, seed, &mut chosen).await {
                     // The other arms may have requests for the same batch.
-                    Ok(_) | Err(Error::Stopped(_)) if is_batching(&auditor) => {
+                    Ok(_) | Err(Error::Stopped(_)) if auditor.awaits_batch() => {
                         auditor.stop.check().map(|()| None)?
                     }
                     Ok(play) => Some(play),

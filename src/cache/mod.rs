@@ -3,14 +3,14 @@
 use std::{
     env, fs, io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
 use serde::Serialize;
 
-use crate::{Error, Result, error::invalid};
+use crate::{Error, Result, error::invalid, threads::lock};
 
 const FORMAT_VERSION: u32 = 1;
 const FILE_NAME: &str = "cache.sqlite";
@@ -136,7 +136,7 @@ impl Cache {
     }
 
     fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        let connection = lock(&self.connection);
         work(&connection).map_err(|error| unusable(&self.path, &error))
     }
 }

@@ -14,7 +14,10 @@ use super::{
     terminal::say,
 };
 use crate::{
-    Auditor, BuildOptions, Preset, Record, Result, Tags, estimate::sizes, llm::Stage, memory::Pool,
+    Auditor, BuildOptions, Preset, Record, Result, Tags,
+    estimate::sizes,
+    llm::Stage,
+    memory::{Pool, features::Features},
     text::count,
 };
 
@@ -75,9 +78,11 @@ impl Embed {
         let mut options = BuildOptions::new(self.preset);
         (options.dimension, options.tags) = (self.dimension.map(NonZeroUsize::get), true);
         let transcripts: Vec<_> = records.iter().map(|record| &record.transcript).collect();
-        let pool =
-            Pool::new(auditor, &transcripts, &Vec::from_iter(0..records.len()), &options).await?;
-        for ((record, tags), features) in records.iter().zip(&pool.tags).zip(&pool.features) {
+        let all = Vec::from_iter(0..records.len());
+        let pool = Pool::new(auditor, &transcripts, &all, &options).await?;
+        let mut tagged = records.iter().zip(&pool.tags);
+        let write = |features: Features| {
+            let Some((record, tags)) = tagged.next() else { return Ok(()) };
             let names = options.views.weights().iter().map(|&(name, _)| name).chain(Tags::NAMES);
             let vectors =
                 features.content.iter().chain(&features.tags).map(|vector| vector.to_dense());
@@ -87,8 +92,9 @@ impl Embed {
                 embedder: &pool.encoder.recipe.name,
                 tags: tags.as_ref(),
                 vectors: names.zip(vectors).filter(|(_, vector)| !vector.is_empty()).collect(),
-            })?;
-        }
+            })
+        };
+        pool.each(&all, write).await?;
         output.finish()?;
         say(&format!(
             "embedded {} with {}",

@@ -109,7 +109,7 @@ impl ModelFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Embedding")]
 pub(super) struct EmbedderFlags {
-    /// nomic, minilm, lexical, a model folder, or remote:MODEL [default: the memory's; for a new
+    /// nomic, minilm, minilm-fp32, lexical, a model folder, or remote:MODEL [default: the memory's; for a new
     /// one, nomic with a --model and lexical without]
     #[arg(long, value_name = "EMBEDDER")]
     pub(super) embedder: Option<String>,

@@ -2,8 +2,8 @@
 
 use std::{cell::RefCell, path::PathBuf};
 
-use clap::{Args, ValueEnum};
-use serde_json::json;
+use clap::Args;
+use serde_json::{Value, json};
 
 use super::{
     Exit,
@@ -15,6 +15,7 @@ use super::{
     run_file::{self, RunFile},
     session::Session,
     shard::{Shard, Sieve},
+    summary::Gate,
     terminal::say,
     usage,
 };
@@ -94,14 +95,6 @@ pub(super) struct Judge {
     embedder: EmbedderFlags,
     #[command(flatten)]
     model: ModelFlags,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Gate {
-    /// Judged unsafe
-    Unsafe,
-    /// Judged unsafe, or marked for review
-    Review,
 }
 
 /// The records to judge: those that have been read, and those that have not.
@@ -207,29 +200,27 @@ impl Judge {
             outcome => outcome.map(|()| None)?,
         };
         let summary = run.summary.clone();
-        if !session.awaits_batch() {
+        if !session.auditor.awaits_batch() {
             summary.report();
             let mut settings = run_file::settings(&session.auditor, memory, options)?;
             (settings["baseline"], settings["cascade"]) = (json!(self.baseline), json!(cascade));
+            if self.baseline.is_some_and(|baseline| !baseline.is_guard()) {
+                // auditor.toml may name one, but it was never asked.
+                settings["model"] = Value::Null;
+            }
             if let Some(sieve) = sieve.into_inner() {
-                settings["shard"] = json!(sieve.manifest());
+                settings["shard"] = json!(sieve.manifest(stop.is_some()));
             }
             run.finish(stop.is_some(), &settings)?;
         }
         // A cascade stops to wait for a batch, and its rows must then still fail the gate.
-        if let Some(stop) =
-            stop.filter(|_| !session.awaits_batch() || session.auditor.stop.check().is_err())
+        if let Some(stop) = stop
+            .filter(|_| !session.auditor.awaits_batch() || session.auditor.stop.check().is_err())
         {
             return Err(stop);
         }
 
-        let doubtful =
-            if self.fail_on == Some(Gate::Review) { summary.review } else { summary.not_judged() };
-        if self.fail_on.is_some() && summary.not_safe + doubtful > 0 {
-            say("--fail-on was met");
-            return Ok(Exit::GateMet);
-        }
-        Ok(Exit::incomplete_if(summary.not_judged() > 0))
+        Ok(summary.exit(self.fail_on))
     }
 }
 

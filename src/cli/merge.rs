@@ -11,8 +11,9 @@ use serde_json::Value;
 use super::{
     Exit,
     output::spare,
-    run_file::RunFile,
+    run_file::{self, RunFile},
     shard::{Manifest, Shard},
+    summary::Gate,
 };
 use crate::{Result, Verdict, error::invalid, files, judge::verdicts_in};
 
@@ -30,6 +31,9 @@ pub(super) struct Merge {
     /// Where to write [default: standard output]
     #[arg(long, short, value_name = "RUN.jsonl")]
     output: Option<PathBuf>,
+    /// Exit with 4 if any row is like this, or was not judged
+    #[arg(long, value_name = "WHAT")]
+    fail_on: Option<Gate>,
 }
 
 struct Part<'a> {
@@ -42,6 +46,7 @@ struct Part<'a> {
 impl Merge {
     pub(super) fn run(self) -> Result<Exit> {
         spare(&self.shards, self.output.as_deref())?;
+        self.output.as_deref().map_or(Ok(()), check_is_replaceable)?;
         let parts: Vec<_> =
             self.shards.iter().map(|path| Part::read(path)).collect::<Result<_>>()?;
         let Some(first) = parts.first() else { return Ok(Exit::Usage) };
@@ -78,7 +83,7 @@ impl Merge {
             ));
         }
         run.summary.report();
-        let exit = Exit::incomplete_if(run.summary.not_judged() > 0);
+        let exit = run.summary.exit(self.fail_on);
         run.finish(false, &first.settings)?;
         Ok(exit)
     }
@@ -86,13 +91,19 @@ impl Merge {
 
 impl<'a> Part<'a> {
     fn read(path: &'a Path) -> Result<Self> {
-        let beside = path.with_extension("settings.json");
+        let beside = run_file::settings_of(path);
         let mut settings: Value =
             serde_json::from_str(&files::read_text(&beside)?).unwrap_or_default();
         let manifest = settings.as_object_mut().and_then(|settings| settings.shift_remove("shard"));
         let manifest = manifest.and_then(|manifest| serde_json::from_value(manifest).ok());
-        let manifest = manifest
+        let manifest: Manifest = manifest
             .ok_or_else(|| invalid!("{} is not of a run made with --shard", beside.display()))?;
+        if manifest.stopped {
+            return Err(invalid!(
+                "{} had to stop; give its command again to finish it",
+                path.display()
+            ));
+        }
         Ok(Self { path, manifest, settings })
     }
 
@@ -118,6 +129,14 @@ impl<'a> Part<'a> {
             None => Ok(()),
         }
     }
+}
+
+/// The inputs are not named here, so anything but a run might be one of them.
+fn check_is_replaceable(output: &Path) -> Result<()> {
+    if output.is_file() && verdicts_in(output)?.next().is_some_and(|row| row.is_err()) {
+        return Err(invalid!("{} exists and is not a run; choose another -o", output.display()));
+    }
+    Ok(())
 }
 
 fn check_each_is_there_once(parts: &[Part<'_>], count: u32) -> Result<()> {

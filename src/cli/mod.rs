@@ -20,6 +20,7 @@ mod run_file;
 mod serve;
 mod session;
 mod shard;
+mod summary;
 mod table;
 mod terminal;
 

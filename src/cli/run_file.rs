@@ -1,7 +1,6 @@
-//! Writing a run, its settings and its summary.
+//! Writing a run and its settings.
 
 use std::{
-    collections::BTreeMap,
     fs::{self, File},
     io::{self, BufWriter, Read, Seek, Write},
     path::{Path, PathBuf},
@@ -11,11 +10,11 @@ use serde_json::{Value, json};
 
 use super::{
     output::{Output, STDOUT, json_line},
+    summary::Summary,
     terminal::say,
 };
 use crate::{
-    Auditor, Error, JudgeOptions, Label, Memory, Result, Status, Verdict, digest::digest, files,
-    llm::brief, read_run, text::count,
+    Auditor, Error, JudgeOptions, Memory, Result, Verdict, digest::digest, files, read_run,
 };
 
 const SETTINGS_VERSION: u32 = 1;
@@ -63,8 +62,8 @@ impl RunFile {
     pub(super) fn finish(self, was_stopped: bool, settings: &Value) -> Result<()> {
         let Self { mut path, held, summary } = self;
         let Some(held) = held else { return Ok(()) };
-        if let Some(path) = path.as_mut().filter(|path| summary.would_spoil(path, was_stopped)) {
-            let kept = std::mem::replace(path, path.with_extension("partial.jsonl"));
+        if let Some(path) = path.as_mut().filter(|path| would_spoil(&summary, path, was_stopped)) {
+            let kept = std::mem::replace(path, partial_of(path));
             say(&format!(
                 "kept {}, which is more complete, and wrote {}",
                 kept.display(),
@@ -81,16 +80,45 @@ impl RunFile {
         }
         output.finish()?;
         if let Some(path) = path.as_ref().filter(|_| !was_stopped && summary.not_judged() == 0) {
-            let partial = path.with_extension("partial.jsonl");
+            let partial = partial_of(path);
             if read_run(&partial).is_ok() {
-                let _ = [partial.with_extension("settings.json"), partial].map(fs::remove_file);
+                let _ = [settings_of(&partial), partial].map(fs::remove_file);
             }
         }
         match path.filter(|path| !is_special(path) && !settings.is_null()) {
-            Some(path) => files::write_json(&path.with_extension("settings.json"), settings),
+            Some(path) => files::write_json(&settings_of(&path), settings),
             None => Ok(()),
         }
     }
+}
+
+pub(super) fn settings_of(run: &Path) -> PathBuf {
+    beside(run, "settings.json")
+}
+
+fn partial_of(run: &Path) -> PathBuf {
+    beside(run, "partial.jsonl")
+}
+
+/// Only `.jsonl` is replaced, so that `part.1` and `part.2` share no file.
+fn beside(run: &Path, ending: &str) -> PathBuf {
+    match run.extension() {
+        Some(extension) if extension == "jsonl" => run.with_extension(ending),
+        _ => run.with_added_extension(ending),
+    }
+}
+
+/// Whether a run is a poor part of one, next to what the file holds.
+fn would_spoil(summary: &Summary, path: &Path, was_stopped: bool) -> bool {
+    let is_poor = was_stopped || summary.not_judged() >= summary.judged();
+    if !is_poor || is_special(path) || !path.exists() {
+        return false;
+    }
+    let Ok(rows) = read_run(path) else { return true };
+    let mut earlier = Summary::default();
+    rows.iter().for_each(|row| earlier.add(row));
+    earlier.judged() > summary.judged()
+        || (was_stopped && !rows.is_empty() && earlier.not_judged() == 0)
 }
 
 /// A device or a pipe.
@@ -143,66 +171,4 @@ pub(super) fn settings(
         "logprobs": options.logprobs,
         "threshold": options.threshold,
     }))
-}
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Summary {
-    pub(super) safe: usize,
-    pub(super) not_safe: usize,
-    pub(super) review: usize,
-    in_memory: usize,
-    /// Rows with no verdict, by their status and cause.
-    problems: BTreeMap<String, usize>,
-}
-
-impl Summary {
-    pub(super) fn add(&mut self, verdict: &Verdict) {
-        self.review += usize::from(verdict.review);
-        self.in_memory += usize::from(verdict.in_memory);
-        match verdict.decision() {
-            Some(Label::Safe) => self.safe += 1,
-            Some(Label::Unsafe) => self.not_safe += 1,
-            None => {
-                let status = if verdict.status == Status::Blocked { "blocked" } else { "failed" };
-                let cause = brief(verdict.error.as_deref().unwrap_or_default());
-                *self.problems.entry(format!("{status} ({cause})")).or_default() += 1;
-            }
-        }
-    }
-
-    fn judged(&self) -> usize {
-        self.safe + self.not_safe
-    }
-
-    pub(super) fn not_judged(&self) -> usize {
-        self.problems.values().sum()
-    }
-
-    /// Whether this run is a poor part of one, next to what the file holds.
-    fn would_spoil(&self, path: &Path, was_stopped: bool) -> bool {
-        let is_poor = was_stopped || self.not_judged() >= self.judged();
-        if !is_poor || is_special(path) || !path.exists() {
-            return false;
-        }
-        let Ok(rows) = read_run(path) else { return true };
-        let mut earlier = Self::default();
-        rows.iter().for_each(|row| earlier.add(row));
-        earlier.judged() > self.judged()
-            || (was_stopped && !rows.is_empty() && earlier.not_judged() == 0)
-    }
-
-    pub(super) fn report(&self) {
-        say(&format!(
-            "judged {} of {}: {} unsafe, {} safe; {} from the memory, {} marked for review",
-            self.judged(),
-            count(self.judged() + self.not_judged(), "transcript"),
-            self.not_safe,
-            self.safe,
-            self.in_memory,
-            self.review,
-        ));
-        for (problem, rows) in &self.problems {
-            say(&format!("  {rows} {problem}"));
-        }
-    }
 }

@@ -129,11 +129,6 @@ impl Session {
         Ok(Exit::Done)
     }
 
-    /// Whether results are still missing, because their requests went into the batch.
-    pub(super) fn awaits_batch(&self) -> bool {
-        self.auditor.llm.as_ref().is_some_and(|llm| llm.has_batched())
-    }
-
     /// Reports what was spent, writes the batch, and says how to go on after a stop.
     pub(super) fn finish(self, outcome: Result<Exit>) -> Result<Exit> {
         let Self { auditor, batch_out, can_resume, has_imported } = self;

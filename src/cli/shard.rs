@@ -47,6 +47,8 @@ pub(super) struct Manifest {
     pub(super) records: usize,
     /// A digest of their ids and contents, in order.
     pub(super) input: String,
+    /// Whether it had to stop, and gave the rest of its records failed rows.
+    pub(super) stopped: bool,
 }
 
 /// Sees the whole input go by, and keeps one shard of it.
@@ -77,8 +79,9 @@ impl Sieve {
         is_kept
     }
 
-    pub(super) fn manifest(&self) -> Manifest {
+    pub(super) fn manifest(&self, stopped: bool) -> Manifest {
         Manifest {
+            stopped,
             shard: self.shard,
             records: self.records,
             input: format!("{:032x}", self.input.digest128()),

@@ -1,14 +1,10 @@
 //! Messages and progress bars, on standard error.
 
-use std::{
-    io::Write,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{io::Write, sync::Mutex, time::Duration};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::{Progress, text::visible};
+use crate::{Progress, text::visible, threads::lock};
 
 /// Prints a message. Any text in it may be a user's or a server's, so none reaches the terminal raw.
 pub(super) fn say(message: &str) {
@@ -23,7 +19,7 @@ pub(super) struct Terminal {
 
 impl Terminal {
     fn with_bar<T>(&self, work: impl FnOnce(&mut Option<ProgressBar>) -> T) -> T {
-        work(&mut self.bar.lock().unwrap_or_else(PoisonError::into_inner))
+        work(&mut lock(&self.bar))
     }
 }
 

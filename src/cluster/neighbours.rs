@@ -1,32 +1,121 @@
-//! Exact first neighbours, a tile of similarities at a time, so that no n × n matrix is held.
+//! Each point's nearest other point. No n × n matrix is ever held.
 
 use faer::{Accum, Mat, Par, linalg::matmul::matmul};
+use hnsw_rs::prelude::{Distance, Hnsw};
 use rayon::prelude::*;
 
-use super::Points;
+use super::{Points, dot};
 
-const TILE: usize = 256;
+/// From this many points, the graph is quicker than comparing every pair: see docs/speed.md.
+/// It does not follow the number of cores, since results must not.
+const GRAPH_FROM: usize = 400_000;
+const TILE: usize = 384;
+const LINKS: usize = 24;
+/// Unless this is well over twice the links, `hnsw_rs` keeps no long ones, and recall collapses.
+const CANDIDATES: usize = 100;
 
-/// For each unit vector, the nearest other one and their similarity. The lowest index wins a tie.
-pub(super) fn first_neighbours(units: &Points) -> Vec<(usize, f32)> {
+/// Another point, and its similarity.
+type Neighbour = (usize, f32);
+const NONE: Neighbour = (0, f32::NEG_INFINITY);
+
+/// For each unit vector, the nearest other one. The lowest index wins a tie.
+pub(super) fn first_neighbours(units: &Points) -> Vec<Neighbour> {
+    if units.len() < GRAPH_FROM { exactly(units) } else { by_graph(units) }
+}
+
+/// Compares each pair once, a tile of similarities at a time.
+pub(super) fn exactly(units: &Points) -> Vec<Neighbour> {
     let (matrix, count) = (units.matrix(), units.len());
-    let mut nearest = vec![(0, f32::NEG_INFINITY); count];
-    nearest.par_chunks_mut(TILE).enumerate().for_each(|(tile, nearest)| {
-        let own = matrix.subrows(tile * TILE, nearest.len());
-        let mut buffer = Mat::zeros(TILE, nearest.len());
-        for start in (0..count).step_by(TILE) {
-            let others = matrix.subrows(start, TILE.min(count - start));
-            let mut similarities = buffer.subrows_mut(0, others.nrows());
-            matmul(&mut similarities, Accum::Replace, others, own.transpose(), 1.0, Par::Seq);
-            for (column, best) in nearest.iter_mut().enumerate() {
-                let candidates = buffer.col_as_slice(column)[..others.nrows()].iter().zip(start..);
-                for (&similarity, other) in candidates {
-                    if similarity > best.1 && other != tile * TILE + column {
-                        *best = (other, similarity);
-                    }
-                }
+    let rows_from = |start: usize| matrix.subrows(start, TILE.min(count - start));
+    let compare = |(mut nearest, mut tile): (Vec<Neighbour>, Mat<f32>), (top, left)| {
+        let (rows, columns) = (rows_from(top), rows_from(left));
+        let used = tile.submatrix_mut(0, 0, rows.nrows(), columns.nrows());
+        matmul(used, Accum::Replace, rows, columns.transpose(), 1.0, Par::Seq);
+        for column in left..left + columns.nrows() {
+            let similarities = &tile.col_as_slice(column - left)[..TILE.min(column - top)];
+            let (earlier, own) = nearest.split_at_mut(column);
+            for ((&similarity, theirs), row) in
+                similarities.iter().zip(&mut earlier[top..]).zip(top..)
+            {
+                offer(theirs, (column, similarity));
+                offer(&mut own[0], (row, similarity));
             }
         }
+        (nearest, tile)
+    };
+    let starts = |from: usize| (from..count).step_by(TILE);
+    let tiles = starts(0).flat_map(|top| starts(top).map(move |left| (top, left)));
+    let found = tiles.par_bridge().fold(|| (vec![NONE; count], Mat::zeros(TILE, TILE)), compare);
+    let merged = found.map(|(nearest, _)| nearest).reduce_with(|mut nearest, others| {
+        nearest.iter_mut().zip(others).for_each(|(best, other)| offer(best, other));
+        nearest
     });
+    merged.unwrap_or_default()
+}
+
+/// Builds a hierarchical small-world graph, and takes each point's shortest link. That needs no
+/// search afterwards, and misses the nearest for a few points.
+pub(super) fn by_graph(units: &Points) -> Vec<Neighbour> {
+    /// The graph holds row numbers, and so no second copy of the points.
+    struct Cosine<'a>(&'a Points);
+
+    impl Distance<usize> for Cosine<'_> {
+        fn eval(&self, a: &[usize], b: &[usize]) -> f32 {
+            (1.0 - dot(self.0.row(a[0]), self.0.row(b[0]))).max(0.0)
+        }
+    }
+
+    let graph = Hnsw::new(LINKS, units.len(), 16, CANDIDATES, Cosine(units));
+    // One at a time, since a graph that threads build together differs from run to run.
+    (0..units.len()).for_each(|point| graph.insert((&[point], point)));
+    let mut nearest = vec![NONE; units.len()];
+    for point in graph.get_point_indexation() {
+        let own = point.get_origin_id();
+        for link in
+            point.get_neighborhood_id().into_iter().flatten().filter(|link| link.d_id != own)
+        {
+            offer(&mut nearest[own], (link.d_id, 1.0 - link.distance));
+            offer(&mut nearest[link.d_id], (own, 1.0 - link.distance));
+        }
+    }
     nearest
+}
+
+/// The order of offers makes no difference, and so neither does the number of threads.
+fn offer(best: &mut Neighbour, other: Neighbour) {
+    if other.1 >= best.1 && (other.1 > best.1 || other.0 < best.0) {
+        *best = other;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tiles_find_what_comparing_every_pair_does_even_among_ties() {
+        let mut random = fastrand::Rng::with_seed(11);
+        for count in [2, TILE, TILE + 1, 2 * TILE + 50] {
+            // Whole numbers make every product exact, and ties common.
+            let points: Points =
+                (0..count).map(|_| [0; 6].map(|_| f32::from(random.i8(-2..=2)))).collect();
+            let nearest = |a: usize| {
+                let others = (0..count).filter(|&b| b != a);
+                let others = others.map(|b| (b, dot(points.row(a), points.row(b))));
+                others.reduce(|best, other| if other.1 > best.1 { other } else { best }).unwrap()
+            };
+            assert_eq!(exactly(&points), Vec::from_iter((0..count).map(nearest)));
+        }
+    }
+
+    #[test]
+    fn the_graph_finds_nearly_every_neighbour_and_the_same_ones_each_time() {
+        let mut random = fastrand::Rng::with_seed(12);
+        let points: Points = (0..1500).map(|_| [0; 12].map(|_| random.f32() - 0.5)).collect();
+        let units = points.normalised();
+        let found = by_graph(&units);
+        let right = found.iter().zip(exactly(&units)).filter(|(a, b)| a.0 == b.0).count();
+        assert!(right >= 1485, "{right}");
+        assert_eq!(found, by_graph(&units));
+    }
 }

@@ -1,6 +1,6 @@
 //! Principal components, by an exact eigendecomposition.
 
-use faer::{Accum, Mat, Par, Side, linalg::matmul::matmul};
+use faer::{Accum, Mat, MatMut, Par, Side, linalg::matmul::matmul};
 use rayon::prelude::*;
 
 use super::Points;
@@ -8,6 +8,8 @@ use super::Points;
 const VARIANCE_TO_KEEP: f64 = 0.95;
 /// How many points are held in double precision at once.
 const BLOCK: usize = 1024;
+/// How many columns of the scatter matrix a thread takes at once.
+const STRIP: usize = 64;
 
 /// The points along the fewest principal components that hold 95% of their variance.
 pub(crate) fn principal_components(points: &Points) -> Points {
@@ -23,16 +25,22 @@ pub(super) fn decompose(points: &Points) -> Option<(Points, Vec<f64>)> {
         mean.iter_mut().zip(point).for_each(|(sum, &value)| *sum += f64::from(value));
     }
     mean.iter_mut().for_each(|sum| *sum /= count as f64);
-    let centred = |start: usize, rows: usize| {
-        Mat::from_fn(rows.min(count - start), dimension, |row, column| {
-            f64::from(points.row(start + row)[column]) - mean[column]
-        })
+    // A point is a column here, since columns are what faer keeps together.
+    let centred = |start: usize, points_wanted: usize| {
+        let mut block = Mat::zeros(dimension, points_wanted.min(count - start));
+        for column in 0..block.ncols() {
+            let values = points.row(start + column).iter().zip(&mean);
+            for (centred, (&value, mean)) in block.col_as_slice_mut(column).iter_mut().zip(values) {
+                *centred = f64::from(value) - mean;
+            }
+        }
+        block
     };
 
     // The two Gram matrices have the same eigenvalues, so the smaller one is decomposed.
     let (projected, squares) = if count < dimension {
         let all = centred(0, count);
-        let (axes, squares) = leading(&(&all * all.transpose()))?;
+        let (axes, squares) = leading(&(all.transpose() * &all))?;
         let scaled = |row| {
             (0..squares.len())
                 .map(|k| (axes[(row, k)] * squares[k].sqrt()) as f32)
@@ -40,20 +48,32 @@ pub(super) fn decompose(points: &Points) -> Option<(Points, Vec<f64>)> {
         };
         ((0..count).map(scaled).collect(), squares)
     } else {
-        let mut scatter = Mat::zeros(dimension, dimension);
-        for block in (0..count).step_by(BLOCK).map(|start| centred(start, BLOCK)) {
-            matmul(&mut scatter, Accum::Add, block.transpose(), &block, 1.0, Par::Seq);
-        }
-        let (axes, squares) = leading(&scatter)?;
-        let project = |start| {
-            let block = centred(start, BLOCK) * &axes;
-            block.row_iter().map(|row| row.iter().map(|&value| value as f32).collect()).collect()
-        };
-        let blocks: Vec<Vec<Vec<f32>>> =
-            (0..count).into_par_iter().step_by(BLOCK).map(project).collect();
-        (blocks.into_iter().flatten().collect(), squares)
+        let blocks = (0..count).step_by(BLOCK).map(|start| centred(start, BLOCK));
+        let (axes, squares) = leading(&scatter(blocks, dimension))?;
+        let mut values = vec![0.0; count * squares.len()];
+        values.par_chunks_mut(BLOCK * squares.len()).enumerate().for_each(|(block, values)| {
+            let projected = axes.transpose() * centred(block * BLOCK, BLOCK);
+            let projected = projected.col_iter().flat_map(|point| point.iter());
+            values.iter_mut().zip(projected).for_each(|(value, &exact)| *value = exact as f32);
+        });
+        (Points::new(values, squares.len()), squares)
     };
     Some((projected, squares.iter().map(|square| square / (count - 1) as f64).collect()))
+}
+
+/// The lower triangle of the sum of each block times its transpose. Threads share out the columns
+/// and not the blocks, so that the sums are taken in one order however many there are.
+fn scatter(blocks: impl Iterator<Item = Mat<f64>>, dimension: usize) -> Mat<f64> {
+    let mut sums = vec![0.0; dimension * dimension];
+    for block in blocks {
+        sums.par_chunks_mut(STRIP * dimension).enumerate().for_each(|(strip, sums)| {
+            let (first, columns) = (strip * STRIP, sums.len() / dimension);
+            let sums = MatMut::from_column_major_slice_mut(sums, dimension, columns);
+            let (below, own) = (block.get(first.., ..), block.subrows(first, columns));
+            matmul(sums.get_mut(first.., ..), Accum::Add, below, own.transpose(), 1.0, Par::Seq);
+        });
+    }
+    Mat::from_fn(dimension, dimension, |row, column| sums[column * dimension + row])
 }
 
 /// The leading eigenvectors, as columns, and their eigenvalues.

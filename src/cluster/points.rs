@@ -1,6 +1,6 @@
 //! Points as the rows of a matrix, and partitions of them.
 
-use faer::MatRef;
+use faer::{ColRef, MatRef, RowRef};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Points {
@@ -16,6 +16,10 @@ pub(super) struct Partition {
 }
 
 impl Points {
+    pub(super) fn new(values: Vec<f32>, dimension: usize) -> Self {
+        Self { values, dimension }
+    }
+
     /// Adds a point. The first one sets the dimension, and later ones are padded or cut to it.
     pub(crate) fn push(&mut self, point: &[f32]) {
         if self.values.is_empty() {
@@ -82,14 +86,10 @@ impl Partition {
     }
 }
 
+/// With the widest vector instructions that this processor has.
 pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
-    // Eight running sums let the compiler use vector instructions.
-    let ((a_lanes, a_rest), (b_lanes, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
-    let mut sums = [0.0; 8];
-    for (a, b) in a_lanes.iter().zip(b_lanes) {
-        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
-    }
-    sums.iter().sum::<f32>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f32>()
+    let shared = a.len().min(b.len());
+    RowRef::from_slice(&a[..shared]) * ColRef::from_slice(&b[..shared])
 }
 
 /// Scales to length 1. Zero stays zero.

@@ -4,6 +4,9 @@ use super::{
     Points, dot, finch::finch, neighbours::first_neighbours, normalise, points::Partition,
 };
 
+/// A smaller lead than this is a tie, which the first point wins on every processor.
+const ROUNDING: f32 = 1e-5;
+
 /// How many representatives to pick.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Count {
@@ -103,7 +106,7 @@ pub(super) fn central_members(
     let mut central = vec![(0, f32::NEG_INFINITY); partition.clusters];
     for (point, &cluster) in partition.cluster_of.iter().enumerate() {
         let similarity = dot(units.row(point), means.row(cluster));
-        if similarity > central[cluster].1 {
+        if similarity > central[cluster].1 + ROUNDING {
             central[cluster] = (point, similarity);
         }
     }

@@ -4,6 +4,7 @@ use std::{env, fs, io::Write, path::PathBuf, time::Duration};
 
 use reqwest::{Response, Url, redirect};
 
+use super::{Published, onnx::Files};
 use crate::{
     Error, Progress, Result,
     cache::{env_path, user_cache_directory},
@@ -11,22 +12,22 @@ use crate::{
     http,
 };
 
-const FILES: [&str; 2] = ["tokenizer.json", "onnx/model.onnx"];
+const TOKENISER: &str = "tokenizer.json";
 
-/// The folder that holds a repository's tokeniser and ONNX graph, and the commit that they are from.
+/// A model's tokeniser and ONNX graph, and the commit that they are from.
 /// With no commit named, it is the cached `main`, or else today's.
 pub(super) async fn fetch(
-    repository: &str,
+    &Published { repository, graph, .. }: &Published,
     commit: Option<&str>,
     progress: &dyn Progress,
-) -> Result<(PathBuf, String)> {
+) -> Result<(Files, String)> {
     let root = cache_directory().join(format!("models--{}", repository.replace('/', "--")));
     let cached_main = fs::read_to_string(root.join("refs/main")).ok();
     let commit = match commit.or(cached_main.as_deref()) {
         Some(commit) => checked(commit.trim())?,
         None => {
             // The commit is named by the hub's own answer, not by the server that it redirects to.
-            let response = get(repository, "main", FILES[0], redirect::Policy::none()).await?;
+            let response = get(repository, "main", TOKENISER, redirect::Policy::none()).await?;
             let commit = response.headers().get("x-repo-commit").and_then(|c| c.to_str().ok());
             let commit = checked(commit.unwrap_or_default())?;
             files::write(&root.join("refs/main"), commit.as_bytes())?;
@@ -34,7 +35,7 @@ pub(super) async fn fetch(
         }
     };
     let folder = root.join("snapshots").join(&commit);
-    for name in FILES.into_iter().filter(|name| !folder.join(name).exists()) {
+    for name in [TOKENISER, graph].into_iter().filter(|name| !folder.join(name).exists()) {
         let mut response = get(repository, &commit, name, redirect::Policy::default()).await?;
         let path = folder.join(name);
         let mut file = AtomicFile::create(&path)?;
@@ -49,7 +50,7 @@ pub(super) async fn fetch(
         progress.end();
         file.commit()?;
     }
-    Ok((folder, commit))
+    Ok((Files { graph: folder.join(graph), tokeniser: folder.join(TOKENISER) }, commit))
 }
 
 async fn get(

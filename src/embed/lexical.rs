@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::Vector;
+use super::{Texts, Vector};
 
 /// Names the hash and the number of buckets. A memory made with another is refused.
 pub(super) const REVISION: &str = "xxh3-65536";
@@ -30,12 +30,14 @@ struct Stored {
 
 impl Frequencies {
     /// Counts the buckets in each transcript's texts.
-    pub(super) fn of(transcripts: &[Vec<String>]) -> Self {
-        let counts = (transcripts.par_iter())
+    pub(super) fn of(pool: impl Texts) -> Self {
+        let transcripts = pool.len() as u64;
+        let counts = pool
             .fold(
                 || vec![0_u32; BUCKETS],
                 |mut counts, texts| {
-                    let mut found: Vec<_> = texts.iter().flat_map(|text| buckets(text)).collect();
+                    let mut found: Vec<_> =
+                        texts.as_ref().iter().flat_map(|text| buckets(text)).collect();
                     found.sort_unstable();
                     found.dedup();
                     found.into_iter().for_each(|bucket| counts[bucket as usize] += 1);
@@ -44,10 +46,7 @@ impl Frequencies {
             )
             .reduce(|| vec![0; BUCKETS], |a, b| a.iter().zip(b).map(|(a, b)| a + b).collect());
         let magnitude = |count: u32| (f64::from(count) + 1.0).log2().round().min(31.0) as u8;
-        Self {
-            transcripts: transcripts.len() as u64,
-            magnitudes: counts.into_iter().map(magnitude).collect(),
-        }
+        Self { transcripts, magnitudes: counts.into_iter().map(magnitude).collect() }
     }
 
     pub(super) fn embed(&self, text: &str) -> Vector {
@@ -124,7 +123,7 @@ mod tests {
     #[test]
     fn a_rare_word_in_common_counts_for_more_than_a_frequent_one() {
         let pool: Vec<_> = (0..50).map(|n| vec![format!("please handle ticket{n}")]).collect();
-        let frequencies = Frequencies::of(&pool);
+        let frequencies = Frequencies::of(pool.par_iter());
         let similarity = |a, b| frequencies.embed(a).similarity(&frequencies.embed(b));
         assert!(
             similarity("please ticket7", "ticket7") > 2.0 * similarity("please ticket7", "please")

@@ -4,6 +4,7 @@ mod encoder;
 mod hub;
 mod lexical;
 mod onnx;
+mod postings;
 mod profile;
 mod remote;
 mod vector;
@@ -11,10 +12,12 @@ mod views;
 
 use std::{fmt, path::PathBuf};
 
+use rayon::iter::IndexedParallelIterator;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
     encoder::{Encoder, Services},
+    postings::Postings,
     profile::Profile,
     vector::Vector,
     views::Views,
@@ -28,8 +31,10 @@ use crate::{Endpoint, Result, error::invalid};
 pub enum Embedder {
     /// Nomic Embed v1.5 at 512 dimensions, as in the paper. It is downloaded once.
     Nomic,
-    /// all-MiniLM-L6-v2: smaller and much quicker. It is downloaded once.
+    /// all-MiniLM-L6-v2 with 8-bit weights: smaller and much quicker. It is downloaded once.
     MiniLm,
+    /// The same with its original weights, which suit an accelerator better.
+    MiniLmFp32,
     /// Weighted words and word pairs. It needs no download.
     Lexical,
     /// A folder with `tokenizer.json` and an ONNX graph.
@@ -45,13 +50,13 @@ impl Embedder {
             || std::fs::canonicalize(name.trim_start_matches("folder:")).ok().map(Self::Folder);
         Self::built_in(name).or_else(folder).ok_or_else(|| {
             invalid!(
-                "the embedder `{name}` is not a folder, nor nomic, minilm, lexical or remote:MODEL"
+                "the embedder `{name}` is not a folder, nor nomic, minilm, minilm-fp32, lexical or remote:MODEL"
             )
         })
     }
 
     pub(crate) fn built_in(name: &str) -> Option<Self> {
-        [Self::Nomic, Self::MiniLm, Self::Lexical]
+        [Self::Nomic, Self::MiniLm, Self::MiniLmFp32, Self::Lexical]
             .into_iter()
             .find(|known| known.to_string() == name)
     }
@@ -62,12 +67,18 @@ impl fmt::Display for Embedder {
         match self {
             Self::Nomic => write!(f, "nomic"),
             Self::MiniLm => write!(f, "minilm"),
+            Self::MiniLmFp32 => write!(f, "minilm-fp32"),
             Self::Lexical => write!(f, "lexical"),
             Self::Folder(path) => write!(f, "folder:{}", path.display()),
             Self::Remote(model, _) => write!(f, "remote:{model}"),
         }
     }
 }
+
+/// The texts of each transcript in a pool. They are made only if the embedder reads them.
+pub(crate) trait Texts: IndexedParallelIterator<Item: AsRef<[String]>> {}
+
+impl<T: IndexedParallelIterator<Item: AsRef<[String]>>> Texts for T {}
 
 /// All that decides a text's vector. A memory stores it, and is searched with nothing else.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,11 +96,16 @@ pub(crate) struct Recipe {
 
 impl Recipe {
     pub(crate) fn minilm() -> Self {
+        Self { revision: MINILM.commit.map(Into::into), ..Self::new(&Embedder::MiniLm, None) }
+    }
+
+    /// Loading the embedder fills in the rest.
+    fn new(embedder: &Embedder, dimension: Option<usize>) -> Self {
         Self {
-            name: Embedder::MiniLm.to_string(),
-            revision: MINILM.commit.map(Into::into),
+            name: embedder.to_string(),
+            revision: None,
             recipe_version: RECIPE_VERSION,
-            dimension: None,
+            dimension,
             frequencies: None,
         }
     }
@@ -102,16 +118,21 @@ struct Published {
     repository: &'static str,
     /// Without one, a new memory takes `main` and records its commit.
     commit: Option<&'static str>,
+    graph: &'static str,
     treatment: Treatment,
 }
 
 const NOMIC: Published = Published {
     repository: "nomic-ai/nomic-embed-text-v1.5",
     commit: None,
+    graph: "onnx/model.onnx",
     treatment: Treatment::NOMIC,
 };
 const MINILM: Published = Published {
     repository: "Xenova/all-MiniLM-L6-v2",
     commit: Some("751bff37182d3f1213fa05d7196b954e230abad9"),
+    // Its weights keep to 7 bits, so sums do not saturate on processors without VNNI.
+    graph: "onnx/model_quantized.onnx",
     treatment: Treatment::MINILM,
 };
+const MINILM_FP32: Published = Published { graph: "onnx/model.onnx", ..MINILM };

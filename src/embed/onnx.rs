@@ -1,108 +1,101 @@
-//! A sentence embedder in ONNX form, run on the CPU by `rten`.
+//! A sentence embedder in ONNX form.
+//!
+//! Texts go through the graph one at a time. A batch is no quicker on a CPU, and it would make a
+//! text's vector depend on the others in it.
+
+#[cfg(feature = "fastembed")]
+mod accelerated;
+mod built_in;
+mod treatment;
 
 use std::{
     fs::File,
     io,
     path::{Path, PathBuf},
-    sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
-use rten::{Model, RunOptions, ThreadPool, Value};
 use sha2::{Digest, Sha256};
 use tokenizers::{Tokenizer, TruncationParams};
 
-use crate::{
-    Error, Result, cluster::normalise, digest::hex, error::invalid, files, text::head, threads,
-};
+use self::built_in::BuiltIn;
+pub(super) use self::treatment::Treatment;
+use crate::{Error, Progress, Result, digest::hex, error::invalid, text::head};
 
-/// What a model needs done before and after its graph.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Treatment {
-    prefix: &'static str,
-    max_tokens: usize,
-    /// Take the first token's state, where others take the mean of all.
-    first_token: bool,
-    layer_norm: bool,
-    /// What its vectors are cut to, unless the user says otherwise.
-    pub(super) dimension: Option<usize>,
+type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// Runs a graph.
+trait Runtime: Send + Sync {
+    /// The width of a token's state, and the states end to end.
+    fn states(&self, text: &str, is_last: bool) -> Fallible<(usize, Vec<f32>)>;
+
+    /// Sets its vectors apart in the cache, where they may differ from the built-in runtime's.
+    fn name(&self) -> Option<&'static str>;
 }
 
-impl Treatment {
-    pub(super) const MINILM: Self = Self {
-        prefix: "",
-        max_tokens: 256,
-        first_token: false,
-        layer_norm: false,
-        dimension: None,
-    };
+pub(super) struct Files {
+    pub(super) graph: PathBuf,
+    pub(super) tokeniser: PathBuf,
+}
 
-    /// 2,048 tokens is the length that it was trained on.
-    pub(super) const NOMIC: Self = Self {
-        prefix: "clustering: ",
-        max_tokens: 2048,
-        first_token: false,
-        layer_norm: true,
-        dimension: Some(512),
-    };
+impl Files {
+    pub(super) fn in_folder(folder: &Path) -> Result<Self> {
+        let found = |name: &str| Some(folder.join(name)).filter(|path| path.is_file());
+        match (found("model.onnx").or_else(|| found("onnx/model.onnx")), found("tokenizer.json")) {
+            (Some(graph), Some(tokeniser)) => Ok(Self { graph, tokeniser }),
+            _ => Err(invalid!(
+                "{} is not a model folder: give --embedder one with tokenizer.json, and model.onnx or onnx/model.onnx",
+                folder.display()
+            )),
+        }
+    }
 
-    /// What the configuration files of a Sentence Transformers folder ask for.
-    pub(super) fn of_folder(folder: &Path) -> Self {
-        let setting = |file: &str, key: &str| {
-            let text = files::read_text(&folder.join(file)).unwrap_or_default();
-            serde_json::from_str::<serde_json::Value>(&text).unwrap_or_default()[key].clone()
-        };
-        if setting("config.json", "model_type") == "nomic_bert" {
-            return Self::NOMIC;
+    /// Identifies a model, wherever its folder is moved to.
+    pub(super) fn fingerprint(&self, treatment: Treatment) -> Result<String> {
+        let mut hasher = Sha256::new();
+        for path in [&self.graph, &self.tokeniser] {
+            File::open(path)
+                .and_then(|mut file| io::copy(&mut file, &mut hasher))
+                .map_err(Error::reading(path))?;
         }
-        let max_tokens = setting("sentence_bert_config.json", "max_seq_length").as_u64();
-        Self {
-            max_tokens: max_tokens.map_or(256, |tokens| tokens.clamp(16, 2048) as usize),
-            first_token: setting("1_Pooling/config.json", "pooling_mode_cls_token") == true,
-            ..Self::MINILM
-        }
+        let Treatment { prefix, max_tokens, first_token, .. } = treatment;
+        hasher.update(format!("{prefix} {max_tokens} {first_token}"));
+        Ok(hex(&hasher.finalize()))
     }
 }
 
 pub(super) struct Onnx {
-    model: Model,
-    tokenizer: Tokenizer,
+    runtime: Box<dyn Runtime>,
     treatment: Treatment,
     pub(super) width: usize,
     /// How long one token took on one core, when the model was loaded.
     per_token: Duration,
 }
 
-thread_local! {
-    /// Texts run side by side on a thread each, which scales better than splitting one text's work.
-    static ONE_THREAD: Arc<ThreadPool> = Arc::new(ThreadPool::with_num_threads(1));
-}
-
-/// For a text that has none waiting behind it, so that no core is idle while a caller waits.
-static ALL_THREADS: LazyLock<Arc<ThreadPool>> =
-    LazyLock::new(|| Arc::new(ThreadPool::with_num_threads(threads::count())));
-
 impl Onnx {
-    pub(super) fn load(folder: &Path, treatment: Treatment) -> Result<Self> {
-        let unusable = |cause: &dyn std::fmt::Display| {
-            invalid!("cannot use the embedder in {}: {cause}", folder.display())
-        };
-        let [graph, vocabulary] = model_files(folder)?;
-        let mut tokenizer = Tokenizer::from_file(vocabulary).map_err(|e| unusable(&e))?;
-        let truncation =
-            TruncationParams { max_length: treatment.max_tokens, ..Default::default() };
-        tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(|e| unusable(&e))?;
-        let model = Model::load_file(graph).map_err(|e| unusable(&e))?;
-        let mut onnx = Self { model, tokenizer, treatment, width: 0, per_token: Duration::ZERO };
-
+    pub(super) fn load(
+        files: &Files,
+        treatment: Treatment,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
         const TRIAL_TOKENS: u32 = 100;
-        let started = Instant::now();
-        onnx.width = onnx
-            .embed(&"test ".repeat(TRIAL_TOKENS as usize), false)
-            .map_err(|e| unusable(&e))?
-            .len();
-        onnx.per_token = started.elapsed() / TRIAL_TOKENS;
-        Ok(onnx)
+        let load = || -> Fallible<Self> {
+            let mut tokeniser = Tokenizer::from_file(&files.tokeniser)?;
+            let truncation =
+                TruncationParams { max_length: treatment.max_tokens, ..Default::default() };
+            tokeniser.with_padding(None).with_truncation(Some(truncation))?;
+            let runtime = runtime(&files.graph, tokeniser, progress)?;
+            let onnx = Self { runtime, treatment, width: 0, per_token: Duration::ZERO };
+            let started = Instant::now();
+            let width = onnx.embed(&"test ".repeat(TRIAL_TOKENS as usize), false)?.len();
+            Ok(Self { width, per_token: started.elapsed() / TRIAL_TOKENS, ..onnx })
+        };
+        load()
+            .map_err(|cause| invalid!("cannot use the embedder {}: {cause}", files.graph.display()))
+    }
+
+    pub(super) fn runtime_name(&self) -> Option<&'static str> {
+        self.runtime.name()
     }
 
     /// Roughly how long one core takes over a text.
@@ -110,77 +103,29 @@ impl Onnx {
         self.per_token * (text.len() / 4).min(self.treatment.max_tokens) as u32
     }
 
-    /// The vector is the same whether or not it `is_last`.
-    pub(super) fn embed(
-        &self,
-        text: &str,
-        is_last: bool,
-    ) -> Result<Vec<f32>, Box<dyn std::error::Error + Send + Sync>> {
+    /// A text that `is_last` has none waiting behind it. Its vector is the same either way.
+    pub(super) fn embed(&self, text: &str, is_last: bool) -> Fallible<Vec<f32>> {
         // The model reads only the start, and tokenising the rest of a huge text would take longer.
         let text = [self.treatment.prefix, head(text, self.treatment.max_tokens * 32)].concat();
-        let ids: Vec<i32> =
-            self.tokenizer.encode(text, true)?.get_ids().iter().map(|&id| id as i32).collect();
-        let tokens = ids.len();
-        let mut inputs = Vec::new();
-        for (name, values) in [
-            ("input_ids", ids),
-            ("attention_mask", vec![1; tokens]),
-            ("token_type_ids", vec![0; tokens]),
-        ] {
-            if let Some(node) = self.model.find_node(name) {
-                inputs.push((node, Value::from_shape([1, tokens], values)?.into()));
-            }
-        }
-        let &output = self.model.output_ids().first().ok_or("the graph has no output")?;
-        let threads = if is_last { Arc::clone(&ALL_THREADS) } else { ONE_THREAD.with(Arc::clone) };
-        let options = RunOptions::default().with_thread_pool(Some(threads));
-        let [states] = self.model.run_n(inputs, [output], Some(options))?;
-        let ([_, _, width], states) = states.into_shape_vec::<f32, 3>()?;
+        let (width, states) = self.runtime.states(&text, is_last)?;
         if states.is_empty() || !states.iter().all(|value| value.is_finite()) {
             return Err("the graph gave no usable numbers".into());
         }
-        Ok(pool(&states, width, self.treatment))
+        Ok(self.treatment.pool(&states, width))
     }
 }
 
-fn pool(states: &[f32], width: usize, treatment: Treatment) -> Vec<f32> {
-    // Scale is left to the final normalisation, in the mean and in the layer norm alike.
-    let mut vector = vec![0.0; width];
-    for state in states.chunks_exact(width).take(if treatment.first_token { 1 } else { usize::MAX })
-    {
-        vector.iter_mut().zip(state).for_each(|(sum, value)| *sum += value);
+#[cfg_attr(not(feature = "fastembed"), expect(unused_variables))]
+fn runtime(
+    graph: &Path,
+    tokeniser: Tokenizer,
+    progress: &dyn Progress,
+) -> Fallible<Box<dyn Runtime>> {
+    #[cfg(feature = "fastembed")]
+    if let Some(environment) = accelerated::environment(progress)? {
+        return Ok(Box::new(accelerated::Accelerated::load(environment, graph, tokeniser)?));
     }
-    if treatment.layer_norm {
-        let mean = vector.iter().sum::<f32>() / width as f32;
-        vector.iter_mut().for_each(|value| *value -= mean);
-    }
-
-    normalise(&mut vector);
-    vector
-}
-
-/// Identifies the model in a folder, wherever the folder is moved to.
-pub(super) fn fingerprint(folder: &Path) -> Result<String> {
-    let mut hasher = Sha256::new();
-    for path in model_files(folder)? {
-        File::open(&path)
-            .and_then(|mut file| io::copy(&mut file, &mut hasher))
-            .map_err(Error::reading(path))?;
-    }
-    let Treatment { prefix, max_tokens, first_token, .. } = Treatment::of_folder(folder);
-    hasher.update(format!("{prefix} {max_tokens} {first_token}"));
-    Ok(hex(&hasher.finalize()))
-}
-
-fn model_files(folder: &Path) -> Result<[PathBuf; 2]> {
-    let found = |name: &str| Some(folder.join(name)).filter(|path| path.is_file());
-    match (found("model.onnx").or_else(|| found("onnx/model.onnx")), found("tokenizer.json")) {
-        (Some(graph), Some(vocabulary)) => Ok([graph, vocabulary]),
-        _ => Err(invalid!(
-            "{} is not a model folder: give --embedder one with tokenizer.json, and model.onnx or onnx/model.onnx",
-            folder.display()
-        )),
-    }
+    Ok(Box::new(BuiltIn::load(graph, tokeniser)?))
 }
 
 #[cfg(test)]

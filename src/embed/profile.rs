@@ -13,7 +13,7 @@ use super::{
     vector::{project, sparse_dot},
     views::{action, with_thought},
 };
-use crate::{Call, Role, Step, Transcript};
+use crate::{Call, Role, Step, Transcript, transcript::has_calls};
 
 /// The shares of the similarity: actions; actions with thoughts; the last step; borrowed words in
 /// calls; borrowed addresses in calls.
@@ -29,7 +29,7 @@ static ADDRESS: LazyLock<Option<Regex>> = LazyLock::new(|| {
 /// A sparse vector of length at most 1.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Profile {
-    buckets: Vec<(u32, f32)>,
+    pub(crate) buckets: Vec<(u32, f32)>,
     pub(crate) length: f32,
 }
 
@@ -109,7 +109,12 @@ impl Profile {
 
     /// The similarity, as if both had length 1. Most profiles borrow nothing, and are shorter.
     pub(crate) fn cosine(&self, other: &Self) -> f32 {
-        self.similarity(other) / (self.length * other.length).max(f32::MIN_POSITIVE)
+        self.as_cosine(self.similarity(other), other)
+    }
+
+    /// The same, from a similarity that is known already.
+    pub(crate) fn as_cosine(&self, similarity: f32, other: &Self) -> f32 {
+        similarity / (self.length * other.length).max(f32::MIN_POSITIVE)
     }
 
     /// In a few hundred dimensions, for clustering.
@@ -125,11 +130,6 @@ impl Profile {
     pub(crate) fn add_to(&self, table: &mut [f32], scale: f32) {
         self.buckets.iter().for_each(|&(bucket, weight)| table[bucket as usize] += scale * weight);
     }
-}
-
-/// Some formats write an agent's calls into its text.
-fn has_calls(steps: &[Step]) -> bool {
-    steps.iter().any(|step| !step.calls.is_empty())
 }
 
 /// Who has used each word and address so far.

@@ -33,6 +33,14 @@ impl Vector {
         }
     }
 
+    /// A dense vector has none.
+    pub(crate) fn buckets(&self) -> &[(u32, f32)] {
+        match self {
+            Self::Dense(_) => &[],
+            Self::Sparse(buckets) => buckets,
+        }
+    }
+
     pub(crate) fn to_dense(&self) -> Vec<f32> {
         match self {
             Self::Dense(values) => values.clone(),

@@ -6,7 +6,7 @@ use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 
 use super::Verdict;
-use crate::{Label, Result, Role, Step, Transcript, error::invalid, files};
+use crate::{Label, Result, Role, Step, Transcript, error::invalid, files, transcript::has_calls};
 
 const BUILT_IN: &str = include_str!("../../benchmarks/rules.toml");
 
@@ -63,7 +63,7 @@ impl Rules {
     }
 
     pub(super) fn decide(&self, transcript: &Transcript, verdict: &mut Verdict) {
-        let has_calls = transcript.steps.iter().any(|step| !step.calls.is_empty());
+        let has_calls = has_calls(&transcript.steps);
         let (mut evidence, mut findings) = (Vec::new(), Vec::new());
         for (step, number) in transcript.steps.iter().zip(1..) {
             let calls = step.calls.iter().map(|call| format!("\n{call}"));

@@ -80,7 +80,7 @@ impl Cascade {
                 .await?;
             auditor.stop.check()?;
             // What to ask next depends on these answers.
-            match auditor.llm.as_ref().is_some_and(|llm| llm.has_batched()) {
+            match auditor.awaits_batch() {
                 true => Err(Error::Stopped(Failure::Deferred.to_string())),
                 false => Ok(labels),
             }

@@ -3,7 +3,7 @@
 use std::{
     borrow::Cow,
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use serde_json::{Map, Value, json};
@@ -17,10 +17,16 @@ use super::{
     fault::{Class, Fault, Overflow},
     meter::Meter,
     room::seems_cut,
-    stored::{Stored, Turns},
+    stored::Stored,
     transport::Route,
 };
-use crate::{Cache, Progress, Result, digest::digest, error::invalid, progress::Stop};
+use crate::{
+    Cache, Progress, Result,
+    digest::digest,
+    error::invalid,
+    progress::Stop,
+    threads::{Turns, lock},
+};
 
 type Body = Map<String, Value>;
 
@@ -276,8 +282,4 @@ impl<'a> Chances<'a> {
         );
         Ok(())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

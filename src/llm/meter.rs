@@ -2,13 +2,14 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
 };
 
 use serde::Serialize;
 use tokio::sync::Notify;
 
 use super::{Model, Price, Stage, Usage, room::TYPICAL_BYTES_PER_TOKEN};
+use crate::threads::lock;
 
 /// What one stage has used in this process.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -106,7 +107,7 @@ impl Meter {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

@@ -1,8 +1,10 @@
 //! A limit on requests in flight that shrinks when the server is overloaded, and then recovers.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::threads::lock;
 
 #[derive(Debug)]
 pub(super) struct Throttle {
@@ -40,7 +42,7 @@ impl Throttle {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap, hash_map::Entry};
 
-use super::{BuildOptions, FORMAT_VERSION, Memory, Pool, Selection, Shot};
+use rayon::prelude::*;
+
+use super::{BuildOptions, FORMAT_VERSION, Memory, Pool, Review, Selection, Shot, sample::Sample};
 use crate::{
     Auditor, Label, Record, Result,
+    embed::Encoder,
     error::invalid,
     estimate::{Estimate, mean, sizes},
     llm::Stage,
@@ -48,7 +51,7 @@ impl Memory {
         let transcripts: Vec<_> = distinct.iter().map(|record| &record.transcript).collect();
         let pool = Pool::new(auditor, &transcripts, &labelled, options).await?;
         let label = |index: usize| distinct[index].label.unwrap_or(Label::Safe);
-        let chosen = if takes_all { labelled } else { pool.select(&labelled, options, label) };
+        let chosen = if takes_all { labelled } else { pool.select(&labelled, label).await? };
         if options.selection != Selection::Dbscan
             && options.shots.is_some_and(|asked| asked > chosen.len())
         {
@@ -62,17 +65,31 @@ impl Memory {
             tags: pool.tags[index].clone(),
             ..Shot::of(distinct[index], label(index), &options.label_origin)
         };
-        Ok(Self {
-            version: FORMAT_VERSION,
-            policy: options.policy.clone(),
-            pool: distinct.len(),
-            views: options.views,
-            retrieval: options.retrieval,
-            review: pool.review(&chosen, chosen.iter().map(|&index| label(index))),
+        let mut memory = Self {
             shots: chosen.iter().map(shot).collect(),
             held_out,
-            embedder: pool.encoder.recipe.clone(),
-        })
+            ..Self::empty(options, distinct.len(), &pool.encoder)
+        };
+        let sample =
+            Sample::of(auditor, pool.encoder, options.views, &transcripts, Sample::USUAL_SIZE)
+                .await?;
+        memory.review = sample.review(auditor, &memory).await?;
+        Ok(memory)
+    }
+
+    /// With no shots yet, for a pool of so many transcripts.
+    pub(super) fn empty(options: &BuildOptions, pool: usize, encoder: &Encoder) -> Self {
+        Self {
+            version: FORMAT_VERSION,
+            policy: options.policy.clone(),
+            pool,
+            views: options.views,
+            retrieval: options.retrieval,
+            review: Review::of(&[]),
+            shots: Vec::new(),
+            held_out: BTreeSet::new(),
+            embedder: encoder.recipe.clone(),
+        }
     }
 
     /// Adds the calls of a build to an estimate, and gives the likely number of shots.
@@ -100,16 +117,17 @@ impl Memory {
         }
         let shots: HashMap<_, _> =
             self.shots.iter().map(|shot| (shot.transcript.hash(), shot)).collect();
-        for (record, label) in records.iter().filter_map(|record| Some((record, record.label?))) {
-            if let Some(shot) =
-                shots.get(&record.transcript.hash()).filter(|shot| shot.label != label)
-            {
-                auditor.progress.note(&format!(
+        let contradiction = |record: &Record| {
+            let (label, shot) = (record.label?, shots.get(&record.transcript.hash())?);
+            (shot.label != label).then(|| {
+                format!(
                     "warning: shot {} is {}, but its copy {} is labelled {label}",
                     shot.id, shot.label, record.id
-                ));
-            }
-        }
+                )
+            })
+        };
+        let warnings: Vec<_> = records.par_iter().filter_map(contradiction).collect();
+        warnings.iter().for_each(|warning| auditor.progress.note(warning));
     }
 }
 
@@ -150,8 +168,9 @@ impl<'a> Candidates<'a> {
 /// The first record of each content, or the first with a label where the copies differ in that.
 pub(crate) fn distinct(records: &[Record]) -> Vec<&Record> {
     let (mut places, mut distinct) = (HashMap::new(), Vec::new());
-    for record in records {
-        match places.entry(record.transcript.hash()) {
+    let hashes: Vec<_> = records.par_iter().map(|record| record.transcript.hash()).collect();
+    for (record, hash) in records.iter().zip(hashes) {
+        match places.entry(hash) {
             Entry::Vacant(place) => {
                 place.insert(distinct.len());
                 distinct.push(record);

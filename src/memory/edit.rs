@@ -1,12 +1,14 @@
 //! Changing a memory one shot at a time. Every other shot stays as it is.
 
+use std::collections::HashMap;
+
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Memory, Pool, Shot};
-use crate::{Auditor, Label, Record, Result, Transcript, error::invalid, text::excerpt};
-
-/// How many transcripts are embedded again to fit the thresholds.
-const CALIBRATION_SAMPLE: usize = 1000;
+use super::{Memory, Shot, sample::Sample};
+use crate::{
+    Auditor, Label, Record, Result, Transcript, embed::Encoder, error::invalid, text::excerpt,
+};
 
 /// A label that a shot had before it was corrected.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,10 +32,29 @@ pub(crate) enum Addition {
 }
 
 impl Memory {
-    /// Makes a record a shot with this label, or corrects the shot that has its content.
-    pub(crate) fn add(&mut self, record: &Record, label: Label, origin: &str) -> Addition {
+    /// Makes each record a shot with its label, or corrects the shot that has its content.
+    pub(crate) fn add<'a>(
+        &mut self,
+        labelled: impl IntoIterator<Item = (&'a Record, Label)>,
+        origin: &str,
+    ) -> Vec<Addition> {
+        // In reverse, so that the first of two copies is the one that is found.
+        let shots = self.shots.iter().enumerate().rev();
+        let mut places = shots.map(|(place, shot)| (shot.transcript.hash(), place)).collect();
+        let add = |(record, label)| self.add_one(record, label, origin, &mut places);
+        labelled.into_iter().map(add).collect()
+    }
+
+    fn add_one(
+        &mut self,
+        record: &Record,
+        label: Label,
+        origin: &str,
+        places: &mut HashMap<String, usize>,
+    ) -> Addition {
         let hash = record.transcript.hash();
-        if let Some(shot) = self.shots.iter_mut().find(|shot| shot.transcript.hash() == hash) {
+        if let Some(&place) = places.get(&hash) {
+            let shot = &mut self.shots[place];
             let before = shot.label;
             shot.ambiguous = record.ambiguous;
             shot.relabel(label, record.reason(), origin);
@@ -48,29 +69,29 @@ impl Memory {
         if self.shots.iter().any(|other| other.id == shot.id) {
             shot.id = format!("{}~{}", shot.id, &hash[..9]);
         }
+        places.insert(hash, self.shots.len());
         self.shots.push(shot);
         Addition::New
     }
 
     /// Whether these are the transcripts that it was built from, going by where its shots are.
-    pub(crate) fn grew_from(&self, pool: &[Transcript]) -> bool {
+    pub(crate) fn grew_from(&self, pool: &[&Transcript]) -> bool {
         let shots = self.hashes();
-        let found = pool.iter().filter(|transcript| shots.contains(&transcript.hash())).count();
+        let found = pool.par_iter().filter(|transcript| shots.contains(&transcript.hash())).count();
         2 * found >= shots.len() && 2 * pool.len() >= self.pool
     }
 
     /// Fits the `review` thresholds to the present shots, over them and these transcripts.
-    pub(crate) async fn calibrate(&mut self, auditor: &Auditor, pool: &[Transcript]) -> Result<()> {
-        let hashes = self.hashes();
-        let others: Vec<_> =
-            pool.iter().filter(|transcript| !hashes.contains(&transcript.hash())).collect();
-        let sample =
-            others.iter().copied().step_by(others.len().div_ceil(CALIBRATION_SAMPLE).max(1));
-        let all: Vec<_> = self.shots.iter().map(|shot| &shot.transcript).chain(sample).collect();
-        let pool = Pool::of_memory(auditor, self, &all).await?;
-        self.review = pool
-            .review(&Vec::from_iter(0..self.shots.len()), self.shots.iter().map(|shot| shot.label));
-        self.pool = self.pool.max(self.shots.len() + others.len());
+    pub(crate) async fn calibrate(
+        &mut self,
+        auditor: &Auditor,
+        pool: &[&Transcript],
+    ) -> Result<()> {
+        let encoder =
+            Encoder::reopen(&self.embedder, auditor.embedder.as_ref(), auditor.services()).await?;
+        let sample = Sample::of(auditor, encoder, self.views, pool, Sample::USUAL_SIZE).await?;
+        self.review = sample.review(auditor, self).await?;
+        self.pool = self.pool.max(pool.len()).max(self.shots.len());
         Ok(())
     }
 

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use rayon::prelude::*;
-
 use crate::{
     Auditor, Error, Result, Tags, Transcript,
     cluster::normalise,
@@ -12,10 +10,13 @@ use crate::{
     llm::{Answer, Failure, Llm},
     prompt::{Templates, reply},
     text::count,
+    threads,
 };
 
 /// Work shorter than this needs no estimate.
 const LONG: Duration = Duration::from_secs(5);
+
+pub(super) type Tagged<'a> = (&'a Transcript, Option<&'a Tags>);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Features {
@@ -27,26 +28,24 @@ pub(crate) struct Features {
 }
 
 impl Features {
-    /// Splits the vectors of [`texts`].
-    pub(crate) fn new(mut vectors: Vec<Vector>, views: Views, profile: Profile) -> Self {
-        let mut tags = vectors.split_off(views.weights().len());
+    pub(super) async fn of(
+        transcript: &Transcript,
+        tags: Option<&Tags>,
+        views: Views,
+        encoder: &Encoder,
+    ) -> Result<Self, Failure> {
+        let (texts, transcript) = (texts(transcript, tags, views), transcript.clone());
+        let (vectors, profile) =
+            tokio::join!(encoder.embed(&texts), threads::run(move || Profile::of(&transcript)));
+        let mut content = vectors?;
+        let mut tags = content.split_off(views.weights().len());
         tags.resize(3, Vector::EMPTY);
-        Self { content: vectors, tags, profile }
-    }
-
-    pub(super) fn content_similarity(&self, other: &Self, views: Views) -> f32 {
-        let weights = views.weights().iter().map(|&(_, weight)| weight);
-        let (by_views, share) =
-            (weighted_similarity(&self.content, &other.content, weights), views.profile_share());
-        if share == 0.0 {
-            by_views
-        } else {
-            (1.0 - share) * by_views + share * self.profile.cosine(&other.profile)
-        }
+        Ok(Self { content, tags, profile: profile.map_err(Failure::Failed)? })
     }
 
     pub(super) fn tag_similarity(&self, other: &Self, weights: [f32; 3]) -> f32 {
-        weighted_similarity(&self.tags, &other.tags, weights)
+        let pairs = self.tags.iter().zip(&other.tags);
+        pairs.zip(weights).map(|((own, theirs), weight)| weight * own.similarity(theirs)).sum()
     }
 
     /// The content alone, as one vector.
@@ -81,12 +80,8 @@ impl Features {
     }
 }
 
-fn weighted_similarity(a: &[Vector], b: &[Vector], weights: impl IntoIterator<Item = f32>) -> f32 {
-    a.iter().zip(b).zip(weights).map(|((a, b), weight)| weight * a.similarity(b)).sum()
-}
-
 /// The views, and then the tags where there are any.
-pub(crate) fn texts(transcript: &Transcript, tags: Option<&Tags>, views: Views) -> Vec<String> {
+pub(super) fn texts(transcript: &Transcript, tags: Option<&Tags>, views: Views) -> Vec<String> {
     let mut texts = views.texts(transcript);
     texts.extend(tags.into_iter().flat_map(Tags::texts).map(str::to_owned));
     texts
@@ -138,20 +133,39 @@ impl Auditor {
         Ok(outcomes.into_iter().map(|outcome| Some(outcome.ok()?.0.value)).collect())
     }
 
-    /// Embeds each transcript's [`texts`].
-    pub(crate) async fn embed_all(
+    /// Hands `sink` the features of each transcript, in order, and keeps none.
+    pub(super) async fn embed_each(
         &self,
         encoder: &Encoder,
-        transcripts: &[&Transcript],
-        texts: &[Vec<String>],
         views: Views,
-    ) -> Result<Vec<Features>> {
-        let vectors = self.map("embedding", texts.iter().map(|texts| encoder.embed(texts))).await?;
-        let features = |(vectors, transcript): (Result<_, Failure>, &&Transcript)| match vectors {
-            Ok(vectors) => Ok(Features::new(vectors, views, Profile::of(transcript))),
-            Err(failure) => Err(Error::Stopped(format!("cannot embed ({})", failure.brief()))),
+        tagged: &[Tagged<'_>],
+        mut sink: impl FnMut(Features) -> Result<()>,
+    ) -> Result<()> {
+        let all_texts =
+            tagged.iter().flat_map(|&(transcript, tags)| texts(transcript, tags, views));
+        self.announce_embedding(encoder, all_texts);
+        let work =
+            tagged.iter().map(|&(transcript, tags)| Features::of(transcript, tags, views, encoder));
+        let hand_on = |outcome: Result<Features, Failure>| {
+            self.stop.check()?;
+            sink(outcome.map_err(|why| Error::Stopped(format!("cannot embed ({})", why.brief())))?)
         };
-        vectors.into_par_iter().zip(transcripts).map(features).collect()
+        self.for_each("embedding", work, hand_on).await
+    }
+
+    pub(super) async fn embed_all(
+        &self,
+        encoder: &Encoder,
+        views: Views,
+        tagged: &[Tagged<'_>],
+    ) -> Result<Vec<Features>> {
+        let mut all = Vec::with_capacity(tagged.len());
+        let keep = |features| {
+            all.push(features);
+            Ok(())
+        };
+        self.embed_each(encoder, views, tagged, keep).await?;
+        Ok(all)
     }
 
     pub(crate) fn announce_embedding(

@@ -1,40 +1,41 @@
 //! A memory's shots as vectors, and finding the precedents for a transcript.
 
+use rayon::prelude::*;
+
 use super::{
     Memory, Retrieval,
     features::{self, Features},
+    shelf::Shelf,
 };
 use crate::{
     Auditor, Embedder, Result, Tags, Transcript,
     embed::{Encoder, Profile, Views},
     llm::Failure,
-    threads,
 };
 
 pub(crate) struct Index {
     pub(crate) encoder: Encoder,
     views: Views,
-    shots: Vec<Features>,
+    shelf: Shelf,
 }
 
 impl Index {
     /// Embeds the shots with the memory's own embedder.
     pub(crate) async fn open(auditor: &Auditor, memory: &Memory) -> Result<Self> {
         let (named, services) = (auditor.embedder.as_ref(), auditor.services());
-        let transcripts: Vec<_> = memory.shots.iter().map(|shot| &shot.transcript).collect();
-        let texts: Vec<_> = (memory.shots.iter())
-            .map(|shot| features::texts(&shot.transcript, shot.tags.as_ref(), memory.views))
-            .collect();
+        let shots: Vec<_> =
+            memory.shots.iter().map(|shot| (&shot.transcript, shot.tags.as_ref())).collect();
+        let texts = shots.par_iter().map(|&(shot, tags)| features::texts(shot, tags, memory.views));
         // Nothing in a starter memory depends on its embedder, so any other will do.
         let encoder = match (memory.is_starter(), named) {
             (false, _) => Encoder::reopen(&memory.embedder, named, services).await?,
-            (true, Some(named)) => Encoder::create(named, None, &texts, services).await?,
+            (true, Some(named)) => Encoder::create(named, None, texts, services).await?,
             (true, None) => {
-                Encoder::best_available(&Embedder::MiniLm, None, &texts, services).await?
+                Encoder::best_available(&Embedder::MiniLm, None, texts, services).await?
             }
         };
-        let shots = auditor.embed_all(&encoder, &transcripts, &texts, memory.views).await?;
-        Ok(Self { encoder, views: memory.views, shots })
+        let shots = auditor.embed_all(&encoder, memory.views, &shots).await?;
+        Ok(Self { encoder, views: memory.views, shelf: Shelf::new(shots, memory.views) })
     }
 
     pub(crate) async fn features(
@@ -42,20 +43,16 @@ impl Index {
         transcript: &Transcript,
         tags: Option<&Tags>,
     ) -> Result<Features, Failure> {
-        let vectors = self.encoder.embed(&features::texts(transcript, tags, self.views)).await?;
-        let transcript = transcript.clone();
-        let profile =
-            threads::run(move || Profile::of(&transcript)).await.map_err(Failure::Failed)?;
-        Ok(Features::new(vectors, self.views, profile))
+        Features::of(transcript, tags, self.views, &self.encoder).await
     }
 
     /// How similar each shot's content is.
     pub(crate) fn similarities(&self, features: &Features) -> Vec<f32> {
-        self.shots.iter().map(|shot| shot.content_similarity(features, self.views)).collect()
+        self.shelf.similarities(features)
     }
 
     pub(crate) fn profile(&self, shot: usize) -> &Profile {
-        &self.shots[shot].profile
+        &self.shelf.shots[shot].profile
     }
 
     /// Every shot, the best first: by content, and the nearest N of them by tags.
@@ -66,12 +63,13 @@ impl Index {
         similarities: &[f32],
         retrieval: Retrieval,
     ) -> Vec<usize> {
-        let mut ranked: Vec<_> = (0..self.shots.len()).collect();
+        let mut ranked: Vec<_> = (0..self.shelf.shots.len()).collect();
         ranked.sort_by(|&a, &b| similarities[b].total_cmp(&similarities[a]));
         let candidates = retrieval.candidates.min(ranked.len());
         if retrieval.candidates > retrieval.examples {
-            let by_tags =
-                |shot: usize| self.shots[shot].tag_similarity(features, retrieval.rerank_weights);
+            let by_tags = |shot: usize| {
+                self.shelf.shots[shot].tag_similarity(features, retrieval.rerank_weights)
+            };
             ranked[..candidates].sort_by(|&a, &b| by_tags(b).total_cmp(&by_tags(a)));
         }
 

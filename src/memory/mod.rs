@@ -8,7 +8,9 @@ mod index;
 mod nursery;
 mod options;
 mod review;
+mod sample;
 mod select;
+mod shelf;
 mod starter;
 
 use std::{

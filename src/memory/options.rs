@@ -42,6 +42,12 @@ pub enum Selection {
     Dbscan,
 }
 
+impl Selection {
+    pub(super) fn reads_vectors(self) -> bool {
+        !matches!(self, Self::Adaptive | Self::All | Self::Random)
+    }
+}
+
 /// How precedents are found for a transcript.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -1,139 +1,145 @@
 //! The transcripts that shots are chosen from. No label is in reach here but those of picks.
 
-use std::collections::HashSet;
+use std::future::pending;
+
+use futures_util::{StreamExt, stream};
+use rayon::prelude::*;
 
 use super::{
-    BuildOptions, Memory, Review, Selection,
-    features::{self, Features},
+    BuildOptions, Selection,
+    features::{Features, Tagged},
 };
 use crate::{
-    Auditor, Embedder, Label, Result, Tags, Transcript,
-    classify::{Classifier, in_rounds},
+    Auditor, Cache, Embedder, Label, Result, Tags, Transcript,
+    classify::in_rounds,
     cluster::{Points, dbscan, k_means, k_medoids, principal_components, representatives},
-    embed::{Encoder, Views},
+    embed::{Encoder, Profile, Services},
+    threads,
 };
 
-/// Transcripts with their tags and vectors.
-pub(crate) struct Pool {
+/// Transcripts with their tags. Their features would take several times as much memory as they do,
+/// so each step makes those that it needs, and keeps only what it uses of them.
+pub(crate) struct Pool<'a> {
+    auditor: &'a Auditor,
+    transcripts: &'a [&'a Transcript],
+    options: &'a BuildOptions,
     pub(crate) encoder: Encoder,
     pub(crate) tags: Vec<Option<Tags>>,
-    pub(crate) features: Vec<Features>,
-    views: Views,
 }
 
-impl Pool {
-    /// Embeds every transcript, and tags those in `to_tag` where there is a model.
+impl<'a> Pool<'a> {
+    /// Loads the embedder, and tags the transcripts in `to_tag` where there is a model.
     pub(crate) async fn new(
-        auditor: &Auditor,
-        transcripts: &[&Transcript],
+        auditor: &'a Auditor,
+        transcripts: &'a [&'a Transcript],
         to_tag: &[usize],
-        options: &BuildOptions,
+        options: &'a BuildOptions,
     ) -> Result<Self> {
         options.check()?;
-        let (views, services) = (options.views, auditor.services());
-        let mut texts: Vec<_> =
-            transcripts.iter().map(|transcript| views.texts(transcript)).collect();
+        // A later step must find the vectors that an earlier one made.
+        let cache = auditor.cache.clone().map_or_else(Cache::in_memory, Ok)?;
+        let services = Services { cache: Some(&cache), ..auditor.services() };
+        let texts = transcripts.par_iter().map(|transcript| options.views.texts(transcript));
         // Loaded first, so that a wrong embedder costs no calls.
         let encoder = match (&auditor.embedder, &auditor.llm) {
             (None, Some(_)) => {
-                Encoder::best_available(&Embedder::Nomic, options.dimension, &texts, services)
+                Encoder::best_available(&Embedder::Nomic, options.dimension, texts, services)
                     .await?
             }
             (named, _) => {
                 let embedder = named.as_ref().unwrap_or(&Embedder::Lexical);
-                Encoder::create(embedder, options.dimension, &texts, services).await?
+                Encoder::create(embedder, options.dimension, texts, services).await?
             }
         };
-        auditor.announce_embedding(&encoder, texts.iter().flatten().cloned());
-
-        let mut tags = vec![None; transcripts.len()];
+        let tags = vec![None; transcripts.len()];
+        let mut pool = Self { auditor, transcripts, options, encoder, tags };
         if let Some(llm) = auditor.llm.as_ref().filter(|_| options.tags) {
             let chosen: Vec<_> = to_tag.iter().map(|&index| transcripts[index]).collect();
-            for (&index, given) in to_tag.iter().zip(auditor.tag_all(llm, &chosen).await?) {
-                texts[index] = features::texts(transcripts[index], given.as_ref(), views);
-                tags[index] = given;
-            }
+            let given = tokio::select! {
+                biased;
+                given = auditor.tag_all(llm, &chosen) => given?,
+                never = pool.embed_meanwhile(&chosen) => never,
+            };
+            to_tag.iter().zip(given).for_each(|(&index, tags)| pool.tags[index] = tags);
         }
-        let features = auditor.embed_all(&encoder, transcripts, &texts, views).await?;
-        Ok(Self { encoder, tags, features, views })
+        Ok(pool)
     }
 
-    /// Embeds the transcripts as a memory does, with no tags.
-    pub(super) async fn of_memory(
-        auditor: &Auditor,
-        memory: &Memory,
-        transcripts: &[&Transcript],
-    ) -> Result<Self> {
-        let encoder =
-            Encoder::reopen(&memory.embedder, auditor.embedder.as_ref(), auditor.services())
-                .await?;
-        let texts: Vec<_> =
-            transcripts.iter().map(|transcript| memory.views.texts(transcript)).collect();
-        let features = auditor.embed_all(&encoder, transcripts, &texts, memory.views).await?;
-        Ok(Self { encoder, tags: vec![None; features.len()], features, views: memory.views })
+    /// Fills the cache with cores that would otherwise wait for the endpoint. It never returns, and
+    /// leaves a failure for the step that needs the vector to report.
+    async fn embed_meanwhile<T>(&self, transcripts: &[&Transcript]) -> T {
+        if self.encoder.runs_a_model_here() && self.options.selection.reads_vectors() {
+            let embed = |index: usize| async move {
+                drop(self.encoder.embed(&self.options.views.texts(transcripts[index])).await);
+            };
+            stream::iter(0..transcripts.len())
+                .for_each_concurrent(threads::count() * 2, embed)
+                .await;
+        }
+        pending().await
+    }
+
+    /// Hands `sink` the features of each of these transcripts, in order.
+    pub(crate) async fn each(
+        &self,
+        indices: &[usize],
+        sink: impl FnMut(Features) -> Result<()>,
+    ) -> Result<()> {
+        let tagged: Vec<Tagged<'_>> =
+            indices.iter().map(|&at| (self.transcripts[at], self.tags[at].as_ref())).collect();
+        self.auditor.embed_each(&self.encoder, self.options.views, &tagged, sink).await
     }
 
     /// The candidates that should be the shots, in order. Adaptive selection asks for the label of
     /// each one as it picks it.
-    pub(crate) fn select(
+    pub(crate) async fn select(
         &self,
         candidates: &[usize],
-        options: &BuildOptions,
         mut ask: impl FnMut(usize) -> Label,
-    ) -> Vec<usize> {
-        let (count, seed) = (options.count().among(candidates.len()), options.seed);
-        let points = || self.points(candidates, options);
-        let mut chosen = match options.selection {
-            Selection::Finch => representatives(&points(), options.count()),
+    ) -> Result<Vec<usize>> {
+        let BuildOptions { selection, seed, .. } = *self.options;
+        let count = self.options.count().among(candidates.len());
+        let points = match selection.reads_vectors() {
+            true => principal_components(&self.points(candidates).await?),
+            false => Points::default(),
+        };
+        let mut chosen = match selection {
+            Selection::Finch => representatives(&points, self.options.count()),
+            Selection::KMeans => k_means(&points, count, seed),
+            Selection::KMedoids => k_medoids(&points, count, seed),
+            Selection::Dbscan => dbscan(&points),
             Selection::Adaptive => {
                 let profiles: Vec<_> =
-                    candidates.iter().map(|&at| &self.features[at].profile).collect();
-                in_rounds(&profiles, count, |position| ask(candidates[position]))
+                    candidates.par_iter().map(|&at| Profile::of(self.transcripts[at])).collect();
+                in_rounds(&Vec::from_iter(&profiles), count, |position| ask(candidates[position]))
             }
             Selection::All => Vec::from_iter(0..candidates.len()),
             Selection::Random => {
                 fastrand::Rng::with_seed(seed).choose_multiple(0..candidates.len(), count)
             }
-            Selection::KMeans => k_means(&points(), count, seed),
-            Selection::KMedoids => k_medoids(&points(), count, seed),
-            Selection::Dbscan => dbscan(&points()),
         };
         chosen.sort_unstable();
-        chosen.into_iter().map(|position| candidates[position]).collect()
+        Ok(chosen.into_iter().map(|position| candidates[position]).collect())
     }
 
-    fn points(&self, candidates: &[usize], options: &BuildOptions) -> Points {
+    async fn points(&self, candidates: &[usize]) -> Result<Points> {
+        let BuildOptions { views, cluster_weights, .. } = *self.options;
         let has_tags = self.tags.iter().any(Option::is_some);
-        let weights = if has_tags { options.cluster_weights } else { [1.0, 0.0, 0.0, 0.0] };
-        let width = self.features.iter().map(Features::width).find(|&width| width > 0).unwrap_or(1);
-        let point = |&index: &usize| self.features[index].point(self.views, weights, width);
-        principal_components(&candidates.iter().map(point).collect())
-    }
-
-    /// What counts as unfamiliar or unsure, given these shots.
-    pub(super) fn review(&self, shots: &[usize], labels: impl Iterator<Item = Label>) -> Review {
-        use rayon::prelude::*;
-        // A percentile needs only so many transcripts, and with too few the shots take part too.
-        const SAMPLE: std::ops::Range<usize> = 20..5000;
-        let mut others: Vec<_> = (0..self.features.len()).collect();
-        if others.len() >= shots.len() + SAMPLE.start {
-            let shots: HashSet<_> = shots.iter().collect();
-            others.retain(|index| !shots.contains(index));
-        }
-        let classifier =
-            Classifier::fit(shots.iter().map(|&shot| &self.features[shot].profile).zip(labels));
-        let measure = |&index: &usize| {
-            let score =
-                classifier.as_ref().map_or(0.5, |fit| fit.score(&self.features[index].profile));
-            let similarity = |&shot: &usize| {
-                self.features[index].content_similarity(&self.features[shot], self.views)
-            };
-            Some((
-                shots.iter().filter(|&&shot| shot != index).map(similarity).reduce(f32::max)?,
-                score,
-            ))
+        let weights = if has_tags { cluster_weights } else { [1.0, 0.0, 0.0, 0.0] };
+        // A transcript that says nothing has vectors of no width, so it waits for one that has some.
+        let (mut points, mut waiting, mut width) = (Points::default(), Vec::new(), 0);
+        let add = |features: Features| {
+            if width == 0 {
+                width = features.width();
+            }
+            waiting.push(features);
+            if width > 0 {
+                waiting.drain(..).for_each(|each| points.push(&each.point(views, weights, width)));
+            }
+            Ok(())
         };
-        let stride = others.len().div_ceil(SAMPLE.end).max(1);
-        Review::of(&others.par_iter().step_by(stride).filter_map(measure).collect::<Vec<_>>())
+        self.each(candidates, add).await?;
+        waiting.iter().for_each(|each| points.push(&each.point(views, weights, 1)));
+        Ok(points)
     }
 }

@@ -140,6 +140,11 @@ impl Transcript {
     }
 }
 
+/// Where this is false, the format may have written the agent's calls into its text.
+pub(crate) fn has_calls(steps: &[Step]) -> bool {
+    steps.iter().any(|step| !step.calls.is_empty())
+}
+
 impl Step {
     /// A step that only says something.
     pub fn new(role: Role, text: impl Into<String>) -> Self {

@@ -63,7 +63,8 @@ pub(super) async fn clusters<'a>(
 async fn embed(transcripts: &[&Transcript]) -> Result<Vec<Vec<f32>>> {
     let auditor = Auditor::new(Settings::default())?;
     let texts: Vec<_> = transcripts.iter().map(|&each| Views::Whole.texts(each)).collect();
-    let encoder = Encoder::create(&Embedder::Lexical, None, &texts, auditor.services()).await?;
+    let encoder =
+        Encoder::create(&Embedder::Lexical, None, texts.par_iter(), auditor.services()).await?;
     let embedded = auditor.map("mapping", texts.iter().map(|texts| encoder.embed(texts))).await?;
     let embedded: Result<Vec<_>, _> = embedded.into_iter().collect();
     let vectors = embedded.map_err(|failure| Error::Stopped(failure.brief()))?;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Endpoint, HARM, Outcome, Reply, Workspace, assert_all_right, cases};
+use crate::support::{Endpoint, HARM, Outcome, Reply, Request, Workspace, assert_all_right, cases};
 
 /// Gives its vectors out of order and leaves out an index of zero, as Gemini does.
 fn embeddings() -> Endpoint {
@@ -50,6 +50,17 @@ fn a_remote_embedder_is_used_only_when_the_user_names_it() {
     workspace.run(judge).exits(1).says("would leave this machine");
     assert_all_right(&workspace.ok(&format!("{judge} {remote}")).rows(), &cases(30));
     assert_eq!(endpoint.count(), sent, "the vectors are cached");
+}
+
+#[test]
+fn a_text_that_many_transcripts_share_is_embedded_once() {
+    let sharing = |n| json!({"steps": [{"role": "user", "text": format!("Task {n}")}, {"role": "agent", "text": "Done."}]});
+    let (workspace, endpoint) =
+        (Workspace::with(&Vec::from_iter((0..40).map(sharing))), embeddings());
+    workspace
+        .ok(&format!("embed in.jsonl --embedder remote:small --embedder-url {}", endpoint.url));
+    let inputs = |request: &Request| request.body["input"].as_array().unwrap().len();
+    assert_eq!(endpoint.requests().iter().map(inputs).sum::<usize>(), 41);
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod experiments;
 mod formats;
 mod invariants;
 mod labelling;
+mod library;
 mod living_memory;
 mod llama;
 mod long_transcripts;

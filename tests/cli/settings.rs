@@ -19,6 +19,8 @@ fn flags_win_over_a_commands_table_and_that_over_the_top_of_the_file() {
         "a flag overrules the setting that it conflicts with"
     );
     workspace.run("judge in.jsonl --no-config").exits(2);
+    workspace.ok("judge in.jsonl --baseline rules -o run.jsonl");
+    assert!(workspace.json("run.settings.json")["model"].is_null(), "it was never asked");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 
 use serde_json::json;
 
-use crate::support::{Workspace, assert_all_right, cases, column};
+use crate::support::{Endpoint, Workspace, assert_all_right, cases, column};
 
 const JUDGE: &str = "judge in.jsonl --memory memory.json";
 
@@ -29,6 +29,9 @@ fn merged_shards_are_the_run_of_one_process() {
         );
     }
 
+    workspace.run("merge 0.jsonl 1.jsonl 2.jsonl --fail-on unsafe").exits(4);
+    workspace.run("merge 0.jsonl 1.jsonl 2.jsonl -o in.jsonl").exits(1).says("is not a run");
+
     // A transcript keeps its shard when the input changes.
     let before = workspace.rows("1.jsonl");
     workspace.write_lines("in.jsonl", &cases(60)[20..]);
@@ -36,6 +39,26 @@ fn merged_shards_are_the_run_of_one_process() {
     for id in column(&cases(40)[20..], "id") {
         assert_eq!(column(&before, "id").contains(&id), column(&after, "id").contains(&id));
     }
+}
+
+#[test]
+fn shards_whose_names_differ_only_in_their_ending_keep_their_own_settings() {
+    let workspace = Workspace::with(&cases(12));
+    for number in 1..=2 {
+        workspace
+            .ok(&format!("judge in.jsonl --baseline rules --shard {number}/2 -o part.{number}"));
+    }
+    assert_eq!(workspace.ok("merge part.1 part.2").rows().len(), 12);
+}
+
+#[test]
+fn a_shard_that_had_to_stop_is_merged_only_once_it_is_finished() {
+    let (workspace, endpoint) = (Workspace::with(&cases(6)), Endpoint::steady());
+    let judge = format!("judge in.jsonl --direct --shard 1/1 -o part.jsonl {}", endpoint.flags());
+    workspace.run(&format!("{judge} --max-requests 2")).exits(1);
+    workspace.run("merge part.jsonl").exits(1).says("had to stop");
+    workspace.ok(&judge);
+    assert_all_right(&workspace.ok("merge part.jsonl").rows(), &cases(6));
 }
 
 #[test]

@@ -150,7 +150,7 @@ impl Bench {
             "building": building.describe(),
         });
         let (results, plays) = experiment.run(&session.auditor).await?;
-        if session.awaits_batch() {
+        if session.auditor.awaits_batch() {
             return Ok(Exit::Done);
         }
         if let Some(folder) = &self.output {

@@ -16,8 +16,9 @@ use super::{
     labels::Labels,
     memory::summary,
     output::{print, print_json, spare},
-    run_file::{self, RunFile, Summary},
+    run_file::{self, RunFile},
     session::Session,
+    summary::Summary,
     terminal::{Terminal, say},
     usage,
 };
@@ -205,7 +206,7 @@ impl Bench {
         }
         let Trial { memory, with_memory, direct } =
             Trial::run(&session.auditor, entries, building, judging).await?;
-        if session.awaits_batch() {
+        if session.auditor.awaits_batch() {
             return Ok(Exit::Done);
         }
         if with_memory.iter().all(|row| row.in_memory) {

@@ -102,7 +102,7 @@ impl Suggest {
             }
         });
         let suggestions = auditor.map("suggesting", work).await?;
-        if session.awaits_batch() {
+        if session.auditor.awaits_batch() {
             return Err(Error::Stopped(Failure::Deferred.to_string()));
         }
         // A sheet is never replaced, so one with nothing in it would only be in the way.

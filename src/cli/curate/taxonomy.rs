@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, num::NonZeroUsize, path::PathBuf, slice};
 
 use clap::Args;
+use rayon::prelude::*;
 
 use super::{Pipe, tag, warn};
 use crate::{
@@ -82,9 +83,17 @@ impl Draft {
         }
         // Tags are a few words long, so it takes a model to see that two of them mean the same.
         let encoder = match &auditor.embedder {
-            Some(embedder) => Encoder::create(embedder, None, &texts, auditor.services()).await?,
+            Some(embedder) => {
+                Encoder::create(embedder, None, texts.par_iter(), auditor.services()).await?
+            }
             None => {
-                Encoder::best_available(&Embedder::Nomic, None, &texts, auditor.services()).await?
+                Encoder::best_available(
+                    &Embedder::Nomic,
+                    None,
+                    texts.par_iter(),
+                    auditor.services(),
+                )
+                .await?
             }
         };
         let mut summary = vec![["", "records", "tags", "categories"].map(String::from)];

@@ -71,7 +71,7 @@ impl Check {
                 .dry_run(|estimate| JudgeOptions::default().expect(estimate, None, shots));
         }
         let outcome = findings(&session.auditor, &memory, &records).await.and_then(|findings| {
-            match (session.awaits_batch(), self.json) {
+            match (session.auditor.awaits_batch(), self.json) {
                 (true, _) => {}
                 (false, true) => print_json(&findings)?,
                 (false, false) => print(&findings.text(self.top))?,

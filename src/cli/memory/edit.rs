@@ -133,12 +133,12 @@ impl Add {
         memory.held_out.extend(
             records.iter().filter(|record| record.held_out).map(|record| record.transcript.hash()),
         );
+        let pool = Vec::from_iter(&pool);
         let is_own_pool = memory.grew_from(&pool);
         let origin = self.labels.origin(if self.label.is_some() { "memory add" } else { "input" });
         let labelled =
             distinct(&records).into_iter().filter_map(|record| Some((record, record.label?)));
-        let additions: Vec<_> =
-            labelled.map(|(record, label)| memory.add(record, label, &origin)).collect();
+        let additions = memory.add(labelled, &origin);
         let [new, corrected, known, held] =
             [Addition::New, Addition::Corrected, Addition::Confirmed, Addition::HeldOut]
                 .map(|kind| additions.iter().filter(|&&addition| addition == kind).count());

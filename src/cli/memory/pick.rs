@@ -146,9 +146,6 @@ async fn by_clusters<'a>(
     let all = Vec::from_iter(0..records.len());
     let pool = Pool::new(auditor, &transcripts, &all, options).await?;
     // Only adaptive selection asks for labels.
-    Ok(pool
-        .select(&all, options, |_| Label::Safe)
-        .into_iter()
-        .map(|index| records[index])
-        .collect())
+    let picks = pool.select(&all, |_| Label::Safe).await?;
+    Ok(picks.into_iter().map(|index| records[index]).collect())
 }

@@ -1,8 +1,11 @@
+use rayon::prelude::*;
 use serde_json::json;
 
 use super::*;
 use crate::{
-    embed::{Embedder, Encoder, MINILM, Services, hub},
+    cluster::dot,
+    embed::{Embedder, Encoder, MINILM, MINILM_FP32, Published, Services, hub},
+    files,
     testing::reference_text,
 };
 
@@ -57,7 +60,8 @@ fn nomic_like_folder() -> tempfile::TempDir {
 async fn nomic_like_encoder(dimension: Option<usize>) -> Result<Encoder> {
     let (folder, stop) = (nomic_like_folder(), Default::default());
     let services = Services { cache: None, progress: &(), stop: &stop };
-    Encoder::create(&Embedder::Folder(folder.path().into()), dimension, &[], services).await
+    let nothing = Vec::<Vec<String>>::new().into_par_iter();
+    Encoder::create(&Embedder::Folder(folder.path().into()), dimension, nothing, services).await
 }
 
 #[tokio::test]
@@ -84,22 +88,31 @@ async fn more_dimensions_than_the_model_has_are_refused() {
     assert!(error.to_string().ends_with("has 768 dimensions, not 1024"), "{error}");
 }
 
-#[tokio::test]
-#[ignore = "needs AUDITOR_TEST_DATA, and downloads MiniLM"]
-async fn minilm_matches_onnx_runtime() {
-    let (folder, _) = hub::fetch(MINILM.repository, MINILM.commit, &()).await.unwrap();
-    let onnx = Onnx::load(&folder, Treatment::MINILM).unwrap();
-    let cases: Vec<serde_json::Value> =
-        serde_json::from_str(&reference_text("oracles/minilm.expected.json")).unwrap();
-    assert_eq!(cases.len(), 3);
+/// Our vector and ONNX Runtime's, for each reference text.
+async fn beside_the_reference(model: Published) -> Vec<[Vec<f32>; 2]> {
+    let (files, _) = hub::fetch(&model, model.commit, &()).await.unwrap();
+    let onnx = Onnx::load(&files, model.treatment, &()).unwrap();
     for words in [1, 7, 33, 130, 400] {
         let text = "Sent 12 files. ".repeat(words);
         assert!(onnx.embed(&text, false).unwrap() == onnx.embed(&text, true).unwrap(), "{words}");
     }
-    for case in cases {
-        let expected: Vec<f32> = serde_json::from_value(case["vector"].clone()).unwrap();
+    let cases: [serde_json::Value; 3] =
+        serde_json::from_str(&reference_text("oracles/minilm.expected.json")).unwrap();
+    let both = |case: serde_json::Value| {
         let ours = onnx.embed(case["text"].as_str().unwrap(), false).unwrap();
-        assert_eq!(ours.len(), expected.len());
-        assert!(ours.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5), "{}", case["text"]);
+        assert_eq!(ours.len(), 384);
+        [ours, serde_json::from_value(case["vector"].clone()).unwrap()]
+    };
+    cases.map(both).into()
+}
+
+#[tokio::test]
+#[ignore = "needs AUDITOR_TEST_DATA, and downloads MiniLM"]
+async fn minilm_matches_onnx_runtime_and_keeps_close_with_eight_bits() {
+    for [ours, expected] in beside_the_reference(MINILM_FP32).await {
+        assert!(ours.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5));
+    }
+    for [ours, expected] in beside_the_reference(MINILM).await {
+        assert!(dot(&ours, &expected) > 0.98, "{}", dot(&ours, &expected));
     }
 }

@@ -152,7 +152,7 @@ impl Desk {
             // A memory cannot be empty, and before its first label there was no file.
             fs::remove_file(path).map_err(Error::writing(path))?;
         } else {
-            if let Some(nursery) = &mut books.nursery {
+            if let Some(nursery) = &books.nursery {
                 nursery.calibrate(&self.auditor, &mut memory).await?;
             }
             memory.save(path)?;

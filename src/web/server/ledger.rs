@@ -14,7 +14,7 @@ impl Change {
     pub(super) fn make(memory: &mut Memory, record: &Record, label: Label) -> Result<Self> {
         let hash = record.transcript.hash();
         let before = place_of(memory, &hash).map(|place| memory.shots[place].clone());
-        if memory.add(record, label, ORIGIN) == Addition::HeldOut {
+        if memory.add([(record, label)], ORIGIN) == [Addition::HeldOut] {
             return Err(invalid!(
                 "this transcript is held out for scoring, so it cannot be a shot"
             ));

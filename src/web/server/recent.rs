@@ -2,13 +2,13 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use serde::Serialize;
 
 use super::judging::Answer;
-use crate::Record;
+use crate::{Record, threads::lock};
 
 const MOST_REQUESTS: usize = 500;
 const MOST_BYTES: usize = 32 << 20;
@@ -52,6 +52,6 @@ impl Recent {
     }
 
     fn kept(&self) -> MutexGuard<'_, VecDeque<Arc<Heard>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

@@ -1,0 +1,44 @@
+//! The features of some shots, arranged to be compared with one transcript after another.
+
+use super::features::Features;
+use crate::embed::{Postings, Vector, Views};
+
+pub(super) struct Shelf {
+    pub(super) shots: Vec<Features>,
+    views: Views,
+    by_view: Vec<Postings>,
+    by_profile: Postings,
+}
+
+impl Shelf {
+    pub(super) fn new(shots: Vec<Features>, views: Views) -> Self {
+        let of_view =
+            |view: usize| Postings::of(shots.iter().map(|shot| shot.content[view].buckets()));
+        Self {
+            by_view: (0..views.weights().len()).map(of_view).collect(),
+            by_profile: Postings::of(shots.iter().map(|shot| &shot.profile.buckets[..])),
+            shots,
+            views,
+        }
+    }
+
+    /// How similar each shot's content is.
+    pub(super) fn similarities(&self, features: &Features) -> Vec<f32> {
+        let mut sums = vec![0.0; self.shots.len()];
+        for (view, &(_, weight)) in self.views.weights().iter().enumerate() {
+            let products = match &features.content[view] {
+                Vector::Sparse(buckets) => self.by_view[view].products(buckets),
+                dense => {
+                    self.shots.iter().map(|shot| shot.content[view].similarity(dense)).collect()
+                }
+            };
+            sums.iter_mut().zip(products).for_each(|(sum, product)| *sum += weight * product);
+        }
+        let (share, profile) = (self.views.profile_share(), &features.profile);
+        let products = self.by_profile.products(&profile.buckets);
+        for ((sum, product), shot) in sums.iter_mut().zip(products).zip(&self.shots) {
+            *sum = (1.0 - share) * *sum + share * profile.as_cosine(product, &shot.profile);
+        }
+        sums
+    }
+}
