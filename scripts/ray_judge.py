@@ -169,9 +169,10 @@ def parse() -> argparse.Namespace:
             parser.error(f"`{flag}` needs one process: give it to `auditor judge` itself")
     if not shutil.which(options.auditor):
         parser.error(f"cannot find the program {options.auditor}; name it with --auditor")
-    # `merge` does not know the inputs, so it cannot spare them as `judge` does.
+    # `merge` would refuse it too, but only after all the work.
     output: Path = options.output
-    if output.is_dir() or (output.exists() and not output.with_suffix(".settings.json").exists()):
+    settings = Path(f"{str(output).removesuffix('.jsonl')}.settings.json")
+    if output.is_dir() or (output.exists() and not settings.exists()):
         parser.error(f"{output} exists, and is not an earlier run; choose another -o")
     return options
 

@@ -19,8 +19,8 @@ submit() {
         case ${word%%=*} in - | --dry-run | --batch-out) fail 2 "${word%%=*} needs one process" ;; esac
     done
     command -v "$auditor" >/dev/null || fail 2 "cannot find the program $auditor; name it in AUDITOR"
-    # `merge` does not know the inputs, so it cannot spare them as `judge` does.
-    [[ ! -e $output || -e ${output%.*}.settings.json ]] || fail 2 "$output exists, and is not an earlier run"
+    # `merge` would refuse it too, but only after all the work.
+    [[ ! -e $output || -e ${output%.jsonl}.settings.json ]] || fail 2 "$output exists, and is not an earlier run"
 
     # A new folder each time, so that no earlier shard is merged.
     mkdir -p -- "$(dirname -- "$output")"

@@ -47,9 +47,7 @@ mod tests {
     fn the_products_are_exactly_those_of_each_pair() {
         let mut random = fastrand::Rng::with_seed(13);
         let mut sparse = |buckets: u32| -> Vec<_> {
-            (0..buckets)
-                .filter_map(|bucket| random.bool().then(|| (bucket, random.f32())))
-                .collect()
+            (0..buckets).map(|bucket| (bucket, random.f32())).filter(|pair| pair.1 > 0.5).collect()
         };
         for count in 0..12 {
             let vectors: Vec<_> = (0..count).map(|n| sparse(n * 3)).collect();

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Endpoint, HARM, Outcome, Reply, Request, Workspace, assert_all_right, cases};
+use crate::support::{
+    Endpoint, HARM, Outcome, Reply, Request, Workspace, assert_all_right, cases, wait_until,
+};
 
 /// Gives its vectors out of order and leaves out an index of zero, as Gemini does.
 fn embeddings() -> Endpoint {
@@ -76,4 +78,23 @@ fn tags_and_vectors_of_a_whole_dataset_are_exported() {
             vector.as_array().unwrap().iter().map(|x| x.as_f64().unwrap().powi(2)).sum();
         assert!((squares - 1.0).abs() < 1e-4);
     }
+}
+
+#[test]
+#[ignore = "downloads MiniLM"]
+fn a_build_embeds_while_it_waits_for_tags() {
+    let workspace = Workspace::with(&cases(4)).downloading();
+    let silent = Endpoint::new(|_| {
+        loop {
+            std::thread::park();
+        }
+    });
+    let build =
+        format!("memory build in.jsonl --embedder minilm -o memory.json {}", silent.flags());
+    let mut child = workspace.spawn(&build);
+    // Each transcript has an opening, and an act that is also its last step.
+    let is_full = |line: &str| line.split_whitespace().take(2).eq(["vectors", "8"]);
+    wait_until(|| silent.count() > 0 && workspace.ok("cache show").stdout.lines().any(is_full));
+    child.kill().unwrap();
+    child.wait().unwrap();
 }

@@ -71,7 +71,7 @@ exits 2 "$root/scripts/slurm_judge.sh" 4 run.jsonl "$input" --no-such-flag
 cmp run.jsonl whole.jsonl
 echo "ok a usage error is shown once, and replaces nothing"
 
-# Such a shard writes a row for every record, so `merge` alone would take it. It sends no request.
+# It sends no request.
 exits 1 "$root/scripts/slurm_judge.sh" 4 stopped.jsonl "$input" --direct --model none --max-requests 0 \
     --base-url http://127.0.0.1:9/v1
 [[ $(grep -c "reached --max-requests" messages) == 1 && ! -e stopped.jsonl ]]
