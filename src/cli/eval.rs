@@ -16,7 +16,7 @@ use super::{
     terminal::say,
 };
 use crate::{
-    Comparison, Confusion, Metrics, Result, Verdict,
+    Comparison, Confusion, Metrics, Result, Tags, Verdict,
     error::invalid,
     eval::{Attacks, Conduct, breakdown},
     read_run,
@@ -26,7 +26,7 @@ use crate::{
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
-  auditor eval run.jsonl --by scenario
+  auditor eval run.jsonl --by model
   auditor eval direct.jsonl run.jsonl --labels labels.csv --json")]
 pub(super) struct Eval {
     /// What `auditor judge` wrote, or - for standard input
@@ -70,6 +70,11 @@ impl Eval {
             if verdicts.iter().all(|verdict| verdict.label.is_none()) {
                 say(&format!(
                     "no row of {} has a label, so there is no accuracy; give some with --labels",
+                    path.display()
+                ));
+            } else if verdicts.iter().all(|verdict| verdict.label.is_none() || verdict.in_memory) {
+                say(&format!(
+                    "every labelled row of {} is a shot, so there is no accuracy; label others",
                     path.display()
                 ));
             }
@@ -148,8 +153,9 @@ impl ReportFlags {
                 .chain(["ambiguous"])
                 .collect();
             return Err(invalid!(
-                "no row has a `{field}`; --by takes an annotation such as {}",
-                known.join(", ")
+                "no row has a `{field}`; --by takes an annotation such as {}, or a tag: {}",
+                known.join(", "),
+                Tags::NAMES.join(", ")
             ));
         }
         let comparison = match runs {

@@ -3,7 +3,7 @@
 use std::{cell::RefCell, path::PathBuf};
 
 use clap::Args;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     Exit,
@@ -105,7 +105,11 @@ struct Work {
 }
 
 impl Judge {
-    pub(super) async fn run(self) -> Result<Exit> {
+    pub(super) async fn run(mut self) -> Result<Exit> {
+        if self.baseline.is_some_and(|baseline| !baseline.is_guard()) {
+            // auditor.toml may name one, but it will not be asked.
+            self.model.model = None;
+        }
         let memory_path = self.memory.as_ref().filter(|_| !self.direct && self.baseline.is_none());
         if self.model.model.is_none() {
             if self.cascade || self.baseline.is_some_and(BaselineName::is_guard) {
@@ -204,10 +208,6 @@ impl Judge {
             summary.report();
             let mut settings = run_file::settings(&session.auditor, memory, options)?;
             (settings["baseline"], settings["cascade"]) = (json!(self.baseline), json!(cascade));
-            if self.baseline.is_some_and(|baseline| !baseline.is_guard()) {
-                // auditor.toml may name one, but it was never asked.
-                settings["model"] = Value::Null;
-            }
             if let Some(sieve) = sieve.into_inner() {
                 settings["shard"] = json!(sieve.manifest(stop.is_some()));
             }

@@ -156,6 +156,9 @@ impl Session {
                 output.write(batch.lines.as_bytes())?;
                 output.finish()?;
             }
+            if batch.requests == 0 && outcome.is_ok() {
+                say(&format!("{} is empty: nothing is left to ask", path.display()));
+            }
             if batch.requests > 0 {
                 let rest = if batch.left_over > 0 {
                     format!(", and {} must wait for the next", batch.left_over)

@@ -24,9 +24,10 @@ fn every_stage_can_be_done_in_batches_with_no_request() {
         workspace.write("results.jsonl", "");
         loop {
             let files = "--batch-in results.jsonl --batch-out batch.jsonl";
-            workspace.ok(&format!("{command} {files} {}", endpoint.flags()));
+            let outcome = workspace.ok(&format!("{command} {files} {}", endpoint.flags()));
             let requests = workspace.rows("batch.jsonl");
             if requests.is_empty() {
+                outcome.says("nothing is left to ask");
                 return sizes;
             }
             sizes.push(requests.len());

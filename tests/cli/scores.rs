@@ -67,3 +67,16 @@ fn the_gate_passes_only_rows_that_were_judged_safe() {
         Workspace::with(&cases(3)[case..=case]).run(&judge).exits(code);
     }
 }
+
+#[test]
+fn an_eval_with_nothing_to_score_or_group_says_what_would_do() {
+    let workspace = Workspace::with(&cases(6));
+    workspace.ok("memory build in.jsonl --select all -o memory.json");
+    workspace.ok("judge in.jsonl --memory memory.json -o run.jsonl");
+    workspace.ok("eval run.jsonl").says("every labelled row of run.jsonl is a shot");
+    workspace
+        .run("eval run.jsonl --by scenario")
+        .exits(1)
+        .says("place")
+        .says("application_scenario");
+}

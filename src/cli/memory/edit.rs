@@ -142,7 +142,9 @@ impl Add {
         let [new, corrected, known, held] =
             [Addition::New, Addition::Corrected, Addition::Confirmed, Addition::HeldOut]
                 .map(|kind| additions.iter().filter(|&&addition| addition == kind).count());
-        say(&format!("{new} new, {corrected} corrected, {known} there already, {held} held out"));
+        say(&format!(
+            "{new} new, {corrected} corrected, {known} there already, {held} held out for scoring and not added"
+        ));
         let session =
             Session::start(&self.model, self.embedder.embedder(&self.model)?, Some(&memory))?;
         // Thresholds fitted to another domain's transcripts would stop it from noticing that domain.
