@@ -13,11 +13,14 @@ case $how in
 package)
     cargo package --quiet --locked --no-verify --manifest-path clone/Cargo.toml --target-dir packed
     tar --extract --touch --file packed/package/agent-auditor-*.crate
-    cargo install --locked --force --root "$root" --path agent-auditor-*/ "$@"
+    from=(--path agent-auditor-*/)
     ;;
-git) cargo install --locked --force --root "$root" --git "file://$scratch/clone" "$@" ;;
+git) from=(--git "file://$scratch/clone") ;;
 *) echo "say package or git" >&2 && exit 2 ;;
 esac
+cargo install --locked --force --color never --root "$root" "${from[@]}" "$@" 2>&1 | tee log
+# With a shared --target-dir, cargo may take the checkout's build for this one, which would prove nothing.
+grep --quiet 'Compiling agent-auditor' log || { echo "run \`cargo clean -p agent-auditor\` first" >&2 && exit 1; }
 cp clone/benchmarks/sample.jsonl .
 rm -rf clone packed agent-auditor-*
 
