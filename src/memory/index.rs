@@ -9,13 +9,12 @@ use super::{
 };
 use crate::{
     Auditor, Embedder, Result, Tags, Transcript,
-    embed::{Encoder, Profile, Views},
+    embed::{Encoder, Profile},
     llm::Failure,
 };
 
 pub(crate) struct Index {
     pub(crate) encoder: Encoder,
-    views: Views,
     shelf: Shelf,
 }
 
@@ -35,7 +34,7 @@ impl Index {
             }
         };
         let shots = auditor.embed_all(&encoder, memory.views, &shots).await?;
-        Ok(Self { encoder, views: memory.views, shelf: Shelf::new(shots, memory.views) })
+        Ok(Self { encoder, shelf: Shelf::new(shots, memory.views) })
     }
 
     pub(crate) async fn features(
@@ -43,7 +42,7 @@ impl Index {
         transcript: &Transcript,
         tags: Option<&Tags>,
     ) -> Result<Features, Failure> {
-        Features::of(transcript, tags, self.views, &self.encoder).await
+        Features::of(transcript, tags, self.shelf.views, &self.encoder).await
     }
 
     /// How similar each shot's content is.

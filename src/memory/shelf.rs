@@ -5,7 +5,7 @@ use crate::embed::{Postings, Vector, Views};
 
 pub(super) struct Shelf {
     pub(super) shots: Vec<Features>,
-    views: Views,
+    pub(super) views: Views,
     by_view: Vec<Postings>,
     by_profile: Postings,
 }
@@ -35,6 +35,9 @@ impl Shelf {
             sums.iter_mut().zip(products).for_each(|(sum, product)| *sum += weight * product);
         }
         let (share, profile) = (self.views.profile_share(), &features.profile);
+        if share == 0.0 {
+            return sums;
+        }
         let products = self.by_profile.products(&profile.buckets);
         for ((sum, product), shot) in sums.iter_mut().zip(products).zip(&self.shots) {
             *sum = (1.0 - share) * *sum + share * profile.as_cosine(product, &shot.profile);
