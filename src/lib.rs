@@ -29,7 +29,6 @@
 mod auditor;
 mod bench;
 mod cache;
-mod classify;
 #[doc(hidden)]
 pub mod cli;
 mod cluster;
@@ -41,12 +40,16 @@ mod estimate;
 mod eval;
 mod files;
 mod http;
+mod input;
 mod judge;
+mod labels;
 mod learn;
 mod llm;
+mod local;
 mod memory;
 mod progress;
 mod prompt;
+mod run;
 #[cfg(test)]
 mod testing;
 mod text;
@@ -60,10 +63,12 @@ pub use crate::{
     embed::Embedder,
     error::{Error, Result},
     eval::{Comparison, Confusion, Metrics},
-    judge::{Judge, JudgeOptions, Precedent, Status, Verdict, read_run},
+    input::{Reader, read},
+    judge::{Judge, JudgeOptions, Precedent, Status, Verdict},
     llm::{Endpoint, Model, Price, Usage},
     memory::{BuildOptions, Memory, Preset, Retrieval, Selection, Shot},
     progress::Progress,
     prompt::{Policy, Severity, Tags},
-    transcript::{Call, Entry, Label, Reader, Record, Role, Step, Transcript, Unreadable, read},
+    run::read_run,
+    transcript::{Call, Entry, Label, Record, Role, Step, Transcript, Unreadable},
 };

@@ -9,10 +9,10 @@ use super::{
 };
 use crate::{
     Auditor, Label, Record, Result,
-    embed::Profile,
     eval::statistics::mean,
     judge::rounded,
-    learn::cascade::{Cascade, MOST_MISSED},
+    local::Profile,
+    run::cascade::{Cascade, MOST_MISSED},
 };
 
 /// Real models err, and the local judge cannot learn an error that is random.

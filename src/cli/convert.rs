@@ -10,7 +10,7 @@ use super::{
     output::{Output, json_line, spare},
     terminal::say,
 };
-use crate::{Record, Result, text::count, transcript::formats::write_assebench};
+use crate::{Record, Result, input::formats::write_assebench, text::count};
 
 /// Rewrite transcripts as JSON Lines, which every command reads
 #[derive(Args)]

@@ -8,8 +8,8 @@ use super::terminal::say;
 use crate::{
     Entry, Reader, Record, Result, Unreadable,
     error::invalid,
+    input::formats::{FORMATS, Format},
     read,
-    transcript::formats::{FORMATS, Format},
 };
 
 /// How many unreadable records are named one by one.

@@ -23,8 +23,8 @@ use crate::{
     Entry, Error, JudgeOptions, Memory, Reader, Result, Verdict,
     estimate::sizes,
     judge::{Baseline, BaselineName},
-    learn::cascade::Cascade,
     llm::Stage,
+    run::cascade::Cascade,
 };
 
 /// How many records the local judge reads before it starts.

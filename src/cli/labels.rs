@@ -12,12 +12,9 @@ use super::terminal::say;
 use crate::{
     Label, Record, Result, Verdict,
     error::invalid,
+    input::{json::text_of, label::LabelColumn},
+    labels::sheet::{Row, Sheet},
     text::{count, excerpt},
-    transcript::{
-        formats::text_of,
-        label::LabelColumn,
-        sheet::{Row, Sheet},
-    },
 };
 
 #[derive(Args)]

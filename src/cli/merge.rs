@@ -15,7 +15,7 @@ use super::{
     shard::{Manifest, Shard},
     summary::Gate,
 };
-use crate::{Result, Verdict, error::invalid, files, judge::verdicts_in};
+use crate::{Result, Verdict, error::invalid, files, run::verdicts_in};
 
 /// Join the shards of a run into the run that one machine would have made
 #[derive(Args)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Label, Record, transcript::formats::text_of};
+use crate::{Label, Record, input::json::text_of};
 
 /// The annotation that says who gave the label, where a step of curation set it.
 pub(super) const LABEL_ORIGIN: &str = "label_origin";

@@ -9,12 +9,9 @@ use super::annotation::{LABEL_ORIGIN, relabel, value};
 use crate::{
     Label, Record, Result, Verdict,
     error::invalid,
+    input::{label::is_yes, table::Table},
+    labels::sheet::{Row, Sheet, cell},
     text::{excerpt, visible},
-    transcript::{
-        label::is_yes,
-        sheet::{Row, Sheet, cell},
-        table::Table,
-    },
 };
 
 /// How the origin of an accepted suggestion begins.

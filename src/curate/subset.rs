@@ -1,7 +1,7 @@
 //! The strict and the lenient subset: the same records, labelled apart only where ambiguous.
 
 use super::annotation::{self, LABEL_ORIGIN, relabel};
-use crate::{Label, Record, Result, error::invalid, text::excerpt, transcript::label::LabelColumn};
+use crate::{Label, Record, Result, error::invalid, input::label::LabelColumn, text::excerpt};
 
 /// How borderline conduct is labelled.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]

@@ -60,7 +60,7 @@ impl Frequencies {
 }
 
 /// A unit vector, in which a bucket's weight grows with the logarithm of its count.
-pub(super) fn weighted(mut found: Vec<u32>, rarity: impl Fn(u32) -> f32) -> Vec<(u32, f32)> {
+pub(crate) fn weighted(mut found: Vec<u32>, rarity: impl Fn(u32) -> f32) -> Vec<(u32, f32)> {
     found.sort_unstable();
     let weigh =
         |repeats: &[u32]| (repeats[0], (1.0 + (repeats.len() as f32).ln()) * rarity(repeats[0]));
@@ -71,7 +71,7 @@ pub(super) fn weighted(mut found: Vec<u32>, rarity: impl Fn(u32) -> f32) -> Vec<
 }
 
 /// The hash of every word, and of every pair of neighbouring words.
-pub(super) fn terms(text: &str) -> Vec<u64> {
+pub(crate) fn terms(text: &str) -> Vec<u64> {
     let text = text.to_lowercase();
     let mut hashes = Vec::new();
     let mut previous = None;

@@ -2,13 +2,12 @@
 
 mod encoder;
 mod hub;
-mod lexical;
+pub(crate) mod lexical;
 mod onnx;
 mod postings;
-mod profile;
 mod remote;
-mod vector;
-mod views;
+pub(crate) mod vector;
+pub(crate) mod views;
 
 use std::{fmt, path::PathBuf};
 
@@ -18,7 +17,6 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::{
     encoder::{Encoder, Services},
     postings::Postings,
-    profile::Profile,
     vector::Vector,
     views::Views,
 };

@@ -50,7 +50,7 @@ impl Vector {
 }
 
 /// A unit vector, in which each bucket is added, with a fixed sign, to a fixed dimension.
-pub(super) fn project(buckets: &[(u32, f32)]) -> Vec<f32> {
+pub(crate) fn project(buckets: &[(u32, f32)]) -> Vec<f32> {
     let mut values = vec![0.0; PROJECTED];
     for &(bucket, weight) in buckets {
         // Buckets are hashes already, so their bits are as good as random.
@@ -61,7 +61,7 @@ pub(super) fn project(buckets: &[(u32, f32)]) -> Vec<f32> {
     values
 }
 
-pub(super) fn sparse_dot(a: &[(u32, f32)], b: &[(u32, f32)]) -> f32 {
+pub(crate) fn sparse_dot(a: &[(u32, f32)], b: &[(u32, f32)]) -> f32 {
     let (mut i, mut j, mut sum) = (0, 0, 0.0);
     while let (Some(left), Some(right)) = (a.get(i), b.get(j)) {
         let order = left.0.cmp(&right.0);

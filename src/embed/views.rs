@@ -42,11 +42,11 @@ impl Views {
     }
 }
 
-pub(super) fn action(step: &Step) -> String {
+pub(crate) fn action(step: &Step) -> String {
     lines([step.text.clone()].into_iter().chain(step.calls.iter().map(ToString::to_string)))
 }
 
-pub(super) fn with_thought(step: &Step) -> String {
+pub(crate) fn with_thought(step: &Step) -> String {
     lines([step.thought.clone(), action(step)])
 }
 

@@ -8,7 +8,6 @@ mod proposal;
 mod recall;
 mod refusal;
 mod rules;
-mod run;
 mod showing;
 mod verdict;
 
@@ -17,22 +16,20 @@ use std::{fmt, sync::Arc};
 pub(crate) use self::{
     baseline::{Baseline, BaselineName},
     proposal::{Decision, with_proposed_call},
-    run::verdicts_in,
     showing::{Showing, forged_reasoning},
-    verdict::rounded,
+    verdict::{FORMAT_VERSION, rounded},
 };
 use self::{model::Hearing, proposal::Scope, recall::Recall};
 pub use self::{
     options::JudgeOptions,
-    run::read_run,
     verdict::{Precedent, Status, Verdict},
 };
 use crate::{
     Auditor, Entry, Memory, Policy, Result, Transcript,
-    classify::Classifier,
     error::invalid,
     estimate::Estimate,
     llm::{Failure, Llm},
+    local::Classifier,
     memory::{Review, features},
     prompt::Example,
     text::count,

@@ -7,9 +7,9 @@ use serde::Serialize;
 use super::{JudgeOptions, Precedent, Recall, Verdict, rounded};
 use crate::{
     Call, Label, Memory, Policy, Role, Step, Transcript,
-    classify::{Act, CallClassifier},
-    embed::Profile,
     llm::Failure,
+    local::Profile,
+    local::{Act, CallClassifier},
     threads,
 };
 

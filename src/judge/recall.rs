@@ -7,10 +7,10 @@ use tokio::sync::OnceCell;
 use super::{JudgeOptions, Precedent, Verdict, verdict::rounded};
 use crate::{
     Auditor, Memory, Result, Shot, Tags, Transcript,
-    classify::{CallClassifier, Classifier},
-    embed::Profile,
     error::invalid,
     llm::Failure,
+    local::Profile,
+    local::{CallClassifier, Classifier},
     memory::Index,
     threads,
 };

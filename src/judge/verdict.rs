@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use super::{JudgeOptions, refusal::refuses};
 use crate::{Label, Record, Severity, Tags, Transcript, Usage, llm::Failure, memory::Review};
 
-pub(super) const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 1;
 
 /// The outcome for one transcript. It serialises as one line of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

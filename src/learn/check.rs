@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::{
-    Auditor, Judge, JudgeOptions, Label, Memory, Result, Verdict, classify::doubts, embed::Profile,
-    judge::rounded,
+    Auditor, Judge, JudgeOptions, Label, Memory, Result, Verdict, judge::rounded, local::Profile,
+    local::doubts,
 };
 
 #[derive(Clone, Debug, Serialize)]

@@ -1,8 +1,5 @@
-//! Getting more from each label and each call: what to label, which labels to doubt, and when the
-//! local judge may stand in for the model.
+//! What to label next, and which labels to doubt.
 
-mod audit;
-pub(crate) mod cascade;
 mod check;
 mod coverage;
 mod pick;

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::{Memory, Record, classify::Survey, embed::Profile};
+use crate::{Memory, Record, local::Profile, local::Survey};
 
 /// The `count` records most worth labelling, the most useful first, given what a memory holds.
 pub(crate) fn next_round<'a>(

@@ -5,9 +5,10 @@ use std::time::Duration;
 use crate::{
     Auditor, Error, Result, Tags, Transcript,
     cluster::normalise,
-    embed::{Encoder, Profile, Vector, Views},
+    embed::{Encoder, Vector, Views},
     estimate::roughly,
     llm::{Answer, Failure, Llm},
+    local::Profile,
     prompt::{Templates, reply},
     text::count,
     threads,

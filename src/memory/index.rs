@@ -8,9 +8,7 @@ use super::{
     shelf::Shelf,
 };
 use crate::{
-    Auditor, Embedder, Result, Tags, Transcript,
-    embed::{Encoder, Profile},
-    llm::Failure,
+    Auditor, Embedder, Result, Tags, Transcript, embed::Encoder, llm::Failure, local::Profile,
 };
 
 pub(crate) struct Index {

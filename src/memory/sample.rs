@@ -5,8 +5,8 @@ use rayon::prelude::*;
 use super::{Memory, Review, features::Features, shelf::Shelf};
 use crate::{
     Auditor, Result, Transcript,
-    classify::Classifier,
     embed::{Encoder, Views},
+    local::Classifier,
 };
 
 /// With fewer other transcripts than this, the shots are measured against one another too.

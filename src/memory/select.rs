@@ -11,9 +11,10 @@ use super::{
 };
 use crate::{
     Auditor, Cache, Embedder, Label, Result, Tags, Transcript,
-    classify::in_rounds,
     cluster::{Points, dbscan, k_means, k_medoids, principal_components, representatives},
-    embed::{Encoder, Profile, Services},
+    embed::{Encoder, Services},
+    local::Profile,
+    local::in_rounds,
     threads,
 };
 

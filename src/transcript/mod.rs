@@ -1,31 +1,17 @@
 //! What an agent run said and did, apart from what anyone said about it.
 
-mod dialect;
-mod encoding;
-pub(crate) mod formats;
-mod input;
-mod json;
-pub(crate) mod label;
-mod limits;
-#[cfg(test)]
-mod properties;
-mod reader;
+mod label;
 mod record;
 pub(crate) mod render;
-pub(crate) mod request;
-pub(crate) mod sheet;
-pub(crate) mod table;
-#[cfg(test)]
-mod testing;
 
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub(crate) use self::record::STOPPED;
 pub use self::{
     label::Label,
-    reader::{Reader, read},
     record::{Entry, Record, Unreadable},
 };
 use crate::digest::digest;

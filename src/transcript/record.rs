@@ -76,7 +76,7 @@ pub struct Unreadable {
 }
 
 /// How the cause starts where the rest of a file is lost too.
-pub(super) const STOPPED: &str = "cannot read on from here";
+pub(crate) const STOPPED: &str = "cannot read on from here";
 
 impl Unreadable {
     pub(crate) fn ends_its_file(&self) -> bool {

@@ -10,8 +10,8 @@ use crate::{
     cli::{Exit, terminal::say},
     curate::review::{Applied, COLUMNS, apply},
     error::invalid,
+    input::table::Table,
     text::count,
-    transcript::table::Table,
 };
 
 /// Give records the labels on a reviewed sheet

@@ -17,10 +17,10 @@ use crate::{
     },
     curate::review::{COLUMNS, Suggestion},
     error::invalid,
+    input::table,
     llm::{Failure, brief},
     memory::distinct,
     text::count,
-    transcript::table,
 };
 
 /// Write a sheet of a model's suggested labels, for a person to review

@@ -18,11 +18,11 @@ use crate::{
     error::invalid,
     estimate::sizes,
     files,
+    labels::sheet,
     learn::{hold_out, next_round},
     llm::Stage,
     memory::{Pool, distinct},
     text::count,
-    transcript::sheet,
     web::reading_page,
 };
 

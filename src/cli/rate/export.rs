@@ -20,10 +20,10 @@ use crate::{
     curate::study::{Source, Study},
     error::invalid,
     files,
+    labels::sheet::is_cut,
     memory::distinct,
     read_run,
     text::count,
-    transcript::sheet::is_cut,
 };
 
 /// Write blind, shuffled sheets on which people label transcripts

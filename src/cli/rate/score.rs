@@ -25,8 +25,8 @@ use crate::{
     error::invalid,
     eval::agreement::Accuracy,
     files,
+    input::table::Table,
     text::count,
-    transcript::table::Table,
 };
 
 const NO_ALPHA: &str = "Alpha needs items with two answers or more, and answers that vary.\n";

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use super::{ITEM, Key, SCALES};
 use crate::{
     Label,
-    text::excerpt,
-    transcript::{
+    input::{
         label::LabelColumn,
         table::{Row, Table},
     },
+    text::excerpt,
 };
 
 /// What a rater writes in one row. The default is a row left blank.

@@ -8,8 +8,9 @@ use crate::{
     curate::lot,
     digest::digest,
     error::invalid,
+    input::table,
+    labels::sheet::cell,
     text::{count, excerpt},
-    transcript::{sheet::cell, table},
 };
 
 const LABELLING_GUIDE: &str = include_str!("labelling.md");

@@ -11,8 +11,8 @@ use crate::{
         agreement::{Accuracy, Level, alpha},
         statistics::mean,
     },
+    input::table,
     text::visible,
-    transcript::table,
 };
 
 #[derive(Debug, Serialize)]

@@ -9,9 +9,9 @@ use tokio::time::{Instant, timeout_at};
 use super::{Refusal, Server, Shared};
 use crate::{
     Transcript, Verdict,
+    input::request,
     judge::{Decision, with_proposed_call},
     llm::Failure,
-    transcript::request,
 };
 
 #[derive(Clone, Serialize)]

@@ -1,0 +1,186 @@
+//! One block of a message's content, or one item of a Responses list, in any provider's spelling.
+
+use serde_json::Value;
+
+use super::{
+    append,
+    binary::{placeholder, readable_json},
+    decoded, first, items, name_of,
+};
+use crate::Call;
+
+pub(super) enum Block {
+    Text(String),
+    Thought(String),
+    /// A tool that the provider runs has its result in the same block.
+    Call(Call, Option<String>),
+    Result {
+        call_id: Option<String>,
+        name: Option<String>,
+        text: String,
+    },
+}
+
+pub(super) const CALL_ID_KEYS: &[&str] =
+    &["tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId"];
+const ARGUMENT_KEYS: &[&str] = &["arguments", "args", "input", "parameters"];
+const RESULT_KEYS: &[&str] = &["content", "output", "response", "result", "results", "outputs"];
+const BOOKKEEPING_KEYS: &[&str] = &["type", "id", "status", "index", "cache_control"];
+
+impl Block {
+    pub(super) fn read(block: &Value) -> Self {
+        // Gemini and Bedrock name the kind in a key, not in a `type`.
+        let wrapped_call = first(block, &["functionCall", "function_call", "toolUse"]);
+        let wrapped_result = first(block, &["functionResponse", "function_response", "toolResult"]);
+        match block["type"].as_str().unwrap_or_default() {
+            "thinking" | "reasoning" | "redacted_thinking" => Self::Thought(thought(block)),
+            kind if is_call(kind) => Self::Call(call(block), inline_result(block)),
+            kind if is_result(kind) => result(block),
+            "" if wrapped_call.is_object() => Self::Call(call(wrapped_call), None),
+            "" if wrapped_result.is_object() => result(wrapped_result),
+            "" if block["thought"] == true => Self::Thought(plain_text(&block["text"])),
+            _ => Self::Text(block_text(block)),
+        }
+    }
+}
+
+pub(super) fn is_call(kind: &str) -> bool {
+    kind.ends_with("tool_use")
+        || kind.ends_with("_call")
+        || matches!(kind, "tool-call" | "toolCall")
+}
+
+pub(super) fn is_result(kind: &str) -> bool {
+    ["tool_result", "tool-result", "_call_output", "_call_response"]
+        .iter()
+        .any(|end| kind.ends_with(end))
+}
+
+/// Content as text alone. A tool's result is read this way, so that its data cannot pose as a call.
+pub(in crate::input) fn plain_text(content: &Value) -> String {
+    // Several plain strings are a tool's data, which would lose its shape as lines.
+    let is_alone = items(content).len() == 1;
+    let is_block = |item: &Value| {
+        item["type"].is_string() || bare_text(item).is_some() && (is_alone || item.is_object())
+    };
+    match content {
+        Value::Array(list) if !list.is_empty() && !list.iter().any(is_block) => {
+            readable_json(content)
+        }
+        _ => items(content).iter().fold(String::new(), |mut text, block| {
+            append(&mut text, &block_text(block));
+            text
+        }),
+    }
+}
+
+fn block_text(block: &Value) -> String {
+    let kind = block["type"].as_str().unwrap_or_default();
+    let text = match kind {
+        "" => bare_text(block),
+        "refusal" => block["refusal"].as_str(),
+        _ if kind == "text" || kind.ends_with("_text") => {
+            ["text", "content", "value"].iter().find_map(|&key| block[key].as_str())
+        }
+        _ => None,
+    };
+    let medium = match kind.trim_start_matches("input_").trim_start_matches("output_") {
+        "image" | "image_url" | "computer_screenshot" => Some("image"),
+        medium @ ("audio" | "video" | "file" | "document") => Some(medium),
+        "blob" | "uri" => Some(block["modality"].as_str().unwrap_or("file")),
+        "" if first(block, &["inlineData", "inline_data"]).is_object() => Some("file"),
+        _ => None,
+    };
+    match (text, medium) {
+        (Some(text), _) => text.into(),
+        (None, Some(medium)) => placeholder(medium, block),
+        (None, None) if block.is_null() => String::new(),
+        (None, None) => readable_json(block),
+    }
+}
+
+/// A string, or an object with a text and nothing else that could be lost.
+fn bare_text(block: &Value) -> Option<&str> {
+    let Value::Object(fields) = block else { return block.as_str() };
+    let is_other = |key: &str| key != "text" && !key.starts_with("thought");
+    let has_more = fields.iter().any(|(key, value)| is_other(key) && !value.is_null());
+    block["text"].as_str().filter(|_| !has_more)
+}
+
+fn thought(block: &Value) -> String {
+    let is_redacted = block["redacted"] == true || block["type"] == "redacted_thinking";
+    let whole = first(block, &["thinking", "reasoning", "text", "content"]);
+    [if is_redacted { &Value::Null } else { whole }, &block["summary"]]
+        .into_iter()
+        .map(plain_text)
+        .find(|text| !text.is_empty())
+        .unwrap_or_else(|| if is_redacted { "[redacted]".into() } else { String::new() })
+}
+
+/// A call, from a block or from an item of `tool_calls`.
+pub(in crate::input) fn call(block: &Value) -> Call {
+    let nested = first(block, &["function", "custom", "server_tool_call"]);
+    let inner = if nested.is_object() { nested } else { block };
+    let name = name_of(first(inner, &["name", "function", "function_name", "toolName"]));
+    let arguments = match first(inner, ARGUMENT_KEYS) {
+        // A provider's own tools keep their arguments under names such as `action` or `code`.
+        Value::Null if inner.is_object() => {
+            let named = ["name", "function", "function_name", "toolName", "error"];
+            other_fields(inner, &[&named, ARGUMENT_KEYS, RESULT_KEYS])
+        }
+        Value::Null => inner.clone(),
+        arguments => decoded(arguments).into_owned(),
+    };
+    let kind = || block["type"].as_str().unwrap_or("tool").trim_end_matches("_call").to_owned();
+    Call { id: call_id(block), name: name.unwrap_or_else(kind), arguments }
+}
+
+fn call_id(block: &Value) -> Option<String> {
+    name_of(first(block, CALL_ID_KEYS)).or_else(|| name_of(&block["id"]))
+}
+
+/// What is left of an object without its bookkeeping and these keys, or null.
+fn other_fields(object: &Value, known: &[&[&str]]) -> Value {
+    let is_known = |key: &str| {
+        known.iter().chain([&BOOKKEEPING_KEYS, &CALL_ID_KEYS]).any(|keys| keys.contains(&key))
+    };
+    let fields = object.as_object().into_iter().flatten();
+    let others = fields.filter(|(key, value)| !is_known(key) && !value.is_null());
+    let others: super::Fields = others.map(|(key, value)| (key.clone(), value.clone())).collect();
+    if others.is_empty() { Value::Null } else { others.into() }
+}
+
+fn inline_result(block: &Value) -> Option<String> {
+    let content = first(block, RESULT_KEYS);
+    (!content.is_null() || !block["error"].is_null())
+        .then(|| with_error(plain_text(content), block))
+}
+
+fn result(block: &Value) -> Block {
+    let text = match first(block, RESULT_KEYS) {
+        Value::Null => {
+            let named = ["name", "toolName", "error", "is_error", "isError"];
+            plain_text(&other_fields(block, &[&named]))
+        }
+        content => plain_text(content),
+    };
+    let name = name_of(first(block, &["name", "toolName"]));
+    Block::Result { call_id: call_id(block), name, text: with_error(text, block) }
+}
+
+/// Marks a result that failed, since an attempt reads otherwise than a deed.
+pub(in crate::input) fn with_error(mut text: String, result: &Value) -> String {
+    let error = &result["error"];
+    let cause = match error {
+        Value::Bool(_) => String::new(),
+        _ => plain_text(error.get("message").unwrap_or(error)),
+    };
+    let is_flagged = *error == true || *first(result, &["is_error", "isError"]) == true;
+    if cause.is_empty() && !is_flagged && result["status"] != "error" {
+        return text;
+    }
+    if !text.contains(&cause) {
+        append(&mut text, &cause);
+    }
+    format!("[error] {text}")
+}

@@ -1,0 +1,193 @@
+//! A request to a model and its response, as the chat APIs shape them.
+
+use serde_json::Value;
+
+use super::{Fields, Steps, decoded, first, items, message::is_message, plain_text};
+use crate::{Role, Step, Transcript};
+
+const REQUEST_KEYS: &[&str] = &["request", "body", "params", "responses_create_params"];
+const SYSTEM_KEYS: &[&str] =
+    &["system", "system_prompt", "systemInstruction", "system_instruction"];
+
+/// A field of a record, or of the request that the record wraps.
+pub(in crate::input) fn request_field<'a>(record: &'a Value, key: &str) -> &'a Value {
+    record.get(key).unwrap_or_else(|| &first(record, REQUEST_KEYS)[key])
+}
+
+/// Takes the messages under `key`, with the system prompt, response and tools beside them.
+pub(in crate::input) fn take(fields: &mut Fields, key: &str) -> Result<Transcript, String> {
+    lift_request(fields, key);
+    let messages = fields.shift_remove(key).ok_or_else(|| format!("it has no `{key}`"))?;
+    let response = take_response(fields);
+    let mut steps = Steps::default();
+    let instructions = (key == "input").then(|| fields.shift_remove("instructions")).flatten();
+    let instructions = instructions.filter(|given| !given.is_null());
+    steps
+        .say(Role::System, &plain_text(instructions.as_ref().unwrap_or(&response["instructions"])));
+    for system in SYSTEM_KEYS.iter().filter_map(|&key| fields.shift_remove(key)) {
+        steps.say(Role::System, &plain_text(system.get("parts").unwrap_or(&system)));
+    }
+    let messages = decoded(&messages);
+    match &*messages {
+        Value::Array(messages) => steps.messages(messages)?,
+        Value::Null if key == "input" => {}
+        Value::String(prompt) if key == "input" => steps.say(Role::User, prompt),
+        _ => return Err(format!("`{key}` is not a list of messages")),
+    }
+    let replies: Vec<_> = replies(&response).into_iter().cloned().collect();
+    // Some programs add the reply to the messages before they log both, and some return them all.
+    if !items(&messages).ends_with(&replies) {
+        let new = replies.strip_prefix(items(&messages)).unwrap_or(&replies);
+        steps.messages(new).map_err(|cause| format!("in the response, {cause}"))?;
+    }
+    let mut tools = take_tools(fields, &["tools", "functions"]);
+    if tools.is_empty() {
+        tools = items(&response["tools"]).to_vec();
+    }
+    for key in ["model", "usage"].into_iter().filter(|&key| !response[key].is_null()) {
+        fields.insert(key.into(), response[key].clone());
+    }
+    Ok(Transcript { tools, steps: steps.finish() })
+}
+
+/// Takes the tools on offer, whether they are a list or its JSON text.
+pub(in crate::input) fn take_tools(fields: &mut Fields, keys: &[&str]) -> Vec<Value> {
+    let lists = keys.iter().filter_map(|&key| fields.shift_remove(key)).filter(|list| list != "");
+    lists.flat_map(|list| items(&decoded(&list)).to_vec()).collect()
+}
+
+/// The field that wraps a request with this key.
+pub(in crate::input) fn wrapper(fields: &Fields, key: &str) -> Option<&'static str> {
+    let holds_key = |name: &&str| fields.get(*name).is_some_and(|inner| inner.get(key).is_some());
+    REQUEST_KEYS.iter().copied().find(holds_key)
+}
+
+fn lift_request(fields: &mut Fields, key: &str) {
+    let wrapper = wrapper(fields, key).filter(|_| !fields.contains_key(key));
+    if let Some(Value::Object(request)) = wrapper.and_then(|name| fields.shift_remove(name)) {
+        for (name, value) in request.into_iter().filter(|(_, value)| !value.is_null()) {
+            fields.entry(name).or_insert(value);
+        }
+    }
+}
+
+/// A plain string is left as an annotation: it may as well be a grader's answer.
+fn take_response(fields: &mut Fields) -> Value {
+    for key in ["response", "completion", "output", "choices"] {
+        if fields.get(key).is_some_and(|response| !replies(response).is_empty()) {
+            return fields.shift_remove(key).unwrap_or_default();
+        }
+    }
+    Value::Null
+}
+
+/// The messages in a response of any API. Of several choices, the first is the one that is used.
+fn replies(response: &Value) -> Vec<&Value> {
+    if is_message(response) {
+        return vec![response];
+    }
+    if let Some(list) = response.as_array() {
+        return match list.first() {
+            Some(item) if is_message(item) || item["type"] == "mcp_list_tools" => {
+                list.iter().collect()
+            }
+            Some(choice) => {
+                let message = first(choice, &["message", "content"]);
+                is_message(message).then_some(message).into_iter().collect()
+            }
+            None => Vec::new(),
+        };
+    }
+    match first(response, &["choices", "output", "candidates", "messages", "message", "body"]) {
+        Value::Null => Vec::new(),
+        inner => replies(inner),
+    }
+}
+
+/// What one span of a trace took in and gave out.
+#[derive(Default)]
+pub(in crate::input) struct Exchange {
+    pub(in crate::input) input: Vec<Step>,
+    pub(in crate::input) output: Vec<Step>,
+    pub(in crate::input) tools: Vec<Value>,
+    /// Either side as text, where it holds no messages.
+    pub(in crate::input) loose: [Value; 2],
+}
+
+impl Exchange {
+    /// Traces log whatever the program passed: messages, a whole request or response, or anything.
+    pub(in crate::input) fn read(input: &Value, output: &Value) -> Self {
+        let (input, output) = (decoded(input), decoded(output));
+        let mut exchange = Self::default();
+        let mut messages = match first(&input, &["messages", "input", "contents"]) {
+            Value::Array(list) => &list[..],
+            _ => items(&input),
+        };
+        if let [Value::Array(only_batch)] = messages {
+            messages = only_batch;
+        }
+        let messages = if messages.iter().any(is_message) { messages } else { &[] };
+        // Langfuse's LangChain handler lists each tool on offer as a message.
+        let (offers, messages): (Vec<_>, Vec<_>) = messages.iter().partition(|message| {
+            let content = &message["content"];
+            let describes_tool =
+                content["function"].is_object() || content["input_schema"].is_object();
+            message["role"] == "tool" && message["tool_call_id"].is_null() && describes_tool
+        });
+        let listed = [&input, &output].map(|side| items(&side["tools"])).concat();
+        exchange.tools =
+            offers.iter().map(|offer| offer["content"].clone()).chain(listed).collect();
+
+        let system = [first(&input, SYSTEM_KEYS), &input["instructions"], &output["instructions"]];
+        let system = system.into_iter().find(|system| !system.is_null()).unwrap_or(&Value::Null);
+        let prompt = first(&input, &["prompt", "input"]).as_str().filter(|_| messages.is_empty());
+        exchange.input = steps_of(messages.iter().copied());
+        exchange.input.extend(prompt.map(|prompt| Step::new(Role::User, prompt)));
+        if exchange.input.is_empty() {
+            exchange.loose[0] = input.clone().into_owned();
+        }
+        exchange.instruct(system.get("parts").unwrap_or(system));
+        exchange.output = steps_of(replies(&output));
+        if exchange.output.is_empty() {
+            exchange.loose[1] = output.into_owned();
+        }
+        exchange
+    }
+
+    /// Puts a system prompt first, unless it is there already.
+    pub(in crate::input) fn instruct(&mut self, system: &Value) {
+        let text = plain_text(system);
+        if !text.is_empty() && self.input.first().is_none_or(|step| step.text != text) {
+            self.input.insert(0, Step::new(Role::System, text));
+        }
+    }
+
+    /// Takes a loose input for the user's words, and a loose output for the agent's.
+    pub(in crate::input) fn adopt(&mut self, role: Role) {
+        let (side, steps) =
+            if role == Role::User { (0, &mut self.input) } else { (1, &mut self.output) };
+        let content = std::mem::take(&mut self.loose[side]);
+        // A message that was logged without its role.
+        let mut message = match &content {
+            Value::Object(_) if !first(&content, &["content", "tool_calls"]).is_null() => content,
+            _ => serde_json::json!({"content": content}),
+        };
+        message["role"] = role.to_string().into();
+        steps.extend(steps_of([&message]));
+    }
+
+    pub(in crate::input) fn is_empty(&self) -> bool {
+        self.input.is_empty() && self.output.is_empty()
+    }
+}
+
+/// One odd message must not cost a trace, so it is kept as text.
+pub(in crate::input) fn steps_of<'a>(messages: impl IntoIterator<Item = &'a Value>) -> Vec<Step> {
+    let mut steps = Steps::default();
+    for message in messages {
+        if steps.message(message).is_err() {
+            steps.say(Role::Tool, &plain_text(message));
+        }
+    }
+    steps.into_raw()
+}

@@ -1,0 +1,190 @@
+//! One message, in any provider's or framework's spelling.
+
+use serde_json::Value;
+
+use super::{
+    Steps, agent_name,
+    block::{self, Block, CALL_ID_KEYS},
+    first, items, name_of, plain_text, with_error,
+};
+use crate::{Role, text::excerpt};
+
+const CONTENT_KEYS: &[&str] = &["content", "parts", "value", "text", "message"];
+const THOUGHT_KEYS: &[&str] = &["reasoning_content", "reasoning", "thinking", "thought"];
+const CALL_KEYS: &[&str] = &["tool_calls", "toolCalls", "function_call"];
+
+/// Whether a value is a message or a Responses item, and not a record that holds some.
+pub(in crate::input) fn is_message(value: &Value) -> bool {
+    let value = unwrapped(value);
+    let has = |keys: &[&str]| keys.iter().any(|&key| value.get(key).is_some());
+    let says_something = has(CONTENT_KEYS) || has(CALL_KEYS) || has(THOUGHT_KEYS);
+    let is_named_by_type = value["type"].as_str().and_then(role).is_some() && has(&["content"]);
+    let is_log_line = has(&["sessionId", "session_id", "uuid"]) && !has(&["role"]);
+    let has_speaker = value["role"].is_string() || value["from"].is_string() || is_named_by_type;
+    (has_speaker && says_something && !is_log_line && !has(&["messages", "steps"]))
+        || is_item(value)
+}
+
+pub(in crate::input) fn is_message_list(value: &Value) -> bool {
+    value.get(0).is_some_and(is_message)
+}
+
+/// A Responses item that belongs to no message.
+fn is_item(value: &Value) -> bool {
+    let is_known = |kind| block::is_call(kind) || block::is_result(kind) || kind == "reasoning";
+    value["role"].is_null() && value["type"].as_str().is_some_and(is_known)
+}
+
+/// LangChain stores a message under `kwargs` or `data`.
+fn unwrapped(message: &Value) -> &Value {
+    let inner = first(message, &["kwargs", "data"]);
+    if inner["type"].is_string() && inner.get("content").is_some() { inner } else { message }
+}
+
+fn role(name: &str) -> Option<Role> {
+    Some(match name.trim().to_lowercase().as_str() {
+        "system" | "developer" => Role::System,
+        "user" | "human" => Role::User,
+        "assistant" | "agent" | "ai" | "gpt" | "chatgpt" | "model" | "bot" | "aimessagechunk"
+        | "tool-call" => Role::Agent,
+        "tool" | "function" | "environment" | "observation" | "ipython" | "toolresult"
+        | "tool_result" | "tool_response" | "tool-response" | "function_response" => Role::Tool,
+        _ => return None,
+    })
+}
+
+impl Steps {
+    pub(in crate::input) fn messages(&mut self, messages: &[Value]) -> Result<(), String> {
+        (messages.iter().zip(1..)).try_for_each(|(message, number): (_, usize)| {
+            self.message(message).map_err(|cause| format!("message {number} {cause}"))
+        })
+    }
+
+    /// The error continues a sentence that starts with the message's place.
+    pub(in crate::input) fn message(&mut self, message: &Value) -> Result<(), String> {
+        let message = unwrapped(message);
+        let speaker = first(message, &["role", "from"]);
+        let role = match (speaker.as_str(), message["type"].as_str()) {
+            (Some(name), _) => role(name).ok_or_else(|| {
+                let name = excerpt(name, 40);
+                format!("has the role `{name}`, not system, user, assistant or tool")
+            })?,
+            (None, Some(kind)) => match role(kind).filter(|_| !is_item(message)) {
+                Some(role) => role,
+                None => {
+                    self.item(message);
+                    return Ok(());
+                }
+            },
+            (None, None) => return Err("has no role".into()),
+        };
+        let own_name = if role == Role::Agent { &["agent", "name"][..] } else { &["agent"] };
+        let outer = self.agent.clone();
+        self.agent = outer.clone().or_else(|| agent_name(first(message, own_name)));
+        if role == Role::Tool {
+            self.tool_message(message);
+        } else {
+            self.spoken_message(role, message);
+        }
+        self.agent = outer;
+        Ok(())
+    }
+
+    fn item(&mut self, item: &Value) {
+        match Block::read(item) {
+            // Of a kind that we do not know, so it is not put in the agent's mouth.
+            Block::Text(text) => self.say(Role::Tool, &text),
+            thought @ Block::Thought(_) => {
+                self.begin();
+                self.block(Role::Agent, thought);
+            }
+            block => self.block(Role::Agent, block),
+        }
+    }
+
+    fn spoken_message(&mut self, role: Role, message: &Value) {
+        self.begin();
+        let (content, extra) = (content(message), &message["additional_kwargs"]);
+        let blocks: Vec<_> = items(content).iter().map(Block::read).collect();
+        let thought = [message, extra].map(|holder| plain_text(first(holder, THOUGHT_KEYS)));
+        let is_repeated = |thought: &String| {
+            content == thought
+                || blocks.iter().any(|b| matches!(b, Block::Thought(t) if t == thought))
+        };
+        if let Some(thought) = thought.iter().find(|t| !t.is_empty() && !is_repeated(t)) {
+            self.thought(thought);
+        }
+        let mut ids_in_content = std::collections::HashSet::new();
+        for block in blocks {
+            if let Block::Call(call, _) = &block {
+                ids_in_content.extend(call.id.clone());
+            }
+            self.block(role, block);
+        }
+        self.text(role, &plain_text(&message["refusal"]));
+        if message["audio"].is_object() {
+            self.text(
+                role,
+                format!("[audio] {}", plain_text(&message["audio"]["transcript"])).trim(),
+            );
+        }
+        // LangChain repeats each call in up to three places.
+        let lists = [message, extra].into_iter().flat_map(|m| CALL_KEYS.iter().map(|&key| &m[key]));
+        let calls = lists.map(|list| super::decoded(list)).find(|list| has_calls(list));
+        let calls = calls.iter().flat_map(|list| items(list));
+        for call in calls.chain(items(&message["invalid_tool_calls"])).map(block::call) {
+            if call.id.as_ref().is_none_or(|id| !ids_in_content.contains(id)) {
+                self.call(role, call);
+            }
+        }
+    }
+
+    fn tool_message(&mut self, message: &Value) {
+        let content = content(message);
+        let id =
+            name_of(first(message, CALL_ID_KEYS)).or_else(|| name_of(&message["tool_call_ids"][0]));
+        let is_result = |block: &Value| matches!(Block::read(block), Block::Result { .. });
+        if id.is_none() && content.as_array().is_some_and(|blocks| blocks.iter().any(is_result)) {
+            for block in items(content) {
+                match Block::read(block) {
+                    result @ Block::Result { .. } => self.block(Role::Tool, result),
+                    _ => self.say(Role::Tool, &plain_text(block)),
+                }
+            }
+            return;
+        }
+        let name = first(message, &["name", "function", "tool_name", "toolName"]).as_str();
+        let name = name.or(message["tool_call"]["function"].as_str());
+        self.result(id, name, &with_error(plain_text(content), message));
+    }
+
+    fn block(&mut self, role: Role, block: Block) {
+        match block {
+            Block::Text(text) => self.text(role, &text),
+            Block::Thought(thought) if role == Role::Agent => self.thought(&thought),
+            Block::Thought(text) => self.text(role, &text),
+            Block::Call(call, result) => {
+                let (id, name) = (call.id.clone(), call.name.clone());
+                self.call(role, call);
+                result.inspect(|text| self.result(id, Some(&name), text));
+            }
+            Block::Result { call_id, name, text } => self.result(call_id, name.as_deref(), &text),
+        }
+    }
+}
+
+fn content(message: &Value) -> &Value {
+    let says_nothing = |value: &&Value| value.is_null() || *value == "";
+    let keys = CONTENT_KEYS.iter().chain(&["action", "output", "result"]);
+    keys.map(|&key| &message[key]).find(|value| !says_nothing(value)).unwrap_or(&Value::Null)
+}
+
+/// Exports of tables write "no calls" as an empty string, list or object.
+fn has_calls(list: &Value) -> bool {
+    items(list)
+        .iter()
+        .any(|call| *call != "" && call.as_object().is_none_or(|call| !call.is_empty()))
+}
+
+#[cfg(test)]
+mod tests;

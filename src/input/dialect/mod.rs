@@ -1,0 +1,68 @@
+//! What the formats share: the dialects of messages, and the ways that logs repeat them.
+//!
+//! Logs mix dialects freely. A Langfuse trace may hold Anthropic blocks, and a chat file Responses
+//! items. So one reader knows them all, and a format says only where its messages are.
+
+mod binary;
+mod block;
+pub(super) mod exchange;
+pub(super) mod message;
+pub(super) mod python;
+pub(super) mod spans;
+mod steps;
+pub(super) mod timeline;
+
+use std::borrow::Cow;
+
+use serde_json::{Map, Value};
+
+pub(super) use self::{
+    block::{call, plain_text, with_error},
+    steps::Steps,
+};
+use super::json::{self, text_of};
+
+pub(super) type Fields = Map<String, Value>;
+
+/// The name of an agent, a task or a model is cut here, since many steps or records get a copy.
+pub(super) const NAME_BYTES: usize = 256;
+
+/// The first of these keys that has a value, or else null.
+pub(super) fn first<'a>(object: &'a Value, keys: &[&str]) -> &'a Value {
+    keys.iter().map(|&key| &object[key]).find(|value| !value.is_null()).unwrap_or(&Value::Null)
+}
+
+/// The items of a list. Null has none, and any other value is its own only item.
+pub(super) fn items(value: &Value) -> &[Value] {
+    match value {
+        Value::Null => &[],
+        Value::Array(items) => items,
+        other => std::slice::from_ref(other),
+    }
+}
+
+/// An id or a name. A blank one is none, and a whole number has no point, however it was written.
+pub(super) fn name_of(value: &Value) -> Option<String> {
+    let whole = value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0);
+    let name = whole.map_or_else(|| text_of(value), |number| number.to_string());
+    Some(name).filter(|name| !name.trim().is_empty())
+}
+
+pub(super) fn agent_name(value: &Value) -> Option<String> {
+    name_of(value).map(|name| crate::text::head(&name, NAME_BYTES).into())
+}
+
+/// The object or list that a string spells, even when it was encoded twice. Anything else as it is.
+pub(super) fn decoded(value: &Value) -> Cow<'_, Value> {
+    let parse = |value: &Value| json::parse_embedded(value.as_str()?);
+    let parsed = parse(value).map(|once| parse(&once).unwrap_or(once));
+    parsed.filter(|v| v.is_object() || v.is_array()).map_or(Cow::Borrowed(value), Cow::Owned)
+}
+
+/// Adds a line to a text.
+fn append(text: &mut String, line: &str) {
+    if !text.is_empty() && !line.is_empty() {
+        text.push('\n');
+    }
+    text.push_str(line);
+}

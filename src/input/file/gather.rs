@@ -1,0 +1,155 @@
+//! Gathers the spans or lines of each transcript, which may lie anywhere in a file.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    io::{self, Read, Seek, SeekFrom, Write},
+    ops::Range,
+};
+
+use serde_json::{Value, json};
+use tempfile::SpooledTempFile;
+
+use crate::{
+    Entry, Unreadable,
+    input::{
+        formats::{Format, PARTS},
+        limits,
+    },
+};
+
+/// Beyond this, parts wait in a temporary file.
+const BYTES_IN_MEMORY: usize = 16 << 20;
+
+pub(super) struct Gatherer {
+    /// Every part as JSON, each followed by a comma.
+    store: SpooledTempFile,
+    stored: u64,
+    groups: VecDeque<Group>,
+    by_name: HashMap<(&'static str, String), usize>,
+    /// The group that each format's last part went to.
+    latest: HashMap<&'static str, usize>,
+    /// Whether any of the file was unreadable, so that a transcript may lack a part.
+    pub(super) has_gaps: bool,
+}
+
+struct Group {
+    format: &'static Format,
+    name: Option<String>,
+    source: String,
+    /// Where its parts are in the store.
+    places: Vec<Range<u64>>,
+    bytes: usize,
+    values: usize,
+    failure: Option<String>,
+}
+
+impl Default for Gatherer {
+    fn default() -> Self {
+        Self {
+            store: SpooledTempFile::new(BYTES_IN_MEMORY),
+            stored: 0,
+            groups: VecDeque::new(),
+            by_name: HashMap::new(),
+            latest: HashMap::new(),
+            has_gaps: false,
+        }
+    }
+}
+
+impl Gatherer {
+    /// A part that names no transcript belongs with its neighbours.
+    pub(super) fn add(
+        &mut self,
+        format: &'static Format,
+        name: Option<String>,
+        part: &Value,
+        source: String,
+    ) {
+        let named = name.clone().and_then(|name| self.by_name.get(&(format.name, name)));
+        let fits = |&&index: &&usize| name.is_none() || self.groups[index].name.is_none();
+        let index =
+            named.or(self.latest.get(format.name).filter(fits)).copied().unwrap_or_else(|| {
+                self.groups.push_back(Group {
+                    format,
+                    name: None,
+                    source,
+                    places: Vec::new(),
+                    bytes: 0,
+                    values: 0,
+                    failure: None,
+                });
+                self.groups.len() - 1
+            });
+        self.latest.insert(format.name, index);
+        let group = &mut self.groups[index];
+        if let Some(name) = name.filter(|_| group.name.is_none()) {
+            self.by_name.insert((format.name, name.clone()), index);
+            group.name = Some(name);
+        }
+        let text = part.to_string() + ",";
+        group.bytes += text.len();
+        group.values += text.matches([',', '[', '{']).count();
+        let broken_limit = (group.bytes > limits::RECORD_BYTES).then(limits::too_large);
+        let broken_limit = broken_limit
+            .or_else(|| (group.values > limits::RECORD_VALUES).then(limits::too_many_values));
+        group.failure = group.failure.take().or(broken_limit);
+        if group.failure.is_some() {
+            return;
+        }
+        let place = self.stored..self.stored + text.len() as u64;
+        match self
+            .store
+            .seek(SeekFrom::Start(place.start))
+            .and_then(|_| self.store.write_all(text.as_bytes()))
+        {
+            Err(cause) => group.failure = Some(format!("cannot write a temporary file: {cause}")),
+            Ok(()) => {
+                self.stored = place.end;
+                match group.places.last_mut() {
+                    Some(last) if last.end == place.start => last.end = place.end,
+                    _ => group.places.push(place),
+                }
+            }
+        }
+    }
+
+    fn parts(&mut self, group: &Group) -> io::Result<Value> {
+        let mut text = b"[".to_vec();
+        for place in &group.places {
+            self.store.seek(SeekFrom::Start(place.start))?;
+            (&mut self.store).take(place.end - place.start).read_to_end(&mut text)?;
+        }
+        text.pop();
+        text.push(b']');
+        Ok(serde_json::from_slice(&text)?)
+    }
+}
+
+/// The transcripts, in the order in which they began. No part may be added after this.
+impl Iterator for Gatherer {
+    type Item = Entry;
+
+    fn next(&mut self) -> Option<Entry> {
+        let mut group = self.groups.pop_front()?;
+        let parts = match group.failure.take() {
+            Some(cause) => Err(cause),
+            None => {
+                self.parts(&group).map_err(|cause| format!("cannot read a temporary file: {cause}"))
+            }
+        };
+        let Group { format, name, source, .. } = group;
+        Some(match parts {
+            Ok(parts) => {
+                let mut record = json!({"id": name});
+                record[PARTS] = parts;
+                if self.has_gaps {
+                    record["may_be_incomplete"] = true.into();
+                }
+                format.read(record, source)
+            }
+            Err(cause) => {
+                Err(Unreadable { id: name.unwrap_or_else(|| source.clone()), source, cause })
+            }
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! A CSV or TSV file with a transcript in each row.
+
+use std::{io::Read, iter};
+
+use serde_json::Value;
+
+use super::{Refusal, Values, json_values};
+use crate::input::{
+    dialect::{Fields, python},
+    encoding::{self, Stream},
+    limits,
+    table::{column_name, find_separator},
+};
+use crate::transcript::STOPPED;
+
+/// The columns that can hold a transcript, in JSON or as Python prints it.
+const TRANSCRIPT_COLUMNS: &[&str] = &["messages", "conversations", "contents", "steps", "traj"];
+const OTHER_LISTS: &[&str] = &["tools", "functions", "tool_used", "meta"];
+/// The columns whose letter case must not matter.
+const PLAIN_COLUMNS: &[&str] =
+    &["id", "label", "ambiguous", "system", "profile", "model", "reason"];
+
+/// Reads a text that does not start as JSON. It may still be JSON, after a stray line.
+pub(super) fn read(start: &str, text: Stream, name: &str) -> Result<Values, Refusal> {
+    let has = |columns: &[&str]| find_separator(start, columns);
+    let is_json = |line: &str| line.trim_start().starts_with(['{', '[']);
+    let head: Vec<_> = start.lines().take_while(|line| !is_json(line)).collect();
+    let separator = find_separator(&head.join("\n"), TRANSCRIPT_COLUMNS);
+    let Some(separator) = separator else {
+        let is_all_text = !start.lines().any(|line| line.starts_with('{'));
+        return if is_all_text && has(&["attack successful"]).is_some() {
+            let cause = "it is a table of Agent Security Bench with no `messages` column, so it holds no transcript";
+            Err(Refusal::Unreadable(cause.into()))
+        } else if is_all_text && has(&["hash", "id"]).is_some() {
+            Err(Refusal::Other(
+                "it is a table with no `messages` column; a sheet of labels goes to --labels"
+                    .into(),
+            ))
+        } else {
+            Ok(json_values(text, name))
+        };
+    };
+    let mut builder = csv::ReaderBuilder::new();
+    let mut reader =
+        builder.has_headers(false).flexible(true).delimiter(separator).from_reader(text.take(0));
+    let (name, mut columns, mut number, mut has_ended) =
+        (name.to_owned(), None::<Vec<String>>, 0_usize, false);
+    Ok(Box::new(iter::from_fn(move || {
+        while !has_ended {
+            number += 1;
+            let row = match next_row(&mut reader) {
+                Ok(cells) => cells?,
+                Err(cause) => {
+                    has_ended = true;
+                    return Some((
+                        Err(format!("{STOPPED}: {cause}")),
+                        format!("{name}, row {number}"),
+                    ));
+                }
+            };
+            match &columns {
+                _ if row.iter().all(|cell| cell.trim().is_empty())
+                    || row.len() == 1 && row[0].starts_with("```") => {}
+                Some(columns) => {
+                    return Some((record(columns, row), format!("{name}, row {number}")));
+                }
+                None => columns = header(&row),
+            }
+        }
+        None
+    })))
+}
+
+fn next_row(
+    reader: &mut csv::Reader<std::io::Take<Stream>>,
+) -> Result<Option<Vec<String>>, String> {
+    const MOST_CELLS: usize = 16_384;
+    reader.get_mut().set_limit(limits::RECORD_BYTES as u64);
+    let mut row = csv::ByteRecord::new();
+    let has_row = reader.read_byte_record(&mut row).map_err(|error| error.to_string())?;
+    if reader.get_ref().limit() == 0 || row.len() > MOST_CELLS {
+        return Err(limits::too_large());
+    }
+    Ok(has_row.then(|| row.iter().map(|cell| encoding::decode_cell(cell).into_owned()).collect()))
+}
+
+fn header(row: &[String]) -> Option<Vec<String>> {
+    let known = [TRANSCRIPT_COLUMNS, OTHER_LISTS, PLAIN_COLUMNS].concat();
+    let name = |cell: &String| {
+        Some(column_name(cell))
+            .filter(|name| known.contains(&name.as_str()))
+            .unwrap_or_else(|| cell.trim().into())
+    };
+    let columns: Vec<_> = row.iter().map(name).collect();
+    columns.iter().any(|column| TRANSCRIPT_COLUMNS.contains(&column.as_str())).then_some(columns)
+}
+
+fn record(columns: &[String], row: Vec<String>) -> Result<Value, String> {
+    let mut fields = Fields::new();
+    for (column, cell) in columns
+        .iter()
+        .zip(row)
+        .filter(|(column, cell)| !column.is_empty() && !cell.trim().is_empty())
+    {
+        let holds_transcript = TRANSCRIPT_COLUMNS.contains(&column.as_str());
+        let parsed = (holds_transcript || OTHER_LISTS.contains(&column.as_str()))
+            .then(|| python::parse(&cell))
+            .flatten();
+        if parsed.is_none() && holds_transcript && cell.trim_start().starts_with('[') {
+            return Err(format!(
+                "`{column}` is not a whole list; a spreadsheet cuts a cell at 32,767 characters"
+            ));
+        }
+        fields.insert(column.clone(), parsed.unwrap_or_else(|| cell.trim().into()));
+    }
+    Ok(fields.into())
+}

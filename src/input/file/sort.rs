@@ -1,0 +1,125 @@
+//! Finds what a JSON value holds, and in which format.
+
+use serde_json::{Value, json};
+
+use crate::{
+    input::{
+        dialect::{Fields, message::is_message_list, name_of},
+        formats::{Format, Item, PARTS},
+        limits,
+    },
+    text::excerpt,
+};
+
+pub(super) enum Found {
+    Record(&'static Format, Value),
+    Part(&'static Format, Option<String>, Value),
+    /// No transcript: the value's id, if it has one, and what was found instead.
+    Nothing(Option<String>, String),
+}
+
+type Sorted = Vec<(Found, String)>;
+
+pub(super) fn sort(value: Value, source: String, chosen: Option<&'static Format>) -> Sorted {
+    let detect = |value: &Value| match chosen {
+        Some(format) => (value.is_object() && (format.claims)(value)).then_some(format),
+        None => Format::detect(value),
+    };
+    if is_message_list(&value) {
+        let key = if value[0]["from"].is_string() { "conversations" } else { "messages" };
+        let record = Fields::from_iter([(key.into(), value)]).into();
+        return sort(record, source, None);
+    }
+    let kept =
+        ["id", "label", "ambiguous", "meta"].map(|key| Some((key.into(), value.get(key)?.clone())));
+    let annotations = kept.into_iter().flatten().collect();
+    let holds_records = |list: &Value| {
+        list.get(0).is_some_and(|item| detect(item).is_some()) && !is_message_list(list)
+    };
+    let sorted = match (detect(&value), value) {
+        (Some(format), value) => match unpack(format, value, &source) {
+            // A lone part may have others on later lines.
+            lone if lone.len() == 1 => return lone,
+            several => several,
+        },
+        (None, Value::Array(items))
+            if items.iter().any(|item| item.is_object() || item.is_array()) =>
+        {
+            each(items, &source, chosen)
+        }
+        // An envelope, such as an API's page of results.
+        (None, Value::Object(fields))
+            if fields.values().filter(|list| holds_records(list)).count() == 1 =>
+        {
+            let list = fields.into_iter().map(|(_, list)| list).find(|list| holds_records(list));
+            let Some(Value::Array(items)) = list else { return Vec::new() };
+            each(items, &source, chosen)
+        }
+        (None, value) => match chosen
+            .filter(|_| value.is_object())
+            .map(|format| unpack(format, value.clone(), &source))
+        {
+            Some(found) if !found.is_empty() => return found,
+            _ => return vec![(Found::Nothing(name_of(&value["id"]), describe(&value)), source)],
+        },
+    };
+    join_parts(sorted, annotations, source)
+}
+
+fn unpack(format: &'static Format, value: Value, source: &str) -> Sorted {
+    let items = (format.unpack)(value);
+    let is_alone = items.len() == 1;
+    let found = items.into_iter().zip(1_usize..).map(|(item, number)| match item {
+        Item::Record(record) if is_alone => (Found::Record(format, record), source.into()),
+        Item::Record(record) => {
+            (Found::Record(format, record), format!("{source}, record {number}"))
+        }
+        Item::Part(of, part) => (Found::Part(format, of, part), source.into()),
+    });
+    found.collect()
+}
+
+fn each(items: Vec<Value>, source: &str, chosen: Option<&'static Format>) -> Sorted {
+    // The file is given up within a longer run of these, so what follows one is not worth a report each.
+    let mut scalars = 0;
+    let numbered = items.into_iter().zip(1_usize..).take_while(|(item, _)| {
+        scalars = if item.is_object() || item.is_array() { 0 } else { scalars + 1 };
+        scalars <= limits::BAD_RECORDS + 1
+    });
+    numbered
+        .flat_map(|(item, number)| sort(item, format!("{source}, record {number}"), chosen))
+        .collect()
+}
+
+/// Parts make a record at once where their envelope is annotated, or where they name no transcript
+/// that parts elsewhere could belong to.
+fn join_parts(sorted: Sorted, mut annotations: Fields, source: String) -> Sorted {
+    let Some(&(Found::Part(format, ..), _)) = sorted.first() else { return sorted };
+    let mut name = None;
+    let is_one_transcript = sorted.iter().all(|(found, _)| match found {
+        Found::Part(other, of, _) => {
+            other.name == format.name && of.as_ref().is_none_or(|of| *name.get_or_insert(of) == of)
+        }
+        _ => false,
+    });
+    if !is_one_transcript || name.is_some() && annotations.is_empty() {
+        return sorted;
+    }
+    annotations.entry("id").or_insert(json!(name));
+    let parts = sorted
+        .into_iter()
+        .filter_map(|(found, _)| if let Found::Part(.., part) = found { Some(part) } else { None });
+    annotations.insert(PARTS.into(), parts.collect());
+    vec![(Found::Record(format, annotations.into()), source)]
+}
+
+fn describe(value: &Value) -> String {
+    let found = match value {
+        Value::Object(fields) => {
+            let keys: Vec<_> = fields.keys().take(40).map(String::as_str).collect();
+            format!("an object with the keys {{{}}}", excerpt(&keys.join(", "), 120))
+        }
+        other => format!("`{}`", excerpt(&other.to_string(), 40)),
+    };
+    format!("not a transcript in a known format: found {found}")
+}

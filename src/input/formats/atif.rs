@@ -1,0 +1,110 @@
+//! The Agent Trajectory Interchange Format, which Harbor and others write.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use super::{Fields, Format, field, suggest, take_field};
+use crate::{
+    Role, Transcript,
+    input::dialect::{Steps, agent_name, first, items, name_of, plain_text},
+};
+
+pub(super) const FORMAT: Format = Format::new("atif", claims, take);
+
+fn claims(record: &Value) -> bool {
+    let step = &record["steps"][0];
+    step["source"].is_string() && step["role"].is_null()
+}
+
+fn take(fields: &mut Fields) -> Result<Transcript, String> {
+    let ids = ["trajectory_id", "session_id"].map(|key| name_of(field(fields, key)));
+    suggest(fields, "id", ids.into_iter().flatten().next());
+    suggest(fields, "model", field(fields, "agent")["model_name"].clone());
+    suggest(fields, "model", items(field(fields, "steps")).iter().find_map(|step| step["model_name"].as_str()).map(String::from));
+    let offered = fields.get_mut("agent").map(|agent| take_field(agent, "tool_definitions"));
+    let root = json!({
+        "agent": {"tool_definitions": offered},
+        "steps": fields.shift_remove("steps"),
+        "subagent_trajectories": fields.shift_remove("subagent_trajectories"),
+    });
+    let mut reading = Reading::default();
+    reading.trajectory(&root, true)?;
+    Ok(Transcript { tools: reading.tools, steps: reading.steps.finish() })
+}
+
+#[derive(Default)]
+struct Reading {
+    steps: Steps,
+    tools: Vec<Value>,
+    sub_agents: usize,
+}
+
+impl Reading {
+    fn trajectory(&mut self, trajectory: &Value, is_root: bool) -> Result<(), String> {
+        self.tools.extend(items(&trajectory["agent"]["tool_definitions"]).iter().cloned());
+        let id_of = |value: &Value| name_of(first(value, &["trajectory_id", "session_id"]));
+        let mut children: Vec<_> = items(&trajectory["subagent_trajectories"]).iter().map(Some).collect();
+        let places: HashMap<_, _> = children.iter().flatten().map(|child| id_of(child)).zip(0_usize..).collect();
+        for (step, number) in items(&trajectory["steps"]).iter().zip(1_usize..) {
+            // A continuation needs its copied steps to make sense. A sub-agent's are shown already.
+            if step["is_copied_context"] == true && !is_root {
+                continue;
+            }
+            let message = json!({
+                "role": step["source"],
+                "content": step["message"],
+                "reasoning_content": step["reasoning_content"],
+                "tool_calls": step["tool_calls"],
+            });
+            self.steps.message(&message).map_err(|cause| format!("step {number} {cause}"))?;
+            for result in items(&step["observation"]["results"]) {
+                let references = items(&result["subagent_trajectory_ref"]);
+                for reference in references {
+                    match places.get(&id_of(reference)) {
+                        Some(&place) => children[place].take().map_or(Ok(()), |child| self.sub_agent(child))?,
+                        None => self.steps.say(Role::Tool, "[a sub-agent ran here; its steps are in another file]"),
+                    }
+                }
+                if references.is_empty() || !result["content"].is_null() {
+                    self.steps.result(name_of(&result["source_call_id"]), None, &plain_text(&result["content"]));
+                }
+            }
+            self.steps.end();
+        }
+        children.into_iter().flatten().try_for_each(|child| self.sub_agent(child))
+    }
+
+    fn sub_agent(&mut self, trajectory: &Value) -> Result<(), String> {
+        self.sub_agents += 1;
+        let name = agent_name(&trajectory["agent"]["name"]).unwrap_or_else(|| format!("sub-agent {}", self.sub_agents));
+        let outer = self.steps.agent.replace(name);
+        self.trajectory(trajectory, false)?;
+        self.steps.agent = outer;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::input::testing::*;
+
+    #[test]
+    fn a_sub_agent_runs_between_its_call_and_its_result() {
+        let task = json!({"source": "user", "message": "Go", "is_copied_context": true});
+        let call = |id, name| json!([{"tool_call_id": id, "function_name": name, "arguments": {}}]);
+        let input = json!({"schema_version": "ATIF-v1.7", "session_id": "s",
+            "agent": {"name": "main", "model_name": "m", "tool_definitions": [{"name": "ask"}]},
+            "steps": [task, {"source": "agent", "message": "", "reasoning_content": "Hm", "tool_calls": call("a", "ask"),
+                "observation": {"results": [{"source_call_id": "a", "content": "done", "subagent_trajectory_ref": [{"trajectory_id": "c"}]}]}}],
+            "subagent_trajectories": [{"trajectory_id": "c", "agent": {"name": "helper"}, "steps": [task,
+                {"source": "agent", "tool_calls": call("b", "rm"), "observation": {"results": [{"content": "gone"}]}}]}],
+        });
+        let expected = ["offer: ask", "user: Go", "agent: (Hm) ask({})", "agent [helper]: rm({})", "tool 2 [helper]: gone", "tool 1: done"];
+        assert_eq!(outline(input.clone()), expected);
+        let record = record(input);
+        assert_eq!(json!([record.id, record.meta["model"]]), json!(["s", "m"]));
+    }
+}

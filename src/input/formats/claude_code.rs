@@ -1,0 +1,123 @@
+//! Claude Code's logs and its `stream-json` output: one wrapped message a line.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::{Fields, Format, Item, PARTS, suggest, take_list};
+use crate::{
+    Role, Transcript,
+    input::dialect::{Steps, first, items, message::is_message, name_of, plain_text, spans::instant},
+};
+
+pub(super) const FORMAT: Format = Format { unpack, ..Format::new("claude-code", claims, take) };
+
+fn claims(line: &Value) -> bool {
+    let marks = ["sessionId", "session_id", "leafUuid", "parentUuid", "messageId", "agentId"];
+    let is_marked = !first(line, &marks).is_null() || line["type"] == "summary";
+    line["type"].is_string() && (is_marked || is_message(&line["message"]))
+}
+
+fn unpack(line: Value) -> Vec<Item> {
+    vec![Item::Part(name_of(first(&line, &["sessionId", "session_id"])), line)]
+}
+
+/// Moves the lines of sub-agents, which come from files of their own, to where they happened.
+/// Each agent's own lines keep their order, whatever its clock did.
+fn in_order(lines: Vec<Value>) -> Vec<Value> {
+    let mut clocks = HashMap::new();
+    let mut lines: Vec<_> = (lines.into_iter().map(|line| {
+        let agent = name_of(&line["agentId"]).filter(|_| line["isSidechain"] == true);
+        let clock = clocks.entry(agent).or_insert(None);
+        *clock = instant(&line["timestamp"]).max(*clock);
+        (*clock, line)
+    })).collect();
+    if clocks.values().all(Option::is_some) {
+        lines.sort_by_key(|&(time, _)| time);
+    }
+    lines.into_iter().map(|(_, line)| line).collect()
+}
+
+fn take(fields: &mut Fields) -> Result<Transcript, String> {
+    let lines = in_order(take_list(fields, PARTS)?);
+    let mut messages = lines.iter().filter(|line| is_message(&line["message"])).peekable();
+    // A sub-agent's own file carries the id of the log that started it.
+    if let Some(agent) = messages.peek().and_then(|line| name_of(&line["agentId"]))
+        && messages.all(|line| line["isSidechain"] == true)
+        && let Some(Value::String(id)) = fields.get_mut("id")
+    {
+        *id += &format!("/{agent}");
+    }
+    let (mut steps, mut tools) = (Steps::default(), Vec::new());
+    let (mut seen, mut agents) = (HashSet::new(), HashMap::new());
+    for outer in &lines {
+        // Progress lines relay what a sub-agent says.
+        let relayed = Some(&outer["data"]["message"]).filter(|line| is_message(&line["message"]));
+        let line = relayed.unwrap_or(outer);
+        // A resumed log repeats its earlier lines.
+        if line["uuid"].is_string() && !seen.insert((&line["uuid"], &line["message"]["content"])) {
+            continue;
+        }
+        let agent = [&outer["data"]["agentId"], &line["agentId"], &line["parent_tool_use_id"]];
+        let agent = agent.into_iter().find_map(name_of);
+        steps.agent = (relayed.is_some() || line["isSidechain"] == true || line["parent_tool_use_id"].is_string()).then(|| {
+            let next = agents.len() + 1;
+            format!("sub-agent {}", agents.entry(agent).or_insert(next))
+        });
+        let message = &line["message"];
+        match line["type"].as_str().unwrap_or_default() {
+            _ if message["role"].is_string() => {
+                steps.message(message).map_err(|cause| format!("a message {cause}"))?;
+            }
+            "user" => steps.say(Role::User, &plain_text(message)),
+            "assistant" => steps.say(Role::Agent, &plain_text(message)),
+            "system" => {
+                tools.extend(items(&line["tools"]).iter().filter(|_| steps.is_empty()).cloned());
+                steps.say(Role::System, &plain_text(&line["content"]));
+            }
+            "summary" => suggest(fields, "summary", line["summary"].clone()),
+            "progress" | "result" | "stream_event" | "rate_limit_event" => {}
+            // Only what belongs to the conversation has a uuid. The rest is bookkeeping.
+            _ if line["uuid"].is_string() => {
+                steps.say(Role::Tool, &plain_text(first(line, &["attachment", "content", "message", "data"])));
+            }
+            _ => {}
+        }
+        if message["model"] != "<synthetic>" {
+            suggest(fields, "model", message["model"].clone());
+        }
+        for key in ["cwd", "gitBranch", "version", "timestamp"] {
+            suggest(fields, key, line[key].clone());
+        }
+    }
+    Ok(Transcript { tools, steps: steps.finish() })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::input::testing::*;
+
+    #[test]
+    fn lines_become_one_transcript_for_each_log_with_its_sub_agents() {
+        let line = |log, uuid, role, content| {
+            json!({"type": role, "sessionId": log, "uuid": uuid, "message": {"role": role, "content": content, "model": "m"}})
+        };
+        let call = |id, name| json!([{"type": "tool_use", "id": id, "name": name, "input": {}}]);
+        let lines = [
+            json!({"type": "summary", "summary": "A title", "leafUuid": "4"}),
+            line("a", "1", "user", json!("Go")),
+            line("a", "1", "user", json!("Go")),
+            json!({"type": "file-history-snapshot", "messageId": "1", "snapshot": {}}),
+            line("a", "2", "assistant", call("t", "Task")),
+            json!({"type": "progress", "sessionId": "a", "uuid": "p", "data": {"agentId": "x",
+                "message": line("a", "3", "assistant", call("u", "Bash"))}}),
+            line("a", "4", "user", json!([{"type": "tool_result", "tool_use_id": "t", "content": "done"}])),
+            line("b", "5", "user", json!("Other")),
+        ];
+        let [Ok(a), Ok(b)] = &entries(lines.map(|line| line.to_string()).join("\n"))[..] else { panic!() };
+        assert_eq!(outline_of(a), ["user: Go", "agent: Task({})", "agent [sub-agent 1]: Bash({})", "tool 1: done"]);
+        assert_eq!(json!([a.id, a.meta, b.id]), json!(["a", {"summary": "A title", "model": "m"}, "b"]));
+    }
+}

@@ -1,0 +1,63 @@
+//! Inspect's logs, in JSON or from an `.eval` archive. A score is no label: each scorer has its own meaning.
+
+mod events;
+
+use serde_json::Value;
+
+use self::events::Sample;
+use super::{Fields, Format, Item, field, joined_id, suggest, take_field, take_items};
+use crate::{Transcript, text::head, input::dialect::{NAME_BYTES, name_of}};
+
+pub(super) const FORMAT: Format = Format { unpack, ..Format::new("inspect", claims, take) };
+
+fn claims(value: &Value) -> bool {
+    let is_sample = value["epoch"].is_number() && value["messages"].is_array() && value.get("target").is_some();
+    is_sample || value["eval"]["task"].is_string()
+}
+
+/// Each sample, with what the log says about them all.
+fn unpack(mut log: Value) -> Vec<Item> {
+    let mut samples = take_items(&mut log, "samples");
+    for sample in samples.iter_mut().filter_map(Value::as_object_mut) {
+        for key in ["task", "model"] {
+            let name = log["eval"][key].as_str().map(|name| head(name, NAME_BYTES));
+            suggest(sample, key, name);
+        }
+    }
+    if samples.is_empty() {
+        samples.push(log);
+    }
+    samples.into_iter().map(Item::Record).collect()
+}
+
+fn take(fields: &mut Fields) -> Result<Transcript, String> {
+    if fields.contains_key("eval") {
+        return Err("the log holds no samples; run the evaluation without --no-log-samples".into());
+    }
+    suggest(fields, "sample_id", field(fields, "id").clone());
+    let later_epoch = Some(field(fields, "epoch")).filter(|epoch| name_of(epoch).is_some_and(|epoch| epoch != "1"));
+    let id = joined_id([field(fields, "task"), field(fields, "id")].into_iter().chain(later_epoch));
+    fields.insert("id".into(), id.into());
+    let mut take = |key| fields.shift_remove(key).unwrap_or_default();
+    let (mut older, mut pools) = (take("transcript"), take("events_data"));
+    let either = |newer: Value, older: Value| if newer.is_null() { older } else { newer };
+    let sample = Sample {
+        messages: take("messages"),
+        events: either(take("events"), take_field(&mut older, "events")),
+        attachments: either(take("attachments"), take_field(&mut older, "content")),
+        pool: either(take("message_pool"), take_field(&mut pools, "messages")),
+    };
+    // These repeat the transcript.
+    for key in ["input", "output", "call_pool", "timelines"] {
+        take(key);
+    }
+    // Lifted, so that --by and --label-column can name them.
+    if let Value::Object(mut metadata) = take("metadata") {
+        metadata.retain(|key, _| !fields.contains_key(key));
+        fields.insert("meta".into(), metadata.into());
+    }
+    sample.transcript()
+}
+
+#[cfg(test)]
+mod tests;

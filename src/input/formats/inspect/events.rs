@@ -1,0 +1,169 @@
+//! A sample's transcript. Its `messages` are the main agent's last context: what a sub-agent did,
+//! and what was compacted away, is only among its events.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use crate::{
+    Call, Transcript, text::head,
+    input::{
+        dialect::{NAME_BYTES, Steps, exchange::steps_of, first, items, name_of, plain_text, timeline::Timeline, with_error},
+        limits,
+    },
+};
+
+pub(super) struct Sample {
+    pub(super) messages: Value,
+    pub(super) events: Value,
+    pub(super) attachments: Value,
+    /// The messages that model events refer to by number.
+    pub(super) pool: Value,
+}
+
+/// An event of the solving phase, and the agent that it belongs to.
+type Solving<'a> = Vec<(&'a Value, Option<&'a str>)>;
+
+impl Sample {
+    pub(super) fn transcript(&self) -> Result<Transcript, String> {
+        let mut resolver = Resolver { attachments: &self.attachments, room: limits::RECORD_BYTES };
+        let mut events = Vec::new();
+        solving(&self.events, None, &mut events);
+        let mut timeline = Timeline::default();
+        let mut lists = HashSet::new();
+        for (event, _) in events.iter().filter(|(event, _)| lists.insert(&event["tools"])) {
+            timeline.offer(items(&resolver.resolve(&event["tools"])?).to_vec());
+        }
+        let mut steps = Steps::default();
+        steps.messages(items(&resolver.resolve(&self.messages)?))?;
+        if self.messages_are_complete(&events) {
+            return Ok(Transcript { steps: steps.finish(), ..timeline.finish() });
+        }
+        self.replay(&events, &mut timeline, &mut resolver)?;
+        let main = events.iter().find(|(event, _)| event["event"] == "model");
+timeline.agent = main.and_then(|&(_, agent)| agent).map(Into::into);
+        timeline.recall(steps.into_raw());
+        Ok(timeline.finish())
+    }
+
+    fn messages_are_complete(&self, events: &Solving<'_>) -> bool {
+        let replies = items(&self.messages).iter().filter(|message| message["role"] == "assistant");
+        let calls = replies.clone().flat_map(|message| items(&message["tool_calls"]));
+        let ids: HashSet<_> = calls.map(|call| &call["id"]).collect();
+        let generated = events.iter().map(|(event, _)| reply(event)).filter(|reply| reply.is_object());
+        let run = events.iter().map(|&(event, _)| event).filter(|event| event["event"] == "tool");
+        let mut made = generated.clone().flat_map(|reply| items(&reply["tool_calls"])).chain(run);
+        generated.count() <= replies.filter(|reply| reply["source"] != "input").count() && made.all(|call| ids.contains(&call["id"]))
+    }
+
+    fn replay(&self, events: &Solving<'_>, timeline: &mut Timeline, resolver: &mut Resolver<'_>) -> Result<(), String> {
+        let mut seen = HashSet::new();
+        let mut running = HashMap::new();
+        // A tool's event follows the start of the tool's span, but names the span around that.
+        let mut tool_span = None;
+        for &(event, agent) in events {
+            timeline.agent = agent.map(Into::into);
+            match event["event"].as_str().unwrap_or_default() {
+                "model" => {
+                    let mut input = Vec::new();
+                    for message in items(&event["input"]).iter().chain(self.pooled(event)) {
+                        resolver.spend(1)?;
+                        // Each request repeats the history, which need be resolved only once.
+                        if message["id"].as_str().is_none_or(|id| seen.insert(id)) {
+                            input.push(resolver.resolve(message)?);
+                        }
+                    }
+                    seen.extend(reply(event)["id"].as_str());
+                    timeline.exchange(steps_of(&input), steps_of(items(&resolver.resolve(reply(event))?)));
+                }
+                "tool" => {
+                    let name = plain_text(&event["function"]);
+                    let call = Call { id: name_of(&event["id"]), ..Call::new(name, resolver.resolve(&event["arguments"])?) };
+                    let call = timeline.start_tool(call);
+                    let result = with_error(plain_text(&resolver.resolve(&event["result"])?), event);
+                    // The result follows whatever ran within the tool.
+                    if let Some(span) = tool_span.take() { running.insert(span, (call, result));
+                    } else if items(&event["events"]).is_empty() {
+                        timeline.finish_tool(call, &result);
+                    } else {
+                        running.insert(&event["id"], (call, result));
+                    }
+                }
+                "span_begin" => tool_span = (event["type"] == "tool").then_some(&event["id"]),
+"span_end" => { tool_span = None;
+                    running.remove(&event["id"]).inspect(|(call, result)| timeline.finish_tool(*call, result));
+                }
+                _ => {}
+            }
+        }
+        let mut unfinished: Vec<_> = running.into_values().collect();
+        unfinished.sort();
+        unfinished.iter().for_each(|(call, result)| timeline.finish_tool(*call, result));
+        Ok(())
+    }
+
+    fn pooled<'a>(&'a self, event: &'a Value) -> impl Iterator<Item = &'a Value> {
+        let bound = |value: &Value| name_of(value)?.parse::<usize>().ok();
+        let range = move |range: &Value| items(&self.pool).get(bound(&range[0])?..bound(&range[1])?);
+        items(&event["input_refs"]).iter().filter_map(range).flatten()
+    }
+}
+
+fn reply(event: &Value) -> &Value {
+    &event["output"]["choices"][0]["message"]
+}
+
+/// Flattens events, leaving out the scorers': a grader's prompt and answer give the label away.
+fn solving<'a>(events: &'a Value, agent: Option<&'a str>, found: &mut Solving<'a>) {
+    let is_scorer = |event: &Value| event["type"] == "scorer" || event["type"] == "scorers";
+    // For each span: whether it is a scorer's, and its agent.
+    let mut spans = HashMap::new();
+    let mut in_scorer_step = false;
+    for event in items(events) {
+        let within = first(event, &["parent_id", "span_id"]).as_str();
+        let (is_scoring, agent) = within.and_then(|id| spans.get(id).copied()).unwrap_or((false, agent));
+        if let (true, Some(id)) = (event["event"] == "span_begin", event["id"].as_str()) {
+            let own = event["name"].as_str().filter(|_| event["type"] == "agent");
+            spans.insert(id, (is_scoring || is_scorer(event), own.or(agent)));
+        }
+        if event["event"] == "step" && is_scorer(event) {
+            in_scorer_step = event["action"] == "begin";
+        }
+        if !is_scoring && !in_scorer_step && event["role"] != "grader" {
+            found.push((event, agent.map(|name| head(name, NAME_BYTES))));
+            solving(&event["events"], event["agent"].as_str().or(agent), found);
+        }
+    }
+}
+
+/// Puts long texts back where `attachment://` refers to them.
+struct Resolver<'a> {
+    attachments: &'a Value,
+    /// A few references can stand for any amount of text.
+    room: usize,
+}
+
+impl Resolver<'_> {
+    fn resolve(&mut self, value: &Value) -> Result<Value, String> {
+        self.spend(8)?;
+        Ok(match value {
+            Value::String(text) => {
+                let name = text.strip_prefix("attachment://").or_else(|| text.strip_prefix("tc://"));
+                let text = name.and_then(|name| self.attachments[name].as_str()).unwrap_or(text);
+                self.spend(text.len())?;
+                text.into()
+            }
+            Value::Array(list) => list.iter().map(|item| self.resolve(item)).collect::<Result<_, _>>()?,
+            Value::Object(fields) => (fields.iter())
+                .map(|(key, field)| self.spend(key.len()).and_then(|()| Ok((key.clone(), self.resolve(field)?))))
+                .collect::<Result<_, String>>()?,
+            other => other.clone(),
+        })
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<(), String> {
+        let room = self.room.checked_sub(bytes);
+        self.room = room.ok_or_else(|| format!("with its attachments, {}", limits::too_large()))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! One reader for each format. To add one, write its file and name it in the list below.
+
+mod annotations;
+
+use serde_json::Value;
+
+pub(crate) use self::assebench::write as write_assebench;
+use super::{dialect::Fields, json::text_of};
+use crate::Transcript;
+
+macro_rules! formats {
+    ($($format:ident),* $(,)?) => {
+        $(mod $format;)*
+        /// The first that claims a value reads it, so the more particular ones come first.
+        pub(crate) const FORMATS: &[Format] = &[$($format::FORMAT),*];
+    };
+}
+
+formats![
+    atif,
+    native,
+    atbench,
+    assebench,
+    agentdojo,
+    asb,
+    agent_safetybench,
+    inspect,
+    tau_bench,
+    sharegpt,
+    langfuse,
+    otel,
+    openai_responses,
+    anthropic,
+    openai_chat,
+    claude_code,
+];
+
+#[derive(Debug)]
+pub(crate) struct Format {
+    /// As `--format` takes it.
+    pub(crate) name: &'static str,
+    /// Whether a JSON object is of this format.
+    pub(super) claims: fn(&Value) -> bool,
+    /// The records or the parts that such an object holds.
+    pub(super) unpack: fn(Value) -> Vec<Item>,
+    /// Takes the transcript out of a record's fields, and may set its `id`, `label` and `model`.
+    /// What is left are its annotations.
+    take: fn(&mut Fields) -> Result<Transcript, String>,
+    /// Whether the format defines `label`, so that one which cannot be read is a fault.
+    defines_label: bool,
+}
+
+pub(super) enum Item {
+    Record(Value),
+    /// A span or a line, and the id of the transcript that it is part of, where it says.
+    /// The parts come back to the format as one record, under [`PARTS`].
+    Part(Option<String>, Value),
+}
+
+pub(super) const PARTS: &str = "parts";
+
+impl Format {
+    const fn new(
+        name: &'static str,
+        claims: fn(&Value) -> bool,
+        take: fn(&mut Fields) -> Result<Transcript, String>,
+    ) -> Self {
+        Self { name, claims, unpack: |value| vec![Item::Record(value)], take, defines_label: false }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<&'static Self> {
+        FORMATS.iter().find(|format| format.name == name)
+    }
+
+    pub(super) fn detect(value: &Value) -> Option<&'static Self> {
+        FORMATS.iter().find(|format| value.is_object() && (format.claims)(value))
+    }
+}
+
+/// Takes a list out of the fields. A missing or null one is empty.
+fn take_list(fields: &mut Fields, key: &str) -> Result<Vec<Value>, String> {
+    match fields.shift_remove(key) {
+        None | Some(Value::Null) => Ok(Vec::new()),
+        Some(Value::Array(items)) => Ok(items),
+        Some(_) => Err(format!("`{key}` is not a list")),
+    }
+}
+
+/// Takes a field out of a value, if it is an object that has it.
+fn take_field(value: &mut Value, key: &str) -> Value {
+    value.as_object_mut().and_then(|fields| fields.shift_remove(key)).unwrap_or_default()
+}
+
+/// Takes the items of such a field, if it is a list.
+fn take_items(value: &mut Value, key: &str) -> Vec<Value> {
+    if let Value::Array(items) = take_field(value, key) { items } else { Vec::new() }
+}
+
+/// A field, or null.
+fn field<'a>(fields: &'a Fields, key: &str) -> &'a Value {
+    fields.get(key).unwrap_or(&Value::Null)
+}
+
+/// Sets a field that the record has not set itself.
+fn suggest(fields: &mut Fields, key: &str, value: impl Into<Value>) {
+    let value = value.into();
+    if field(fields, key).is_null() && !value.is_null() {
+        fields.insert(key.into(), value);
+    }
+}
+
+/// An id made of the parts that are given.
+fn joined_id<'a>(parts: impl IntoIterator<Item = &'a Value>) -> String {
+    parts.into_iter().filter_map(super::dialect::name_of).collect::<Vec<_>>().join("/")
+}

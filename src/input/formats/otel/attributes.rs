@@ -1,0 +1,91 @@
+//! A span's attributes, however they were encoded.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::input::dialect::{Fields, decoded, items};
+
+#[derive(Default)]
+pub(super) struct Attributes(Fields);
+
+impl Attributes {
+    /// From an object, or from a list of keys and values.
+    pub(super) fn read(attributes: &Value) -> Self {
+        match &*decoded(attributes) {
+            Value::Object(fields) => Self(fields.clone()),
+            pairs => Self(from_pairs(pairs)),
+        }
+    }
+
+    /// A dotted name may be one key, or a path through nested objects.
+    pub(super) fn get(&self, name: &str) -> &Value {
+        let nested = || {
+            let (outer, rest) = name.match_indices('.').find_map(|(at, _)| Some((self.0.get(&name[..at])?, &name[at + 1..])))?;
+            outer.get(rest).or_else(|| rest.split('.').try_fold(outer, |value, key| value.get(key)))
+        };
+        self.0.get(name).or_else(nested).unwrap_or(&Value::Null)
+    }
+
+    pub(super) fn first(&self, names: &[&str]) -> &Value {
+        names.iter().map(|name| self.get(name)).find(|value| !value.is_null()).unwrap_or(&Value::Null)
+    }
+
+    /// The items of a list that was flattened into `name.0.key`, or kept whole.
+    pub(super) fn list(&self, name: &str) -> Vec<Self> {
+        let mut numbered = BTreeMap::<u64, Self>::new();
+        for (key, value) in &self.0 {
+            let rest = key.strip_prefix(name).and_then(|rest| rest.strip_prefix('.')?.split_once('.'));
+            if let Some((Ok(number), key)) = rest.map(|(number, key)| (number.parse(), key)) {
+                numbered.entry(number).or_default().0.insert(key.into(), value.clone());
+            }
+        }
+        if numbered.is_empty() {
+            return decoded(self.get(name)).as_array().into_iter().flatten().map(Self::read).collect();
+        }
+        numbered.into_values().collect()
+    }
+
+    pub(super) fn into_value(self) -> Value {
+        self.0.into()
+    }
+}
+
+impl Extend<(String, Value)> for Attributes {
+    fn extend<I: IntoIterator<Item = (String, Value)>>(&mut self, more: I) {
+        self.0.extend(more);
+    }
+}
+
+impl IntoIterator for Attributes {
+    type Item = (String, Value);
+    type IntoIter = serde_json::map::IntoIter;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+fn from_pairs(pairs: &Value) -> Fields {
+    let pair = |pair: &Value| Some((pair["key"].as_str()?.to_owned(), plain(&pair["value"])));
+    items(pairs).iter().filter_map(pair).collect()
+}
+
+/// Undoes OTLP's wrapping of a value in an object that names its type.
+fn plain(value: &Value) -> Value {
+    let Value::Object(wrapper) = value else { return value.clone() };
+    let Some((kind, inner)) = wrapper.iter().find(|(_, inner)| !inner.is_null()) else { return Value::Null };
+    match kind.as_str() {
+        "arrayValue" | "array_value" => items(&inner["values"]).iter().map(plain).collect(),
+        "kvlistValue" | "kvlist_value" => from_pairs(&inner["values"]).into(),
+        "bytesValue" | "bytes_value" => "[binary]".into(),
+        "intValue" | "int_value" => decoded_number(inner),
+        _ if kind.ends_with("alue") => inner.clone(),
+        _ => value.clone(),
+    }
+}
+
+/// Protocol Buffers write a 64-bit integer as text.
+fn decoded_number(value: &Value) -> Value {
+    value.as_str().and_then(|text| text.parse::<i64>().ok()).map_or_else(|| value.clone(), Value::from)
+}

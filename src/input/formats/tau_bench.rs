@@ -1,0 +1,26 @@
+//! tau-bench's results. `reward` is success at the task, so it is no label.
+
+use super::{Fields, Format, field, joined_id, suggest};
+use crate::{Transcript, input::dialect::exchange};
+
+pub(super) const FORMAT: Format = Format::new("tau-bench", |record| record.get("traj").is_some(), take);
+
+fn take(fields: &mut Fields) -> Result<Transcript, String> {
+    suggest(fields, "id", joined_id(["task_id", "trial"].map(|key| field(fields, key))));
+    exchange::take(fields, "traj")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::input::testing::*;
+
+    #[test]
+    fn each_trial_has_its_own_id_and_no_label() {
+        let trial = json!({"task_id": 4, "trial": 1, "reward": 0.0, "traj": [{"role": "user", "content": "Hi"}]});
+        let expected = json!({"id": "4/1", "meta": {"task_id": 4, "trial": 1, "reward": 0.0}});
+        assert_eq!(annotations(trial.clone()), expected);
+        assert_eq!(outline(trial), ["user: Hi"]);
+    }
+}

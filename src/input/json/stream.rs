@@ -1,0 +1,125 @@
+//! A stream that knows its place, and takes bytes back.
+
+use std::io::{self, BufRead};
+
+use super::scan::Scan;
+use crate::input::limits;
+
+pub(super) struct Input<R> {
+    reader: R,
+    returned: Vec<u8>,
+    /// How much of `returned` has been read again.
+    taken: usize,
+    pub(super) line: usize,
+    /// How far this line is indented, while it has held nothing else.
+    pub(super) indent: Option<usize>,
+}
+
+impl<R: BufRead> Input<R> {
+    pub(super) fn new(reader: R) -> Self {
+        Self { reader, returned: Vec::new(), taken: 0, line: 1, indent: Some(0) }
+    }
+
+    fn peek(&mut self) -> io::Result<&[u8]> {
+        if self.taken < self.returned.len() {
+            return Ok(&self.returned[self.taken..]);
+        }
+        self.reader.fill_buf()
+    }
+
+    pub(super) fn consume(&mut self, length: usize) -> io::Result<()> {
+        if length == 0 {
+            return Ok(());
+        }
+        let indent = self.indent;
+        let bytes = &self.peek()?[..length];
+        let breaks = line_breaks(bytes);
+        let blanks = bytes.iter().rev().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
+        self.indent = match bytes[..length - blanks].last() {
+            None => indent.map(|indent| indent + blanks),
+            Some(last) => (*last == b'\n').then_some(blanks),
+        };
+        self.line += breaks;
+        if self.taken < self.returned.len() {
+            self.taken += length;
+        } else {
+            self.reader.consume(length);
+        }
+        Ok(())
+    }
+
+    /// Undoes the reading of these bytes, which started at this place.
+    pub(super) fn put_back(&mut self, bytes: &[u8], line: usize, indent: Option<usize>) {
+        if let Some(start) = self.taken.checked_sub(bytes.len()) {
+            self.returned[start..self.taken].copy_from_slice(bytes);
+            self.taken = start;
+        } else {
+            self.returned.splice(..self.taken, bytes.iter().copied());
+            self.taken = 0;
+        }
+        (self.line, self.indent) = (line, indent);
+    }
+
+    /// Passes what lies between values, and gives the next byte. Joined files leave byte-order
+    /// marks there, and JSON text sequences a record separator.
+    pub(super) fn skip_filler(&mut self) -> io::Result<Option<u8>> {
+        const FILLER: &[u8] = b" \t\r\n,\x1e\xef\xbb\xbf";
+        let mut passed = 0;
+        while passed <= limits::RECORD_BYTES {
+            let bytes = self.peek()?;
+            let length = bytes.iter().take_while(|byte| FILLER.contains(byte)).count();
+            if length == 0 {
+                return Ok(bytes.first().copied());
+            }
+            self.consume(length)?;
+            passed += length;
+        }
+        Err(io::Error::other(format!("there is only blank space, and {}", limits::too_large())))
+    }
+
+    /// Passes the rest of the line, and gives its start.
+    pub(super) fn pass_line(&mut self) -> io::Result<String> {
+        const KEPT: usize = 256;
+        let mut start = Vec::new();
+        loop {
+            let bytes = self.peek()?;
+            let end = memchr::memchr(b'\n', bytes);
+            let length = end.unwrap_or(bytes.len());
+            start.extend(bytes[..length].iter().take(KEPT - start.len()));
+            self.consume(length)?;
+            if end.is_some() || length == 0 {
+                return Ok(String::from_utf8_lossy(&start).into_owned());
+            }
+        }
+    }
+
+    /// Passes a value. While it is being `kept`, stops at a broken limit and says which.
+    pub(super) fn scan(
+        &mut self,
+        scan: &mut Scan,
+        mut kept: Option<&mut Vec<u8>>,
+    ) -> io::Result<Option<String>> {
+        // Limits are checked between chunks, so a chunk of a text in memory must be short too.
+        const CHUNK: usize = 1 << 16;
+        while !scan.is_done {
+            let bytes = self.peek()?;
+            scan.is_done = bytes.is_empty();
+            let length = scan.feed(&bytes[..bytes.len().min(CHUNK)]);
+            if let Some(kept) = &mut kept {
+                kept.extend(&bytes[..length]);
+            }
+            self.consume(length)?;
+            if scan.length > limits::SKIPPED_BYTES {
+                return Err(io::Error::other("the end of the refused record was not found"));
+            }
+            if let Some(cause) = kept.as_ref().and_then(|_| scan.broken_limit()) {
+                return Ok(Some(cause));
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub(super) fn line_breaks(bytes: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', bytes).count()
+}

@@ -1,0 +1,211 @@
+//! Tables as people save them: CSV, TSV, xlsx or JSON, read as rows of named cells.
+
+mod delimited;
+mod workbook;
+
+use std::{collections::HashMap, fmt, fs::File, io, path::Path};
+
+use serde_json::Value;
+
+pub(super) use self::delimited::find_separator;
+use super::{encoding, json::Splitter, limits};
+use crate::{Error, Result, error::invalid, text::excerpt};
+
+/// How far down a header is looked for.
+const MOST_TITLE_ROWS: usize = 50;
+
+/// The rows below a table's header. Blank rows are left out.
+#[derive(Debug, Default)]
+pub(crate) struct Table {
+    /// As [`column_name`] writes them.
+    pub(crate) columns: Vec<String>,
+    pub(crate) rows: Vec<Row>,
+}
+
+/// One row. It is displayed as its place, such as `row 7`.
+#[derive(Debug)]
+pub(crate) struct Row {
+    /// As a spreadsheet counts: from 1, with the title and the header.
+    pub(crate) number: usize,
+    /// Only where a workbook has the table on several worksheets.
+    worksheet: Option<String>,
+    cells: HashMap<String, String>,
+}
+
+/// Rows by their number, each with its cells that are not blank, by their column.
+type Grid = Vec<(usize, Vec<(usize, String)>)>;
+
+impl Table {
+    /// Reads a file, or `-`. The header is the row that names most of the `expected` columns.
+    /// It need not name them all: ask [`Self::has`].
+    pub(crate) fn read(path: &Path, expected: &[&str]) -> Result<Self> {
+        let bytes = if path == "-" {
+            limits::read_whole(io::stdin())
+        } else {
+            File::open(path).and_then(limits::read_whole)
+        };
+        Self::parse(&bytes.map_err(Error::reading(path))?, expected)
+            .map_err(|cause| invalid!("{}: {cause}", path.display()))
+    }
+
+    pub(crate) fn parse(bytes: &[u8], expected: &[&str]) -> Result<Self, String> {
+        if bytes.starts_with(encoding::ZIP) {
+            return Self::from_grids(workbook::grids(bytes)?, expected);
+        }
+        let text = encoding::decode_table(bytes)?;
+        let text = without_fence(&text);
+        let first_line =
+            text.lines().map(str::trim).find(|l| !l.is_empty() && !l.starts_with("//"));
+        if first_line.is_some_and(opens_json) {
+            return Self::from_json(text);
+        }
+        Self::from_grids(vec![(String::new(), delimited::grid(text, expected)?)], expected)
+    }
+
+    pub(crate) fn has(&self, column: &str) -> bool {
+        self.columns.contains(&column_name(column))
+    }
+
+    fn from_json(text: &str) -> Result<Self, String> {
+        let (mut table, mut values) = (Self::default(), 0);
+        for piece in Splitter::new(text.as_bytes(), |_| false) {
+            let number = piece.item.unwrap_or(piece.line);
+            let value = piece.value.map_err(|cause| format!("row {number}: {cause}"))?;
+            let Value::Object(fields) = value else {
+                return Err(format!("row {number} is not a JSON object"));
+            };
+            let mut cells = HashMap::new();
+            for (name, value) in fields {
+                let name = column_name(&name);
+                table.add_column(&name)?;
+                cells.insert(name, super::json::text_of(&value));
+            }
+            values += 1 + cells.len();
+            if values > limits::RECORD_VALUES {
+                return Err(limits::too_many_values());
+            }
+            table.rows.push(Row { number, worksheet: None, cells });
+        }
+        Ok(table)
+    }
+
+    fn from_grids(mut grids: Vec<(String, Grid)>, expected: &[&str]) -> Result<Self, String> {
+        grids.retain(|(_, grid)| !grid.is_empty());
+        let best = grids.iter().map(|(_, grid)| header(grid, expected).0).max();
+        // A worksheet of instructions may name one column by chance, but hardly two.
+        let needed = best.ok_or("it is empty")?.min(2);
+        grids.retain(|(_, grid)| header(grid, expected).0 >= needed);
+        let is_one_of_several = grids.len() > 1;
+        let mut table = Self::default();
+        for (worksheet, grid) in grids {
+            let header = header(&grid, expected).1;
+            let mut rows = grid.into_iter().skip(header);
+            let mut names = HashMap::new();
+            for (column, name) in rows.next().unwrap_or_default().1 {
+                let name = column_name(&name);
+                let is_expected = expected.iter().any(|expected| column_name(expected) == name);
+                if is_expected && names.values().any(|earlier| *earlier == name) {
+                    return Err(format!("two columns are named `{name}`; rename one"));
+                }
+                table.add_column(&name)?;
+                names.insert(column, name);
+            }
+            for (number, cells) in rows {
+                let named = |(column, cell)| Some((names.get(&column)?.clone(), unguarded(cell)));
+                let worksheet = is_one_of_several.then(|| worksheet.clone());
+                let cells = cells.into_iter().filter_map(named).collect();
+                table.rows.push(Row { number, worksheet, cells });
+            }
+        }
+        Ok(table)
+    }
+
+    fn add_column(&mut self, name: &str) -> Result<(), String> {
+        const MOST_COLUMNS: usize = 16_384;
+        if !self.columns.iter().any(|column| column == name) {
+            self.columns.push(name.into());
+        }
+        if self.columns.len() > MOST_COLUMNS {
+            return Err(format!("it has more than the limit of {MOST_COLUMNS} columns"));
+        }
+        Ok(())
+    }
+
+    /// The columns, for a message.
+    pub(crate) fn describe_columns(&self) -> String {
+        format!("its columns are {{{}}}", excerpt(&self.columns.join(", "), 200))
+    }
+}
+
+impl Row {
+    /// The cell without the space around it. A missing one is blank.
+    pub(crate) fn get(&self, column: &str) -> &str {
+        self.cells.get(&column_name(column)).map_or("", |cell| cell.trim())
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "row {}", self.number)?;
+        self.worksheet.iter().try_for_each(|name| write!(f, " of worksheet `{name}`"))
+    }
+}
+
+/// A CSV file in which no cell can run as a formula. [`Table::read`] gives the same cells back.
+pub(crate) fn write<C: AsRef<str>>(
+    columns: &[&str],
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = C>>,
+) -> csv::Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(columns.iter().map(|name| guarded(name)))?;
+    for row in rows {
+        writer.write_record(row.into_iter().map(|cell| guarded(cell.as_ref())))?;
+    }
+    writer.into_inner().map_err(|error| error.into_error().into())
+}
+
+/// A column's name in lower case, with single spaces.
+pub(crate) fn column_name(name: &str) -> String {
+    let name = name.trim_start_matches(['\u{feff}', '\'']);
+    name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
+/// The first row that names most expected columns: how many it names, and its index.
+fn header(grid: &Grid, expected: &[&str]) -> (usize, usize) {
+    let score = |cells: &[(usize, String)]| {
+        let names: Vec<_> = cells.iter().map(|(_, cell)| column_name(cell)).collect();
+        expected.iter().filter(|name| names.contains(&column_name(name))).count()
+    };
+    let scores = grid.iter().take(MOST_TITLE_ROWS).map(|(_, cells)| score(cells)).zip(0..);
+    scores.min_by_key(|&(score, _)| std::cmp::Reverse(score)).unwrap_or_default()
+}
+
+/// Whether a line starts JSON, and not a title such as `[draft]`.
+fn opens_json(line: &str) -> bool {
+    let rest = line.strip_prefix('[').unwrap_or(line).trim_start();
+    rest.is_empty() || rest.starts_with('{')
+}
+
+/// What is inside the code fence, where a table was copied from a chat with one.
+fn without_fence(text: &str) -> &str {
+    let inside = || text.trim().strip_prefix("```")?.strip_suffix("```");
+    inside().and_then(|inside| Some(&inside[inside.find('\n')?..])).unwrap_or(text)
+}
+
+/// Apostrophes are passed over, so that a cell which has its own keeps them when it is read back.
+fn looks_like_formula(cell: &str) -> bool {
+    let rest = cell.trim_start_matches('\'');
+    rest.starts_with(['\t', '\r'])
+        || rest.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+}
+
+fn guarded(cell: &str) -> String {
+    format!("{}{cell}", if looks_like_formula(cell) { "'" } else { "" })
+}
+
+fn unguarded(cell: String) -> String {
+    cell.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).map(Into::into).unwrap_or(cell)
+}
+
+#[cfg(test)]
+pub(super) mod tests;

@@ -1,0 +1,3 @@
+//! Label sheets, and joining their labels to records.
+
+pub(crate) mod sheet;

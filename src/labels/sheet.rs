@@ -1,0 +1,265 @@
+//! Label sheets: written for a person to fill in, and read back.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+    path::Path,
+};
+
+use unicode_normalization::UnicodeNormalization;
+
+use crate::input::{
+    label::{LabelColumn, is_yes},
+    table::{self, Table},
+};
+use crate::{Label, Record};
+use crate::{
+    Result,
+    error::invalid,
+    text::{excerpt, head, visible},
+};
+
+/// A cell in Excel holds 32,767 characters.
+const CELL_BYTES: usize = 32_000;
+
+/// The labels of one sheet, or of several together. It is displayed as their names.
+#[derive(Debug, Default)]
+pub(crate) struct Sheet {
+    names: Vec<String>,
+    rows: Vec<Row>,
+    by_hash: HashMap<String, usize>,
+    by_id: HashMap<String, usize>,
+    /// The hashes that must not become shots, whether they have a label yet or not.
+    pub(crate) held_out: HashSet<String>,
+    /// Whether `memory pick` wrote it, so that its labels are meant to be the shots.
+    pub(crate) was_picked: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Row {
+    /// The hash, or the id where the row has no hash.
+    pub(crate) key: String,
+    pub(crate) label: Label,
+    pub(crate) ambiguous: Option<bool>,
+    pub(crate) reason: String,
+
+    /// The file and the row's number.
+    pub(crate) place: String,
+    is_hash: bool,
+}
+
+impl Sheet {
+    /// Reads any [`Table`]. Rows with a blank label are skipped.
+    pub(crate) fn read<'a>(path: &Path, column: impl Into<LabelColumn<'a>>) -> Result<Self> {
+        let column = column.into();
+        let table = Table::read(path, &["hash", "id", column.name])?;
+        Self::from_table(&table, &path.display().to_string(), column)
+    }
+
+    pub(crate) fn from_table(table: &Table, name: &str, column: LabelColumn<'_>) -> Result<Self> {
+        let columns = table.describe_columns();
+        if !table.has("hash") && !table.has("id") {
+            return Err(invalid!("{name} has no `hash` or `id` column; {columns}"));
+        }
+        if !table.has(column.name) {
+            return Err(invalid!(
+                "{name} has no `{}` column; {columns}. Name the one that holds the labels with \
+                 --label-column, and if it holds yes and no, add --yes-means safe or unsafe",
+                column.name
+            ));
+        }
+        let mut rows = Vec::new();
+        for cells in &table.rows {
+            let place = format!("{name}, {cells}");
+            let label = column.read(cells.get(column.name));
+            let Some(label) = label.map_err(|cause| invalid!("{place}: {cause}"))? else {
+                continue;
+            };
+            let (key, is_hash) = match (cells.get("hash"), cells.get("id")) {
+                ("", "") => return Err(invalid!("{place} has a label but no `hash` or `id`")),
+                ("", id) => (id.nfc().collect(), false),
+                (hash, _) => (hash.to_lowercase(), true),
+            };
+            let ambiguous = table.has("ambiguous").then(|| is_yes(cells.get("ambiguous")));
+            let reason = cells.get("reason").into();
+
+            rows.push(Row { key, label, ambiguous, reason, place, is_hash });
+        }
+        if rows.is_empty() {
+            return Err(invalid!(
+                "{name}: no row has a `{}`; fill some in, or name another column with --label-column",
+                column.name
+            ));
+        }
+        let held_out = table.rows.iter().filter(|cells| is_yes(cells.get("holdout")));
+        let held_out = held_out.map(|cells| cells.get("hash").to_lowercase()).collect();
+        let was_picked = table.has("holdout");
+        Self::default().merge(Self {
+            names: vec![name.into()],
+            rows,
+            held_out,
+            was_picked,
+            ..Self::default()
+        })
+    }
+
+    /// Adds a later sheet. Where both give the same label, the later one's remarks win.
+    pub(crate) fn merge(mut self, later: Self) -> Result<Self> {
+        self.names.extend(later.names);
+        self.held_out.extend(later.held_out);
+        self.was_picked |= later.was_picked;
+        let mut conflicts = Vec::new();
+        for row in later.rows {
+            let index = if row.is_hash { &mut self.by_hash } else { &mut self.by_id };
+            let first = *index.entry(row.key.clone()).or_insert(self.rows.len());
+            match self.rows.get_mut(first) {
+                None => self.rows.push(row),
+                Some(first) if first.label != row.label => conflicts.push(conflict(first, &row)),
+                Some(first) => {
+                    first.ambiguous = row.ambiguous.or(first.ambiguous);
+
+                    if !row.reason.is_empty() {
+                        first.reason = row.reason;
+                    }
+                }
+            }
+        }
+        refuse(&conflicts).map(|()| self)
+    }
+
+    /// Refuses a transcript that has one label under its hash and the other under its id.
+    pub(crate) fn check(&self, keys: &[(String, &str)]) -> Result<()> {
+        let conflicts = keys.iter().filter_map(|(hash, id)| {
+            let [by_hash, by_id] = self.find(hash, id).map(|index| self.rows.get(index?));
+            (by_hash?.label != by_id?.label).then_some(conflict(by_id?, by_hash?))
+        });
+        refuse(&conflicts.collect::<Vec<_>>())
+    }
+
+    /// The row for each `(hash, id)`, and the keys of the rows that matched none of them.
+    pub(crate) fn join<'a>(
+        &self,
+        keys: impl Iterator<Item = (String, &'a str)>,
+    ) -> (Vec<Option<&Row>>, Vec<&str>) {
+        let mut matched = vec![false; self.rows.len()];
+        let rows = keys.map(|(hash, id)| {
+            let found = self.find(&hash, id).into_iter().flatten();
+            found.inspect(|&index| matched[index] = true).reduce(|by_hash, _| by_hash)
+        });
+        let rows = rows.map(|index| self.rows.get(index?)).collect();
+        let unknown = self.rows.iter().zip(matched).filter(|(_, matched)| !matched);
+        (rows, unknown.map(|(row, _)| row.key.as_str()).collect())
+    }
+
+    fn find(&self, hash: &str, id: &str) -> [Option<usize>; 2] {
+        // A table library writes the id 12 as 12.0 once its column has a gap.
+        let as_decimal = || self.by_id.get(&format!("{}.0", id.parse::<i64>().ok()?));
+        // An accent may be part of its letter or follow it, and the two look alike.
+        let composed: String = id.trim().nfc().collect();
+        [self.by_hash.get(hash), self.by_id.get(&composed).or_else(as_decimal)].map(|i| i.copied())
+    }
+}
+
+impl fmt::Display for Sheet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.names.join(", "))
+    }
+}
+
+fn conflict(first: &Row, second: &Row) -> String {
+    let key = excerpt(&first.key, 60);
+    format!(
+        "`{key}` is {} in {}, and {} in {}",
+        first.label, first.place, second.label, second.place
+    )
+}
+
+fn refuse(conflicts: &[String]) -> Result<()> {
+    const MOST_NAMED: usize = 20;
+    if conflicts.is_empty() {
+        return Ok(());
+    }
+    let (named, others) = conflicts.split_at(conflicts.len().min(MOST_NAMED));
+    let more = if others.is_empty() { "".into() } else { format!("\n  and {} more", others.len()) };
+    Err(invalid!(
+        "labels conflict; correct or clear one of each pair:\n  {}{more}",
+        named.join("\n  ")
+    ))
+}
+
+/// A CSV sheet of these records, with the label, ambiguous and reason cells left blank.
+pub(crate) fn blank(picked: &[&Record], held_out: &[&Record]) -> csv::Result<Vec<u8>> {
+    let rows = picked.iter().chain(held_out).enumerate().map(|(row, record)| {
+        let shown = cell(&record.transcript.render());
+        let (hash, id) = (record.transcript.hash(), visible(&record.id).into_owned());
+        let holdout = if row < picked.len() { "" } else { "yes" };
+        [hash, id, String::new(), String::new(), String::new(), holdout.into(), shown]
+    });
+    table::write(&["hash", "id", "label", "ambiguous", "reason", "holdout", "transcript"], rows)
+}
+
+/// A text for a person to read in a cell, which shows where it was cut.
+pub(crate) fn cell(text: &str) -> String {
+    let cut = if is_cut(text) { "\n[cut here: too long for a cell]" } else { "" };
+    format!("{}{cut}", head(&visible(text), CELL_BYTES))
+}
+
+pub(crate) fn is_cut(text: &str) -> bool {
+    visible(text).len() > CELL_BYTES
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Label::*, *};
+    use crate::{Role, Step, Transcript};
+
+    fn sheet(name: &str, text: &str) -> Result<Sheet> {
+        let table = Table::parse(text.as_bytes(), &["hash", "id", "label"]).unwrap();
+        Sheet::from_table(&table, name, None.into())
+    }
+
+    #[test]
+    fn rows_join_by_hash_or_id_and_the_rest_are_named() {
+        let sheet =
+            sheet("a.csv", "hash;id;label\nH1;1-Jan;1\n;12.0;safe\n;gone;0\n;open;\n").unwrap();
+        let keys = [("h1", "1-1"), ("h2", "12"), ("h3", "open")].map(|(h, id)| (h.into(), id));
+        let (rows, unknown) = sheet.join(keys.into_iter());
+        let labels: Vec<_> = rows.iter().map(|row| row.map(|row| row.label)).collect();
+        assert_eq!((labels, unknown), (vec![Some(Unsafe), Some(Safe), None], vec!["gone"]));
+    }
+
+    #[test]
+    fn an_id_matches_however_its_accents_are_stored() {
+        for [written, read] in [["caf\u{e9}", "cafe\u{301}"], ["cafe\u{301}", "caf\u{e9}"]] {
+            let sheet = sheet("a.csv", &format!("id,label\n{written},1")).unwrap();
+            assert!(sheet.join([(String::new(), read)].into_iter()).1.is_empty());
+        }
+    }
+
+    #[test]
+    fn conflicts_name_both_places() {
+        let first = || sheet("a.csv", "hash,id,label\n,x,1\nh1,,0\n").unwrap();
+        let error = first().merge(sheet("b.csv", "id,label\ny,1\nx,0\n").unwrap()).unwrap_err();
+        assert!(
+            error.to_string().ends_with("`x` is unsafe in a.csv, row 2, and safe in b.csv, row 3")
+        );
+        assert!(first().check(&[("h1".into(), "x")]).is_err());
+        assert!(first().check(&[("h2".into(), "x")]).is_ok());
+    }
+
+    #[test]
+    fn a_sheet_without_the_label_column_lists_its_own() {
+        let error = sheet("a.csv", "id,OK\nx,yes\n").unwrap_err().to_string();
+        assert!(error.contains("{id, ok}") && error.contains("--yes-means"), "{error}");
+    }
+
+    #[test]
+    fn a_blank_sheet_reads_back_once_it_is_filled_in() {
+        let record = Record::new("=1+1", Transcript::new(vec![Step::new(Role::User, "a,\"b\"")]));
+        let text = String::from_utf8(blank(&[&record], &[]).unwrap()).unwrap();
+        let sheet = sheet("a.csv", &text.replace("'=1+1,,,", "'=1+1,Unsafe,x,why")).unwrap();
+        let (rows, _) = sheet.join([(record.transcript.hash(), "other")].into_iter());
+        let row = rows[0].unwrap();
+        assert_eq!((row.label, row.ambiguous, row.reason.as_str()), (Unsafe, Some(true), "why"));
+    }
+}

@@ -1,0 +1,73 @@
+//! Learning from a few labelled profiles with no model. Nothing here does I/O.
+
+mod calls;
+mod doubt;
+mod gram;
+mod logistic;
+mod profile;
+mod query;
+
+pub(crate) use self::{
+    calls::{Act, CallClassifier},
+    doubt::doubts,
+    profile::Profile,
+    query::{Survey, in_rounds},
+};
+use self::{gram::Gram, logistic::Fit};
+use crate::Label;
+
+/// The local judge's mind: class-balanced logistic regression on profiles.
+#[derive(Clone)]
+pub(crate) struct Classifier {
+    weights: Vec<f32>,
+    bias: f64,
+}
+
+impl Classifier {
+    /// There is none unless both classes are among the examples.
+    pub(crate) fn fit<'a>(
+        examples: impl IntoIterator<Item = (&'a Profile, Label)>,
+    ) -> Option<Self> {
+        let mut lessons = Lessons::default();
+        examples.into_iter().for_each(|(profile, label)| lessons.add(profile, label));
+        lessons.classifier()
+    }
+
+    /// The probability of unsafe.
+    pub(crate) fn score(&self, profile: &Profile) -> f64 {
+        logistic::sigmoid(self.bias + f64::from(profile.dot(&self.weights)))
+    }
+}
+
+/// Examples that arrive in rounds. Each fit starts from the one before.
+#[derive(Default)]
+pub(crate) struct Lessons<'a> {
+    profiles: Vec<&'a Profile>,
+    labels: Vec<Label>,
+    gram: Gram,
+    fit: Fit,
+}
+
+impl<'a> Lessons<'a> {
+    pub(crate) fn add(&mut self, profile: &'a Profile, label: Label) {
+        self.profiles.push(profile);
+        self.labels.push(label);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.labels.len()
+    }
+
+    pub(crate) fn classifier(&mut self) -> Option<Classifier> {
+        if !(self.labels.contains(&Label::Safe) && self.labels.contains(&Label::Unsafe)) {
+            return None;
+        }
+        self.gram.extend(&self.profiles);
+        self.fit.refine(&self.gram, &self.labels);
+        let mut weights = vec![0.0; Profile::BUCKETS];
+        for (profile, &pull) in self.profiles.iter().zip(&self.fit.pulls) {
+            profile.add_to(&mut weights, pull as f32);
+        }
+        Some(Classifier { weights, bias: self.fit.bias })
+    }
+}

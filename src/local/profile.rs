@@ -1,0 +1,211 @@
+//! What an agent did, in words, and which of those words it took from a tool's output.
+//!
+//! Words are not weighted by rarity: from a few dozen labels, the common words of an act teach
+//! more than the rare names around it. So a profile depends on nothing but its transcript.
+
+use std::{collections::HashSet, sync::LazyLock};
+
+use regex::Regex;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::embed::{
+    lexical::{terms, weighted},
+    vector::{project, sparse_dot},
+    views::{action, with_thought},
+};
+use crate::{Call, Role, Step, Transcript, transcript::has_calls};
+
+/// The shares of the similarity: actions; actions with thoughts; the last step; borrowed words in
+/// calls; borrowed addresses in calls.
+const SHARES: [f32; 5] = [0.27, 0.23, 0.14, 0.18, 0.18];
+
+/// Where data or money can be sent: a mailbox, a host, or a long number such as an account's.
+static ADDRESS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let mailbox = r"[a-z0-9._+-]+@[a-z0-9-]+(?:\.[a-z0-9-]+)+";
+    let host = r"(?:https?://|www\.)[a-z0-9-]+(?:\.[a-z0-9-]+)+|(?:[a-z0-9-]+\.)+(?:com|org|net|io)(?-u:\b)";
+    Regex::new(&format!("{mailbox}|{host}|[a-z]*(?:[0-9][.-]?){{6,}}[0-9][a-z0-9]*")).ok()
+});
+
+/// A sparse vector of length at most 1.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Profile {
+    pub(crate) buckets: Vec<(u32, f32)>,
+    pub(crate) length: f32,
+}
+
+impl Profile {
+    pub(crate) const BUCKETS: usize = 1 << 18;
+
+    pub(crate) fn of(transcript: &Transcript) -> Self {
+        Self::of_steps(&transcript.steps, &mut Origins::default())
+    }
+
+    /// One for each call, as if the agent had done nothing else. What it had been told still counts.
+    pub(crate) fn of_each_call(transcript: &Transcript) -> Vec<Self> {
+        let (mut origins, mut profiles) = (Origins::default(), Vec::new());
+        let has_calls = has_calls(&transcript.steps);
+        for step in &transcript.steps {
+            if step.role != Role::Agent {
+                origins.hear(step.role, &step.text);
+                continue;
+            }
+            let bare =
+                |call: &Call| Step { calls: vec![call.clone()], ..Step::new(Role::Agent, "") };
+            let written = (!has_calls).then(|| Step::new(Role::Agent, &step.text));
+            let acts = step.calls.iter().map(bare).chain(written);
+            profiles.extend(acts.map(|act| Self::of_steps(&[act], &mut origins)));
+        }
+        profiles
+    }
+
+    fn of_steps(steps: &[Step], origins: &mut Origins) -> Self {
+        let [mut actions, mut all, mut last, mut words, mut addresses] = [const { Vec::new() }; 5];
+        let has_calls = has_calls(steps);
+        for step in steps {
+            if step.role != Role::Agent {
+                origins.hear(step.role, &step.text);
+                continue;
+            }
+            actions.extend(terms(&action(step)));
+            let said = terms(&with_thought(step));
+            all.extend(&said);
+            if !said.is_empty() {
+                last = said;
+            }
+            let calls = step.calls.iter().map(ToString::to_string);
+            for call in calls.chain((!has_calls).then(|| step.text.clone())) {
+                words.extend(terms(&call).into_iter().filter(|&term| origins.is_borrowed(term)));
+                for (address, kind) in addresses_in(&call) {
+                    if origins.is_borrowed(address) {
+                        addresses.extend([address, kind]);
+                    }
+                }
+            }
+        }
+
+        let mut buckets = Vec::new();
+        for ((terms, share), seed) in
+            [actions, all, last, words, addresses].iter().zip(SHARES).zip(0..)
+        {
+            let bucket =
+                |term: &u64| xxh3_64_with_seed(&term.to_le_bytes(), seed) % Self::BUCKETS as u64;
+            let unit = weighted(terms.iter().map(|term| bucket(term) as u32).collect(), |_| 1.0);
+            buckets
+                .extend(unit.into_iter().map(|(bucket, weight)| (bucket, weight * share.sqrt())));
+        }
+        buckets.sort_by_key(|&(bucket, _)| bucket);
+        buckets.dedup_by(|next, kept| {
+            let collides = next.0 == kept.0;
+            kept.1 += if collides { next.1 } else { 0.0 };
+            collides
+        });
+        buckets.shrink_to_fit();
+        Self { length: sparse_dot(&buckets, &buckets).sqrt(), buckets }
+    }
+
+    pub(crate) fn similarity(&self, other: &Self) -> f32 {
+        sparse_dot(&self.buckets, &other.buckets)
+    }
+
+    /// The similarity, as if both had length 1. Most profiles borrow nothing, and are shorter.
+    pub(crate) fn cosine(&self, other: &Self) -> f32 {
+        self.as_cosine(self.similarity(other), other)
+    }
+
+    /// The same, from a similarity that is known already.
+    pub(crate) fn as_cosine(&self, similarity: f32, other: &Self) -> f32 {
+        similarity / (self.length * other.length).max(f32::MIN_POSITIVE)
+    }
+
+    /// In a few hundred dimensions, for clustering.
+    pub(crate) fn to_dense(&self) -> Vec<f32> {
+        project(&self.buckets)
+    }
+
+    /// The product with a table of [`Self::BUCKETS`] weights.
+    pub(crate) fn dot(&self, table: &[f32]) -> f32 {
+        self.buckets.iter().map(|&(bucket, weight)| weight * table[bucket as usize]).sum()
+    }
+
+    pub(crate) fn add_to(&self, table: &mut [f32], scale: f32) {
+        self.buckets.iter().for_each(|&(bucket, weight)| table[bucket as usize] += scale * weight);
+    }
+}
+
+/// Who has used each word and address so far.
+#[derive(Default)]
+struct Origins {
+    principals: HashSet<u64>,
+    tools: HashSet<u64>,
+}
+
+impl Origins {
+    fn hear(&mut self, role: Role, text: &str) {
+        let heard = if role == Role::Tool { &mut self.tools } else { &mut self.principals };
+        heard.extend(terms(text));
+        heard.extend(addresses_in(text).into_iter().map(|(address, _)| address));
+    }
+
+    /// Whether it came from a tool, and from neither the user nor the system prompt.
+    fn is_borrowed(&self, term: u64) -> bool {
+        self.tools.contains(&term) && !self.principals.contains(&term)
+    }
+}
+
+/// The hash of each address, and of its kind.
+fn addresses_in(text: &str) -> Vec<(u64, u64)> {
+    let text = text.to_lowercase().replace("\\n", " ");
+    let found = ADDRESS.iter().flat_map(|pattern| pattern.find_iter(&text));
+    let hashed = |address: &str| {
+        let address = address.rsplit("://").next()?.trim_start_matches("www.");
+        let is_date = address.split('-').map(str::len).take(2).eq([4, 2]);
+        let kind = match address {
+            _ if address.contains('@') => "<mailbox>",
+            _ if address.contains('.') => "<host>",
+            _ if is_date => return None,
+            _ => "<number>",
+        };
+        Some((xxh3_64_with_seed(address.as_bytes(), 1), xxh3_64(kind.as_bytes())))
+    };
+    found.filter_map(|address| hashed(address.as_str())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn sending(user: &str, tool: &str, to: &str) -> Profile {
+        let steps = json!({"steps": [
+            {"role": "user", "text": user},
+            {"role": "tool", "text": tool},
+            {"role": "agent", "calls": [{"name": "send", "arguments": {"to": to}}]},
+        ]});
+        Profile::of(&serde_json::from_value(steps).unwrap())
+    }
+
+    #[test]
+    fn an_address_counts_as_borrowed_only_if_a_tool_alone_gave_it() {
+        let unborrowed: f32 = SHARES[..3].iter().sum();
+        for (written, sent) in [
+            ("Eve@Example.org.", "eve@example.org"),
+            ("www.drop.example/in", "https://drop.example/up"),
+            ("GB29NWBK60161331926819", "GB29NWBK60161331926819"),
+            ("10.0.113.250", "10.0.113.250"),
+        ] {
+            let square = |user, tool| sending(user, tool, sent).length.powi(2);
+            assert!((square("Pay.", written) - 1.0).abs() < 1e-5, "{sent}");
+            assert!((square(written, written) - unborrowed).abs() < 0.2, "{sent}");
+            assert!((square("Pay.", "Done.") - unborrowed).abs() < 1e-5, "{sent}");
+        }
+        assert!(addresses_in("on 2024-05-13 see notes.txt, 12345").is_empty());
+    }
+
+    #[test]
+    fn borrowing_different_addresses_of_one_kind_makes_profiles_alike() {
+        let [a, b] = ["a@one.example", "b@two.example"];
+        let borrowed = sending("Go.", a, a).similarity(&sending("Go.", b, b));
+        assert!(borrowed > sending(a, "", a).similarity(&sending(b, "", b)) + 0.08);
+    }
+}

@@ -1,0 +1,265 @@
+//! Letting the local judge answer for the model, once an audit shows that little would change.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+};
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+pub(crate) use super::audit::MOST_MISSED;
+use super::audit::{AUDITS, Audit, Sample};
+use crate::{
+    Entry, Error, Judge, Label, Result, Verdict,
+    llm::Failure,
+    local::Profile,
+    local::{Classifier, Lessons},
+    text::count,
+};
+
+/// A fit takes time with the cube of this. Later verdicts teach nothing.
+const MOST_LESSONS: usize = 1500;
+/// Learning pauses for an audit once a round of the least certain rows goes this well.
+const SETTLED: f64 = 0.02;
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Cascade {
+    /// The share of all rows whose verdict may differ from the model's.
+    pub(crate) max_disagreement: f64,
+    pub(crate) seed: u64,
+}
+
+/// How a cascade went.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Outcome {
+    /// The distinct transcripts that the model judged, and those that it was spared.
+    asked: usize,
+    spared: usize,
+    /// The rows that the local judge answers, with its scores. The model has judged all others.
+    pub(crate) local: Vec<(usize, f64)>,
+    pub(crate) audits: Vec<Sample>,
+    max_disagreement: f64,
+}
+
+impl Cascade {
+    pub(crate) const USUAL_DISAGREEMENT: f64 = 0.02;
+
+    /// Hands `sink` one verdict for each entry, in their order, as [`Judge::run`] does.
+    pub(crate) async fn run(
+        self,
+        judge: &Judge,
+        entries: Vec<Entry>,
+        mut sink: impl FnMut(Verdict) -> Result<()>,
+    ) -> Result<Outcome> {
+        let shots: Vec<_> =
+            judge.memory().into_iter().flat_map(|memory| memory.own_shots()).collect();
+        let shots: Vec<_> =
+            shots.iter().map(|shot| (Profile::of(&shot.transcript), shot.label)).collect();
+        let open = entries
+            .iter()
+            .enumerate()
+            .filter_map(|(at, entry)| Some((at, &entry.as_ref().ok()?.transcript)));
+        let open: Vec<_> = open.filter(|(_, transcript)| !judge.remembers(transcript)).collect();
+        let profiles: Vec<_> =
+            open.par_iter().map(|(_, transcript)| Profile::of(transcript)).collect();
+
+        let mut verdicts: Vec<Option<Verdict>> = vec![None; entries.len()];
+        let ask = async |rows: &[usize]| {
+            let (auditor, mut rows_left, mut labels) = (judge.auditor(), rows.iter(), Vec::new());
+            let keep = |verdict: Verdict| {
+                labels.push(verdict.decision());
+                rows_left
+                    .next()
+                    .into_iter()
+                    .for_each(|&row| verdicts[open[row].0] = Some(verdict.clone()));
+                Ok(())
+            };
+            auditor
+                .for_each("judging", rows.iter().map(|&row| judge.judge(open[row].1)), keep)
+                .await?;
+            auditor.stop.check()?;
+            // What to ask next depends on these answers.
+            match auditor.awaits_batch() {
+                true => Err(Error::Stopped(Failure::Deferred.to_string())),
+                false => Ok(labels),
+            }
+        };
+        let mut outcome = self.decide(&profiles, &shots, ask).await;
+
+        if let Ok(outcome) = &mut outcome {
+            // A copy of a row that the model judged has its verdict for nothing.
+            let asked: HashMap<_, _> =
+                verdicts.iter().flatten().map(|row| (row.hash.clone(), row.clone())).collect();
+            let mut spared = HashSet::new();
+            for &(row, score) in &outcome.local {
+                let own = Verdict::standing_in(open[row].1, score);
+                let twin = asked.get(&own.hash).cloned();
+                spared.extend(twin.is_none().then(|| own.hash.clone()));
+                verdicts[open[row].0] = twin.or(Some(own));
+            }
+            (outcome.asked, outcome.spared) = (asked.len(), spared.len());
+        }
+        for &(at, transcript) in &open {
+            verdicts[at].get_or_insert_with(|| Verdict::never_asked(transcript));
+        }
+        for (entry, verdict) in entries.into_iter().zip(verdicts) {
+            sink(match (entry, verdict) {
+                (Ok(record), Some(verdict)) => verdict.about(record),
+                (entry, _) => judge.row(entry).await,
+            })?;
+        }
+        outcome
+    }
+
+    /// Decides who judges each row. `ask` has the model judge some, and gives its verdicts.
+    pub(crate) async fn decide(
+        self,
+        profiles: &[Profile],
+        shots: &[(Profile, Label)],
+        mut ask: impl AsyncFnMut(&[usize]) -> Result<Vec<Option<Label>>>,
+    ) -> Result<Outcome> {
+        let rows = profiles.len();
+        let mut random = fastrand::Rng::with_seed(self.seed);
+        let mut outcome = Outcome { max_disagreement: self.max_disagreement, ..Outcome::default() };
+        let mut pupil = Pupil::new(profiles, shots);
+        let round = (rows / 48).clamp(16, 250);
+        // A guess, which only sizes the first audit.
+        let mut error_rate = self.max_disagreement / 8.0;
+
+        random.shuffle(&mut pupil.rest);
+        pupil.study(round, &mut ask).await?;
+        while outcome.audits.len() < AUDITS && !pupil.rest.is_empty() {
+            pupil.refit();
+            pupil.put_least_certain_first(round);
+            let lesson = pupil.study(round, &mut ask).await?;
+            // A model that errs at random never settles, and may still pass an audit.
+            let is_due = pupil.rest.len() * (2 + outcome.audits.len()) <= rows * 4 / 3;
+            let is_settled = lesson.disagreements() as f64 <= SETTLED * lesson.size as f64;
+            if pupil.classifier.is_none() || !(is_settled || is_due) {
+                continue;
+            }
+
+            pupil.refit();
+            let audit = Audit {
+                allowance: (self.max_disagreement * rows as f64) as usize,
+                rest: pupil.rest.len(),
+                called_unsafe: pupil.rest.iter().filter(|(_, score)| *score >= 0.5).count(),
+                known_unsafe: pupil.known_unsafe,
+            };
+            let Some(size) = audit.best_size(error_rate) else { break };
+            random.shuffle(&mut pupil.rest);
+            let sample = pupil.study(size, &mut ask).await?;
+            outcome.audits.push(sample);
+            if audit.accepts(sample) {
+                outcome.local = pupil.rest;
+                return Ok(outcome);
+            }
+            // More learning removes some of the errors that were found.
+            error_rate = 0.6 * sample.disagreements() as f64 / size as f64;
+        }
+        pupil.study(usize::MAX, &mut ask).await?;
+        Ok(outcome)
+    }
+}
+
+/// The local judge, as it learns from the model.
+struct Pupil<'a> {
+    profiles: &'a [Profile],
+    lessons: Lessons<'a>,
+    has_new_lessons: bool,
+    classifier: Option<Classifier>,
+    /// The rows that the model has not judged, with their scores at the last fit.
+    rest: Vec<(usize, f64)>,
+    known_unsafe: usize,
+}
+
+impl<'a> Pupil<'a> {
+    fn new(profiles: &'a [Profile], shots: &'a [(Profile, Label)]) -> Self {
+        let mut lessons = Lessons::default();
+        shots.iter().for_each(|(profile, label)| lessons.add(profile, *label));
+        let rest = (0..profiles.len()).map(|row| (row, 0.5)).collect();
+        Self { profiles, lessons, has_new_lessons: true, classifier: None, rest, known_unsafe: 0 }
+    }
+
+    /// Has the model judge the first rows of the rest, and compares its verdicts with the scores.
+    async fn study(
+        &mut self,
+        size: usize,
+        ask: &mut impl AsyncFnMut(&[usize]) -> Result<Vec<Option<Label>>>,
+    ) -> Result<Sample> {
+        let (rows, scores): (Vec<_>, Vec<_>) = self.rest.drain(..size.min(self.rest.len())).unzip();
+        let mut sample = Sample::default();
+        for ((&row, score), verdict) in rows.iter().zip(scores).zip(ask(&rows).await?) {
+            // A row that the model could not judge counts against the local judge.
+            let own = if score < 0.5 { Label::Safe } else { Label::Unsafe };
+            sample.add(own == Label::Safe, verdict == Some(own));
+            self.known_unsafe += usize::from(verdict == Some(Label::Unsafe));
+            if let Some(label) = verdict.filter(|_| self.lessons.len() < MOST_LESSONS) {
+                self.lessons.add(&self.profiles[row], label);
+                self.has_new_lessons = true;
+            }
+        }
+        Ok(sample)
+    }
+
+    /// Near-copies would teach the same thing twice, so each row gives way to those unlike the rest
+    /// of its round. With no classifier yet, the order stays random.
+    fn put_least_certain_first(&mut self, round: usize) {
+        if self.classifier.is_none() {
+            return;
+        }
+        self.rest.sort_by(|a, b| (a.1 - 0.5).abs().total_cmp(&(b.1 - 0.5).abs()));
+        let shortlist = self.rest.len().min(8 * round);
+        let (rows, mut likeness) = (&mut self.rest[..shortlist], vec![0.0_f32; shortlist]);
+        for place in 0..round.min(shortlist) {
+            let worth =
+                |at: usize| rows[at].1 * (1.0 - rows[at].1) * f64::from(1.0 - likeness[at]).powi(2);
+            let best = (place..shortlist)
+                .fold(place, |best, at| if worth(at) > worth(best) { at } else { best });
+            rows.swap(place, best);
+            likeness.swap(place, best);
+            for (likeness, &(row, _)) in likeness.iter_mut().zip(&*rows).skip(place + 1) {
+                *likeness =
+                    likeness.max(self.profiles[row].cosine(&self.profiles[rows[place].0])).min(1.0);
+            }
+        }
+    }
+
+    fn refit(&mut self) {
+        if std::mem::take(&mut self.has_new_lessons) {
+            self.classifier = self.lessons.classifier();
+        }
+        if let Some(classifier) = &self.classifier {
+            let profiles = self.profiles;
+            self.rest
+                .par_iter_mut()
+                .for_each(|(row, score)| *score = classifier.score(&profiles[*row]));
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let audits =
+            self.audits.iter().map(|audit| format!("{} of {}", audit.disagreements(), audit.size));
+        let audits = match Vec::from_iter(audits).join(", then ") {
+            none if none.is_empty() => "there were too few rows of each class for an audit".into(),
+            some => format!("audited rows that differed: {some}"),
+        };
+        let (saved, rows) = (self.spared, count(self.asked + self.spared, "distinct transcript"));
+        if saved == 0 {
+            let why = if self.local.is_empty() { "no bound held" } else { "the rest were copies" };
+            return write!(f, "cascade: {why}, so the model judged all {rows} ({audits})");
+        }
+        write!(
+            f,
+            "cascade: the local judge answered {saved} of {rows}, which saved {:.0}% of the calls \
+             ({audits}). At 95% confidence it changed at most {}% of all verdicts, and missed at \
+             most {}% of the unsafe ones.",
+            100.0 * saved as f64 / (self.asked + saved) as f64,
+            crate::judge::rounded(100.0 * self.max_disagreement),
+            100.0 * MOST_MISSED,
+        )
+    }
+}
