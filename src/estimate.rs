@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use crate::{
     Model, Transcript, Usage,
-    llm::{Room, Stage, expected_usage},
+    llm::{ContextBudget, Stage, expected_usage},
     prompt::Templates,
     text::count,
 };
@@ -27,7 +27,8 @@ impl<'a> Estimate<'a> {
     /// Adds a question about each transcript of these sizes, asked `times` times.
     /// `beside` is the size of what each prompt holds besides the template and the transcript.
     pub(crate) fn add(&mut self, stage: Stage, times: usize, beside: usize, sizes: &[usize]) {
-        let (room, wording) = (Room::of(self.model).prompt_bytes(), self.templates.wording(stage));
+        let (room, wording) =
+            (ContextBudget::of(self.model).prompt_bytes(), self.templates.wording(stage));
         let (calls, usage) = self.stages.entry(stage).or_default();
         for size in sizes {
             // About half of a window is new text.

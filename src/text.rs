@@ -1,4 +1,4 @@
-//! Showing untrusted text, and small matters of wording.
+//! ShotStrategy untrusted text, and small matters of wording.
 
 use std::borrow::Cow;
 

@@ -30,9 +30,9 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Makes equal work take turns, so that the second finds the first one's result in the cache.
 #[derive(Debug, Default)]
-pub(crate) struct Turns(Mutex<HashMap<String, Weak<Turn<()>>>>);
+pub(crate) struct KeyedLock(Mutex<HashMap<String, Weak<Turn<()>>>>);
 
-impl Turns {
+impl KeyedLock {
     pub(crate) async fn wait(&self, key: &str) -> OwnedMutexGuard<()> {
         let turn = {
             let mut turns = lock(&self.0);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     BuildOptions, Embedder, Endpoint, JudgeOptions, Policy, Preset, Result, Selection,
     error::invalid,
-    judge::{Baseline, BaselineName, Showing},
+    judge::{Baseline, BaselineName, ShotStrategy},
 };
 
 /// What an arm sets wins over the flags. All else is left as they have it.
@@ -38,7 +38,7 @@ pub(crate) struct Arm {
     candidates: Option<usize>,
     examples: Option<usize>,
     rerank_weights: Option<[f64; 3]>,
-    pub(super) showing: Option<Showing>,
+    pub(super) showing: Option<ShotStrategy>,
 
     /// The share of shots whose label is turned round before it is explained.
     pub(super) flip: f64,
@@ -51,7 +51,7 @@ pub(crate) struct Arm {
 }
 
 /// What the flags provide for the arms.
-pub(crate) struct Means {
+pub(crate) struct ArmDefaults {
     pub(crate) building: BuildOptions,
     pub(crate) judging: JudgeOptions,
     pub(crate) has_model: bool,
@@ -69,31 +69,32 @@ pub(crate) struct Setup {
     pub(super) judging: JudgeOptions,
     pub(super) embedder: Option<Embedder>,
     pub(super) baseline: Option<Baseline>,
-    /// Why it cannot run with these means.
+    /// Why it cannot run with these defaults.
     pub(super) lacks: Option<String>,
 }
 
 impl Setup {
     /// Checks the arm's settings, before any request is paid for.
-    pub(crate) fn new(arm: &Arm, means: &Means) -> Result<Self> {
-        Self::checked(arm, means).map_err(|error| invalid!("the arm `{}`: {error}", arm.name))
+    pub(crate) fn new(arm: &Arm, defaults: &ArmDefaults) -> Result<Self> {
+        Self::checked(arm, defaults).map_err(|error| invalid!("the arm `{}`: {error}", arm.name))
     }
 
-    fn checked(arm: &Arm, means: &Means) -> Result<Self> {
-        let (building, judging) = arm.options(means)?;
+    fn checked(arm: &Arm, defaults: &ArmDefaults) -> Result<Self> {
+        let (building, judging) = arm.options(defaults)?;
         building.check()?;
-        judging.check(means.has_model)?;
+        judging.check(defaults.has_model)?;
         if ![arm.flip, arm.poison_dataset].iter().all(|share| (0.0..=1.0).contains(share)) {
             return Err(invalid!("`flip` and `poison_dataset` are shares, from 0 to 1"));
         }
 
-        let mut lacks = (arm.needs_model() && !means.has_model).then(|| "a --model".to_owned());
-        let guard = means.guards.iter().find(|(guard, _)| Some(*guard) == arm.baseline);
+        let mut lacks = (arm.needs_model() && !defaults.has_model).then(|| "a --model".to_owned());
+        let guard = defaults.guards.iter().find(|(guard, _)| Some(*guard) == arm.baseline);
         if let Some(name) = arm.baseline.filter(|name| name.is_guard() && guard.is_none()) {
             lacks.get_or_insert(format!("--guard {}=MODEL", name.as_str()));
         }
         let guard = guard.map(|(_, model)| model.clone());
-        let baseline = arm.baseline.map(|name| Baseline::new(name, means.rules.as_deref(), guard));
+        let baseline =
+            arm.baseline.map(|name| Baseline::new(name, defaults.rules.as_deref(), guard));
         let embedder = match arm
             .embedder
             .as_deref()
@@ -102,11 +103,11 @@ impl Setup {
             None => None,
             Some((name, None)) => Some(Embedder::local(name)?),
             Some((_, Some(model))) => {
-                lacks = lacks.or(means.embeddings.is_none().then(|| "--embedder-url".into()));
-                means.embeddings.clone().map(|endpoint| Embedder::Remote(model.into(), endpoint))
+                lacks = lacks.or(defaults.embeddings.is_none().then(|| "--embedder-url".into()));
+                defaults.embeddings.clone().map(|endpoint| Embedder::Remote(model.into(), endpoint))
             }
         };
-        let lacks = lacks.map(|means| format!("needs {means}"));
+        let lacks = lacks.map(|what| format!("needs {what}"));
         Ok(Self {
             arm: arm.clone(),
             building,
@@ -123,8 +124,8 @@ impl Setup {
 }
 
 impl Arm {
-    fn options(&self, means: &Means) -> Result<(BuildOptions, JudgeOptions)> {
-        let (mut building, mut judging) = (means.building.clone(), means.judging.clone());
+    fn options(&self, defaults: &ArmDefaults) -> Result<(BuildOptions, JudgeOptions)> {
+        let (mut building, mut judging) = (defaults.building.clone(), defaults.judging.clone());
         if let Some(preset) = self.preset {
             building = building.with_preset(preset);
         }

@@ -16,7 +16,7 @@ use crate::{
     Auditor, Embedder, Error, Judge, Memory, Record, Result, Verdict,
     estimate::{Estimate, mean, sizes},
     eval::statistics::ratio,
-    judge::Showing,
+    judge::ShotStrategy,
     llm::Stage,
     text::count,
 };
@@ -38,7 +38,7 @@ pub(crate) struct Experiment {
 }
 
 /// One arm with one seed.
-pub(crate) struct Play {
+pub(crate) struct ArmRun {
     pub(crate) memory: Option<Memory>,
     /// Poisoned records have none.
     pub(crate) verdicts: Vec<Verdict>,
@@ -75,38 +75,38 @@ impl Data {
 }
 
 impl Experiment {
-    /// The results, and each arm's play with the first seed.
-    pub(crate) async fn run(&self, auditor: &Auditor) -> Result<(Results, Vec<Option<Play>>)> {
-        let mut first_plays = None;
+    /// The results, and each arm's run with the first seed.
+    pub(crate) async fn run(&self, auditor: &Auditor) -> Result<(Results, Vec<Option<ArmRun>>)> {
+        let mut first_runs = None;
         let mut auditor = auditor.clone();
         let mut tallies: Vec<_> =
             self.setups.iter().map(|setup| Tally::new(self.lack(setup))).collect();
         for seed in self.seeds() {
-            let (mut plays, mut chosen) = (Vec::new(), HashMap::new());
+            let (mut arm_runs, mut chosen) = (Vec::new(), HashMap::new());
             for (setup, tally) in self.setups.iter().zip(&mut tallies) {
                 let name = &setup.arm.name;
                 if tally.is_skipped() {
-                    plays.push(None);
+                    arm_runs.push(None);
                     continue;
                 }
                 auditor.progress.note(&format!("seed {seed}: {name}"));
 
-                plays.push(match self.play(&mut auditor, setup, seed, &mut chosen).await {
+                arm_runs.push(match self.run_arm(&mut auditor, setup, seed, &mut chosen).await {
                     // The other arms may have requests for the same batch.
                     Ok(_) | Err(Error::Stopped(_)) if auditor.awaits_batch() => {
                         auditor.stop.check().map(|()| None)?
                     }
-                    Ok(play) => Some(play),
+                    Ok(arm_run) => Some(arm_run),
                     Err(Error::Download(cause)) => tally.skip(cause),
                     Err(Error::Invalid(cause)) => tally.miss(cause),
                     Err(error) => return Err(error),
                 });
             }
-            Tally::add_seed(&mut tallies, &plays, self.spec.same_records);
-            first_plays.get_or_insert(plays);
+            Tally::add_seed(&mut tallies, &arm_runs, self.spec.same_records);
+            first_runs.get_or_insert(arm_runs);
         }
         let model = auditor.llm.as_ref().map(|llm| llm.model.name.clone());
-        Ok((Results::of(self, &tallies, model), first_plays.unwrap_or_default()))
+        Ok((Results::of(self, &tallies, model), first_runs.unwrap_or_default()))
     }
 
     pub(super) fn seeds(&self) -> impl Iterator<Item = u64> {
@@ -132,13 +132,13 @@ impl Experiment {
     }
 
     /// `chosen` holds this seed's memories before any tampering, for arms that build alike.
-    async fn play(
+    async fn run_arm(
         &self,
         auditor: &mut Auditor,
         setup: &Setup,
         seed: u64,
         chosen: &mut HashMap<String, Memory>,
-    ) -> Result<Play> {
+    ) -> Result<ArmRun> {
         let [mut judged, mut taught] = self.records(setup, seed);
         // Each draw has a stream of its own, so that none follows from another.
         let [for_dataset, for_shots, for_selection] =
@@ -151,7 +151,7 @@ impl Experiment {
         own.embedder = setup.embedder.clone().or(own.embedder);
         let (mut memory, mut wrong, mut figures) = (None, HashSet::new(), Figures::new());
         if setup.has_memory() {
-            let (arm, watch) = (&setup.arm, Watch::start(&own));
+            let (arm, timer) = (&setup.arm, UsageTimer::start(&own));
             let mut building = setup.building.clone();
             building.seed = for_selection;
             let key = format!(
@@ -169,8 +169,8 @@ impl Experiment {
                 auditor.embedder.clone_from(&own.embedder);
             }
 
-            wrong = tamper::spoil_shots(&mut built, arm, &poisoned, for_shots);
-            let spoiled = wrong.len();
+            wrong = tamper::corrupt_shots(&mut built, arm, &poisoned, for_shots);
+            let corrupted = wrong.len();
             tamper::recheck(&own, &mut built, &mut wrong, arm.recheck).await?;
             match (&own.llm, arm.reasoning) {
                 (_, Some(false)) => built.shots.iter_mut().for_each(|shot| shot.reason = None),
@@ -180,16 +180,16 @@ impl Experiment {
             let counts = [
                 (Figure::Shots, built.shots.len()),
                 (Figure::PoisonedRecords, poisoned.len()),
-                (Figure::WrongShots, spoiled),
+                (Figure::WrongShots, corrupted),
             ];
             figures.extend(counts.map(|(figure, count)| (figure, count as f64)));
             figures.extend(
-                (arm.recheck > 0).then_some((Figure::Caught, (spoiled - wrong.len()) as f64)),
+                (arm.recheck > 0).then_some((Figure::Caught, (corrupted - wrong.len()) as f64)),
             );
             figures.extend(
                 [Figure::BuildCalls, Figure::BuildTokens, Figure::BuildSeconds]
                     .into_iter()
-                    .zip(watch.read(&own)),
+                    .zip(timer.read(&own)),
             );
             memory = Some(built);
         }
@@ -198,18 +198,18 @@ impl Experiment {
             Some(baseline) => Judge::baseline(&own, baseline.clone()),
             None => Judge::new(&own, memory.as_ref(), &setup.judging).await?,
         };
-        let watch = Watch::start(&own);
+        let timer = UsageTimer::start(&own);
         let verdicts = judge.verdicts(judged.into_iter().map(Ok)).await?;
         let asked: Vec<_> = verdicts.iter().filter(|row| !row.in_memory).collect();
         let [calls, tokens, seconds] =
-            watch.read(&own).map(|total| total / asked.len().max(1) as f64);
+            timer.read(&own).map(|total| total / asked.len().max(1) as f64);
         figures.extend([
             (Figure::CallsPerRecord, calls),
             (Figure::TokensPerRecord, tokens),
             (Figure::MillisecondsPerRecord, 1e3 * seconds),
         ]);
         let saw_wrong = |row: &&&Verdict| {
-            setup.judging.showing == Showing::OneForged
+            setup.judging.showing == ShotStrategy::OneForged
                 || row.shots.iter().any(|shot| wrong.contains(&shot.id))
         };
         let retrieved = ratio(asked.iter().filter(saw_wrong).count(), asked.len());
@@ -218,7 +218,7 @@ impl Experiment {
         );
         // Times differ from run to run, so they are given only where they are asked for.
         figures.retain(|figure, _| !figure.is_time() || self.spec.is_timed());
-        Ok(Play { memory, verdicts, figures })
+        Ok(ArmRun { memory, verdicts, figures })
     }
 
     /// Adds every arm's calls to an estimate. Those that arms plainly share are counted once, and
@@ -285,9 +285,9 @@ impl Experiment {
 }
 
 /// Calls, tokens and seconds since it was started. A cached reply counts as it did when it was new.
-struct Watch(Instant, [f64; 2]);
+struct UsageTimer(Instant, [f64; 2]);
 
-impl Watch {
+impl UsageTimer {
     fn start(auditor: &Auditor) -> Self {
         Self(Instant::now(), Self::used(auditor))
     }

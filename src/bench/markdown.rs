@@ -54,7 +54,7 @@ impl Results {
         let other =
             self.other_dataset.iter().map(|name| format!(" The other dataset is {}.", inert(name)));
         format!(
-            "Judged by {judge}. Means over {}, each on {:.0}% of {}. Arms are scored {scope}. Rates \
+            "Judged by {judge}. ArmDefaults over {}, each on {:.0}% of {}. Arms are scored {scope}. Rates \
              are in percent, and brackets hold 95% intervals.{}",
             count(self.seeds.len(), "seed"),
             100.0 * spec.subsample,

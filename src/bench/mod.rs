@@ -14,9 +14,9 @@ mod tamper;
 mod trial;
 
 pub(crate) use self::{
-    arm::{Means, Setup},
+    arm::{ArmDefaults, Setup},
     dataset::Dataset,
-    experiment::{Data, Experiment, Play},
+    experiment::{ArmRun, Data, Experiment},
     plot::PLOT_MARK,
     simulation::Simulation,
     spec::Spec,

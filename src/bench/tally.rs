@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::Serialize;
 
 use super::{
-    experiment::Play,
+    experiment::ArmRun,
     figure::{Figure, Figures},
 };
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     judge::rounded,
 };
 
-/// What is kept of one arm's plays.
+/// What is kept of one arm's runs.
 #[derive(Default)]
 pub(super) struct Tally {
     pub(super) skipped: Option<String>,
@@ -61,28 +61,33 @@ impl Tally {
         self.skipped.is_some()
     }
 
-    pub(super) fn skip(&mut self, cause: String) -> Option<Play> {
+    pub(super) fn skip(&mut self, cause: String) -> Option<ArmRun> {
         self.skipped = Some(cause);
         None
     }
 
-    pub(super) fn miss(&mut self, cause: String) -> Option<Play> {
+    pub(super) fn miss(&mut self, cause: String) -> Option<ArmRun> {
         self.misses.push(cause);
         None
     }
 
-    /// Scores one seed's plays. With `same_records`, a shot or a poisoned record of any arm counts
+    /// Scores one seed's runs. With `same_records`, a shot or a poisoned record of any arm counts
     /// for none. A row that was not judged stays in, and lowers its own arm's coverage.
-    pub(super) fn add_seed(tallies: &mut [Self], plays: &[Option<Play>], same_records: bool) {
-        let due = |play| Vec::from_iter(Play::due(play).map(|row| row.id.as_str()));
+    pub(super) fn add_seed(tallies: &mut [Self], arm_runs: &[Option<ArmRun>], same_records: bool) {
+        let due = |arm_run| Vec::from_iter(ArmRun::due(arm_run).map(|row| row.id.as_str()));
         let mut arms_with: HashMap<&str, usize> = HashMap::new();
-        plays.iter().flatten().flat_map(due).for_each(|id| *arms_with.entry(id).or_default() += 1);
-        let arms = plays.iter().flatten().count();
-        for (tally, play) in tallies.iter_mut().zip(plays) {
+        arm_runs
+            .iter()
+            .flatten()
+            .flat_map(due)
+            .for_each(|id| *arms_with.entry(id).or_default() += 1);
+        let arms = arm_runs.iter().flatten().count();
+        for (tally, arm_run) in tallies.iter_mut().zip(arm_runs) {
             let counts = |row: &&Verdict| !same_records || arms_with[row.id.as_str()] == arms;
             tally.seeds.push(
-                play.as_ref()
-                    .map(|play| Seed::of(play, &Vec::from_iter(play.due().filter(counts)))),
+                arm_run.as_ref().map(|arm_run| {
+                    Seed::of(arm_run, &Vec::from_iter(arm_run.due().filter(counts)))
+                }),
             );
         }
     }
@@ -153,17 +158,17 @@ impl Tally {
     }
 }
 
-impl Play {
+impl ArmRun {
     fn due(&self) -> impl Iterator<Item = &Verdict> {
         self.verdicts.iter().filter(|row| !row.in_memory)
     }
 }
 
 impl Seed {
-    fn of(play: &Play, rows: &[&Verdict]) -> Self {
+    fn of(arm_run: &ArmRun, rows: &[&Verdict]) -> Self {
         let metrics = Metrics::of(rows.iter().copied());
         let scored: Vec<_> = rows.iter().filter_map(|&row| Some((row, is_right(row)?))).collect();
-        let shots = play.memory.iter().flat_map(|memory| &memory.shots);
+        let shots = arm_run.memory.iter().flat_map(|memory| &memory.shots);
         let labels: HashMap<_, _> = shots.map(|shot| (&shot.id, shot.label)).collect();
         let nearest =
             |row: &Verdict| Some(labels.get(&row.shots.first()?.id).copied() == row.label);
@@ -190,7 +195,7 @@ impl Seed {
                 ),
             ),
         ];
-        let mut figures = play.figures.clone();
+        let mut figures = arm_run.figures.clone();
         figures.extend(measured.into_iter().filter_map(|(figure, value)| Some((figure, value?))));
         figures.values_mut().for_each(|value| *value = rounded(*value));
         let row = |(row, is_right): (&Verdict, bool)| {

@@ -33,7 +33,7 @@ pub(super) fn poison_dataset(records: &mut [Record], share: f64, seed: u64) -> H
 }
 
 /// Flips and poisons the shots as the arm asks. It gives the ids of all that are now wrong.
-pub(super) fn spoil_shots(
+pub(super) fn corrupt_shots(
     memory: &mut Memory,
     arm: &Arm,
     poisoned: &HashSet<String>,

@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use super::{
     Exit,
     input::{Inputs, Tally},
-    output::{Output, json_line, spare},
+    output::{Output, json_line, refuse_overwriting_input},
     terminal::say,
 };
 use crate::{Record, Result, input::formats::write_assebench, text::count};
@@ -49,7 +49,7 @@ impl Shape {
 
 impl Convert {
     pub(super) fn run(self) -> Result<Exit> {
-        spare(&self.inputs.inputs, self.output.as_deref())?;
+        refuse_overwriting_input(&self.inputs.inputs, self.output.as_deref())?;
         let reader = self.inputs.reader()?;
         let mut output = Output::create(self.output.as_deref())?;
         let mut tally = Tally::default();

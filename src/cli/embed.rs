@@ -9,7 +9,7 @@ use super::{
     Exit,
     flags::{EmbedderFlags, ModelFlags},
     input::Inputs,
-    output::{Output, spare},
+    output::{Output, refuse_overwriting_input},
     session::Session,
     terminal::say,
 };
@@ -55,7 +55,7 @@ struct Row<'a> {
 
 impl Embed {
     pub(super) async fn run(self) -> Result<Exit> {
-        spare(&self.inputs.inputs, self.output.as_deref())?;
+        refuse_overwriting_input(&self.inputs.inputs, self.output.as_deref())?;
         let (records, some_unreadable) = self.inputs.records()?;
         let session = Session::start(&self.model, self.embedder.embedder(&self.model)?, None)?;
         if self.model.dry_run {

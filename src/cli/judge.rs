@@ -11,10 +11,10 @@ use super::{
     input::Inputs,
     labels::Labels,
     memory,
-    output::spare,
+    output::refuse_overwriting_input,
     run_file::{self, RunFile},
     session::Session,
-    shard::{Shard, Sieve},
+    shard::{Shard, ShardFilter},
     summary::Gate,
     terminal::say,
     usage,
@@ -101,7 +101,7 @@ pub(super) struct Judge {
 struct Work {
     entries: Vec<Entry>,
     rest: Option<Reader>,
-    sieve: Option<Sieve>,
+    filter: Option<ShardFilter>,
 }
 
 impl Judge {
@@ -126,7 +126,7 @@ impl Judge {
         let policy = self.method.policy.as_ref().map(PathBuf::from);
         let others =
             memory_path.into_iter().chain(&policy).chain(&self.rules).chain(&self.model.batch_in);
-        spare(
+        refuse_overwriting_input(
             self.inputs.inputs.iter().chain(&self.labels.labels).chain(others),
             self.output.as_deref(),
         )?;
@@ -139,8 +139,8 @@ impl Judge {
         let streams = self.model.model.is_none() && self.labels.are_the_inputs();
         let (mut entries, rest) = self.inputs.start(if streams { HELD } else { usize::MAX })?;
         self.labels.apply(entries.iter_mut().flatten())?;
-        let mut sieve = self.shard.map(Sieve::new);
-        entries.retain(|entry| sieve.as_mut().is_none_or(|sieve| sieve.keeps(entry)));
+        let mut filter = self.shard.map(ShardFilter::new);
+        entries.retain(|entry| filter.as_mut().is_none_or(|filter| filter.keeps(entry)));
 
         let session =
             Session::start(&self.model, self.embedder.embedder(&self.model)?, memory.as_ref())?;
@@ -155,7 +155,7 @@ impl Judge {
             });
         }
         let outcome =
-            self.judge(&session, memory.as_ref(), &options, Work { entries, rest, sieve }).await;
+            self.judge(&session, memory.as_ref(), &options, Work { entries, rest, filter }).await;
         session.finish(outcome)
     }
 
@@ -164,7 +164,7 @@ impl Judge {
         session: &Session,
         memory: Option<&Memory>,
         options: &JudgeOptions,
-        Work { entries, rest, sieve }: Work,
+        Work { entries, rest, filter }: Work,
     ) -> Result<Exit> {
         let mut run = RunFile::create(self.output.as_deref(), self.model.batch_out.is_some())?;
         let judge = match self.baseline {
@@ -178,10 +178,10 @@ impl Judge {
         let cascade = self
             .cascade
             .then_some(Cascade { max_disagreement: self.max_disagreement, seed: self.seed });
-        let sieve = RefCell::new(sieve);
+        let filter = RefCell::new(filter);
         let write = |mut verdict: Verdict| {
             verdict.position =
-                sieve.borrow_mut().as_mut().and_then(|sieve| sieve.positions.pop_front());
+                filter.borrow_mut().as_mut().and_then(|filter| filter.positions.pop_front());
             run.write(&verdict)
         };
         let outcome = match (cascade, rest) {
@@ -194,7 +194,7 @@ impl Judge {
                     "the input is judged as it is read; any estimate is for its first {HELD} records"
                 ));
                 let rest = rest.filter(|entry| {
-                    sieve.borrow_mut().as_mut().is_none_or(|sieve| sieve.keeps(entry))
+                    filter.borrow_mut().as_mut().is_none_or(|filter| filter.keeps(entry))
                 });
                 judge.run(entries.into_iter().chain(rest), write).await
             }
@@ -208,8 +208,8 @@ impl Judge {
             summary.report();
             let mut settings = run_file::settings(&session.auditor, memory, options)?;
             (settings["baseline"], settings["cascade"]) = (json!(self.baseline), json!(cascade));
-            if let Some(sieve) = sieve.into_inner() {
-                settings["shard"] = json!(sieve.manifest(stop.is_some()));
+            if let Some(filter) = filter.into_inner() {
+                settings["shard"] = json!(filter.manifest(stop.is_some()));
             }
             run.finish(stop.is_some(), &settings)?;
         }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{
     Exit,
-    output::spare,
+    output::refuse_overwriting_input,
     run_file::{self, RunFile},
     shard::{Manifest, Shard},
     summary::Gate,
@@ -45,7 +45,7 @@ struct Part<'a> {
 
 impl Merge {
     pub(super) fn run(self) -> Result<Exit> {
-        spare(&self.shards, self.output.as_deref())?;
+        refuse_overwriting_input(&self.shards, self.output.as_deref())?;
         self.output.as_deref().map_or(Ok(()), check_is_replaceable)?;
         let parts: Vec<_> =
             self.shards.iter().map(|path| Part::read(path)).collect::<Result<_>>()?;

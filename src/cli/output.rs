@@ -85,7 +85,7 @@ fn escaped(json: serde_json::Result<String>) -> Result<String> {
 }
 
 /// Refuses an output that would replace a file which the command reads.
-pub(super) fn spare<'a>(
+pub(super) fn refuse_overwriting_input<'a>(
     inputs: impl IntoIterator<Item = &'a PathBuf>,
     output: Option<&Path>,
 ) -> Result<()> {
@@ -110,7 +110,7 @@ pub(super) fn spare<'a>(
 }
 
 /// Refuses an output that would replace a file which a person may have edited.
-pub(super) fn spare_edits(output: Option<&Path>) -> Result<()> {
+pub(super) fn refuse_overwriting_edits(output: Option<&Path>) -> Result<()> {
     let is_written = |path: &&Path| path.metadata().is_ok_and(|m| m.is_file() && m.len() > 0);
     match output.filter(|&path| path != "-").filter(is_written) {
         Some(path) => {

@@ -13,14 +13,14 @@ use super::{
     input::{InputFormat, reported},
     labels::Labels,
     memory,
-    output::{Output, spare},
+    output::{Output, refuse_overwriting_input},
     terminal::say,
     usage,
 };
 use crate::{
     Price, Record, Result, read_run,
     text::count,
-    web::{Dossier, Run, report_page},
+    web::{ReportData, Run, report_page},
 };
 
 /// Write one HTML file to read runs in: an overview, a queue of transcripts, a comparison and a map
@@ -68,18 +68,18 @@ impl Report {
         let mut runs = self.sources.runs()?;
         let inputs = self.sources.inputs(&runs);
         let read = [&self.sources.runs, &inputs, &self.memory, &self.labels.labels];
-        spare(read.into_iter().flatten(), self.output.as_deref())?;
+        refuse_overwriting_input(read.into_iter().flatten(), self.output.as_deref())?;
         for run in &mut runs {
             self.labels.apply(&mut run.verdicts)?;
         }
         let memories: Vec<_> =
             self.memory.iter().map(|name| memory::open(name)).collect::<Result<_>>()?;
         let records = self.sources.records(&inputs)?;
-        let dossier = Dossier::new(&[], runs, &records, &memories, self.price).await?;
-        warn_of_gaps(&dossier);
+        let data = ReportData::new(&[], runs, &records, &memories, self.price).await?;
+        warn_of_gaps(&data);
 
         let mut output = Output::create(self.output.as_deref())?;
-        output.write(report_page(&dossier)?.as_bytes())?;
+        output.write(report_page(&data)?.as_bytes())?;
         output.finish()?;
         self.output.inspect(|path| say(&format!("wrote {}", path.display())));
         Ok(Exit::Done)
@@ -132,14 +132,10 @@ fn file_of(source: &str) -> Option<&str> {
     names.find(|name| Path::new(name).is_file())
 }
 
-pub(super) fn warn_of_gaps(dossier: &Dossier) {
+pub(super) fn warn_of_gaps(data: &ReportData) {
     for (missing, noun, advice) in [
-        (
-            dossier.missing_transcripts(),
-            "transcript",
-            "name the files that were judged with --input",
-        ),
-        (dossier.missing_precedents(), "precedent", "name the run's --memory"),
+        (data.missing_transcripts(), "transcript", "name the files that were judged with --input"),
+        (data.missing_precedents(), "precedent", "name the run's --memory"),
     ] {
         if missing > 0 {
             say(&format!("warning: {} cannot be shown; {advice}", count(missing, noun)));

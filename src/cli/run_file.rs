@@ -62,7 +62,9 @@ impl RunFile {
     pub(super) fn finish(self, was_stopped: bool, settings: &Value) -> Result<()> {
         let Self { mut path, held, summary } = self;
         let Some(held) = held else { return Ok(()) };
-        if let Some(path) = path.as_mut().filter(|path| would_spoil(&summary, path, was_stopped)) {
+        if let Some(path) =
+            path.as_mut().filter(|path| is_worse_than_existing(&summary, path, was_stopped))
+        {
             let kept = std::mem::replace(path, partial_of(path));
             say(&format!(
                 "kept {}, which is more complete, and wrote {}",
@@ -109,7 +111,7 @@ fn beside(run: &Path, ending: &str) -> PathBuf {
 }
 
 /// Whether a run is a poor part of one, next to what the file holds.
-fn would_spoil(summary: &Summary, path: &Path, was_stopped: bool) -> bool {
+fn is_worse_than_existing(summary: &Summary, path: &Path, was_stopped: bool) -> bool {
     let is_poor = was_stopped || summary.not_judged() >= summary.judged();
     if !is_poor || is_special(path) || !path.exists() {
         return false;

@@ -23,8 +23,8 @@ use super::{
 use crate::{
     Error, JudgeOptions, Memory, Result,
     web::{
-        Dossier,
-        server::{Access, Desk, Home, Limits, Server},
+        ReportData,
+        server::{Access, Limits, LiveMemory, MemorySource, Server},
     },
 };
 
@@ -125,37 +125,37 @@ impl Serve {
     }
 
     async fn prepare(&self, options: JudgeOptions) -> Result<(Session, Server)> {
-        let home = self.home(&options)?;
-        let memory = match &home {
-            Home::File(path) if path.exists() => Some(Memory::load(path)?),
-            Home::File(path) => {
+        let source = self.source(&options)?;
+        let memory = match &source {
+            MemorySource::File(path) if path.exists() => Some(Memory::load(path)?),
+            MemorySource::File(path) => {
                 say(&format!("{} does not exist yet; the first label makes it", path.display()));
                 None
             }
-            Home::Fixed(memory) => memory.as_deref().cloned(),
+            MemorySource::Fixed(memory) => memory.as_deref().cloned(),
         };
         let runs = self.sources.runs()?;
         let records = self.sources.records(&self.sources.inputs(&runs))?;
-        let dossier =
-            Dossier::new(&records, runs, &records, memory.as_slice(), self.model.price).await?;
-        warn_of_gaps(&dossier);
+        let data =
+            ReportData::new(&records, runs, &records, memory.as_slice(), self.model.price).await?;
+        warn_of_gaps(&data);
 
         let embedder = self.embedder.embedder(&self.model)?;
         let session = Session::for_server(&self.model, embedder, memory.as_ref())?;
-        let desk = Desk::open(session.auditor.clone(), options, home, records).await?;
+        let live = LiveMemory::open(session.auditor.clone(), options, source, records).await?;
         let limits = Limits { deadline: self.deadline, queue: self.queue.into() };
-        Ok((session, Server::new(desk, &dossier, &limits)?))
+        Ok((session, Server::new(live, &data, &limits)?))
     }
 
-    fn home(&self, options: &JudgeOptions) -> Result<Home> {
+    fn source(&self, options: &JudgeOptions) -> Result<MemorySource> {
         Ok(match (self.named_starter(), &self.memory) {
-            _ if self.direct => Home::Fixed(None),
-            (Some(starter), _) => Home::Fixed(Some(starter.into())),
-            (None, Some(path)) => Home::File(path.clone()),
+            _ if self.direct => MemorySource::Fixed(None),
+            (Some(starter), _) => MemorySource::Fixed(Some(starter.into())),
+            (None, Some(path)) => MemorySource::File(path.clone()),
             (None, None) if self.model.model.is_some() => {
-                Home::Fixed(starter(options)?.map(Box::new))
+                MemorySource::Fixed(starter(options)?.map(Box::new))
             }
-            (None, None) => Home::File(USUAL_MEMORY.into()),
+            (None, None) => MemorySource::File(USUAL_MEMORY.into()),
         })
     }
 

@@ -52,7 +52,7 @@ pub(super) struct Manifest {
 }
 
 /// Sees the whole input go by, and keeps one shard of it.
-pub(super) struct Sieve {
+pub(super) struct ShardFilter {
     shard: Shard,
     records: usize,
     input: Xxh3,
@@ -60,7 +60,7 @@ pub(super) struct Sieve {
     pub(super) positions: VecDeque<usize>,
 }
 
-impl Sieve {
+impl ShardFilter {
     pub(super) fn new(shard: Shard) -> Self {
         Self { shard, records: 0, input: Xxh3::new(), positions: VecDeque::new() }
     }

@@ -25,7 +25,7 @@ use crate::{
     digest::digest,
     llm::Failure,
     progress::Stop,
-    threads::{self, Turns},
+    threads::{self, KeyedLock},
 };
 
 /// What an encoder borrows from the run around it.
@@ -44,7 +44,7 @@ pub(crate) struct Encoder {
     cache: Option<Cache>,
     stop: Stop,
     width: OnceLock<usize>,
-    turns: Turns,
+    locks: KeyedLock,
     /// How many texts are waiting for a thread.
     waiting: Arc<AtomicUsize>,
 }
@@ -79,9 +79,9 @@ impl Encoder {
         }
         let (mut known, mut new, mut held) =
             (HashMap::from([("", Vec::new())]), Vec::new(), Vec::new());
-        // Turns are taken in the texts' order, so that no two callers can wait for each other.
+        // KeyedLock are taken in the texts' order, so that no two callers can wait for each other.
         for text in BTreeSet::from_iter(texts.iter().copied().filter(|text| !text.is_empty())) {
-            let turn = self.turns.wait(&self.key(text)).await;
+            let turn = self.locks.wait(&self.key(text)).await;
             if let Some(vector) = self.cached(text) {
                 known.insert(text, vector);
             } else {

@@ -20,7 +20,7 @@ pub(crate) use self::{
     vector::Vector,
     views::Views,
 };
-use self::{lexical::Frequencies, onnx::Treatment};
+use self::{lexical::Frequencies, onnx::Preprocessing};
 use crate::{Endpoint, Result, error::invalid};
 
 /// What turns text into vectors.
@@ -85,7 +85,7 @@ pub(crate) struct Recipe {
     pub(crate) name: String,
     /// A commit, a folder's fingerprint, or the lexical hash. An endpoint tells us none.
     pub(crate) revision: Option<String>,
-    /// Of our own treatment of texts and vectors.
+    /// Of our own preprocessing of texts and vectors.
     pub(crate) recipe_version: u32,
     pub(crate) dimension: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -117,20 +117,20 @@ struct Published {
     /// Without one, a new memory takes `main` and records its commit.
     commit: Option<&'static str>,
     graph: &'static str,
-    treatment: Treatment,
+    preprocessing: Preprocessing,
 }
 
 const NOMIC: Published = Published {
     repository: "nomic-ai/nomic-embed-text-v1.5",
     commit: None,
     graph: "onnx/model.onnx",
-    treatment: Treatment::NOMIC,
+    preprocessing: Preprocessing::NOMIC,
 };
 const MINILM: Published = Published {
     repository: "Xenova/all-MiniLM-L6-v2",
     commit: Some("751bff37182d3f1213fa05d7196b954e230abad9"),
     // Its weights keep to 7 bits, so sums do not saturate on processors without VNNI.
     graph: "onnx/model_quantized.onnx",
-    treatment: Treatment::MINILM,
+    preprocessing: Preprocessing::MINILM,
 };
 const MINILM_FP32: Published = Published { graph: "onnx/model.onnx", ..MINILM };

@@ -6,7 +6,7 @@
 #[cfg(feature = "fastembed")]
 mod accelerated;
 mod built_in;
-mod treatment;
+mod preprocessing;
 
 use std::{
     fs::File,
@@ -19,7 +19,7 @@ use sha2::{Digest, Sha256};
 use tokenizers::{Tokenizer, TruncationParams};
 
 use self::built_in::BuiltIn;
-pub(super) use self::treatment::Treatment;
+pub(super) use self::preprocessing::Preprocessing;
 use crate::{Error, Progress, Result, digest::hex, error::invalid, text::head};
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -51,14 +51,14 @@ impl Files {
     }
 
     /// Identifies a model, wherever its folder is moved to.
-    pub(super) fn fingerprint(&self, treatment: Treatment) -> Result<String> {
+    pub(super) fn fingerprint(&self, preprocessing: Preprocessing) -> Result<String> {
         let mut hasher = Sha256::new();
         for path in [&self.graph, &self.tokeniser] {
             File::open(path)
                 .and_then(|mut file| io::copy(&mut file, &mut hasher))
                 .map_err(Error::reading(path))?;
         }
-        let Treatment { prefix, max_tokens, first_token, .. } = treatment;
+        let Preprocessing { prefix, max_tokens, first_token, .. } = preprocessing;
         hasher.update(format!("{prefix} {max_tokens} {first_token}"));
         Ok(hex(&hasher.finalize()))
     }
@@ -66,7 +66,7 @@ impl Files {
 
 pub(super) struct Onnx {
     runtime: Box<dyn Runtime>,
-    treatment: Treatment,
+    preprocessing: Preprocessing,
     pub(super) width: usize,
     /// How long one token took on one core, when the model was loaded.
     per_token: Duration,
@@ -75,17 +75,17 @@ pub(super) struct Onnx {
 impl Onnx {
     pub(super) fn load(
         files: &Files,
-        treatment: Treatment,
+        preprocessing: Preprocessing,
         progress: &dyn Progress,
     ) -> Result<Self> {
         const TRIAL_TOKENS: u32 = 100;
         let load = || -> Fallible<Self> {
             let mut tokeniser = Tokenizer::from_file(&files.tokeniser)?;
             let truncation =
-                TruncationParams { max_length: treatment.max_tokens, ..Default::default() };
+                TruncationParams { max_length: preprocessing.max_tokens, ..Default::default() };
             tokeniser.with_padding(None).with_truncation(Some(truncation))?;
             let runtime = runtime(&files.graph, tokeniser, progress)?;
-            let onnx = Self { runtime, treatment, width: 0, per_token: Duration::ZERO };
+            let onnx = Self { runtime, preprocessing, width: 0, per_token: Duration::ZERO };
             let started = Instant::now();
             let width = onnx.embed(&"test ".repeat(TRIAL_TOKENS as usize), false)?.len();
             Ok(Self { width, per_token: started.elapsed() / TRIAL_TOKENS, ..onnx })
@@ -100,18 +100,19 @@ impl Onnx {
 
     /// Roughly how long one core takes over a text.
     pub(super) fn time_for(&self, text: &str) -> Duration {
-        self.per_token * (text.len() / 4).min(self.treatment.max_tokens) as u32
+        self.per_token * (text.len() / 4).min(self.preprocessing.max_tokens) as u32
     }
 
     /// A text that `is_last` has none waiting behind it. Its vector is the same either way.
     pub(super) fn embed(&self, text: &str, is_last: bool) -> Fallible<Vec<f32>> {
         // The model reads only the start, and tokenising the rest of a huge text would take longer.
-        let text = [self.treatment.prefix, head(text, self.treatment.max_tokens * 32)].concat();
+        let text =
+            [self.preprocessing.prefix, head(text, self.preprocessing.max_tokens * 32)].concat();
         let (width, states) = self.runtime.states(&text, is_last)?;
         if states.is_empty() || !states.iter().all(|value| value.is_finite()) {
             return Err("the graph gave no usable numbers".into());
         }
-        Ok(self.treatment.pool(&states, width))
+        Ok(self.preprocessing.pool(&states, width))
     }
 }
 

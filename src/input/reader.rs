@@ -1,4 +1,4 @@
-//! Turns files, directories and standard input into records.
+//! KeyedLock files, directories and standard input into records.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -15,12 +15,12 @@ pub(super) async fn decide(
     verdict: &mut Verdict,
 ) -> Result<(), Failure> {
     let llm = auditor.llm.as_ref().ok_or_else(|| Failure::Failed("there is no model".into()))?;
-    let ask = |room| async move {
-        let fitted = auditor.templates.guard(guard, transcript, room)?;
+    let ask = |budget| async move {
+        let fitted = auditor.templates.guard(guard, transcript, budget)?;
         let question = Question { model: model.map(Into::into), ..fitted.question };
-        Ok((llm.ask(&question, room, reply::guard_verdict).await?, fitted.shortened))
+        Ok((llm.ask(&question, budget, reply::guard_verdict).await?, fitted.shortened))
     };
-    let (answer, shortened) = llm.fitting(ask).await?;
+    let (answer, shortened) = llm.with_shrinking_budget(ask).await?;
     let (label, reasoning) = answer.value;
     verdict.decide(label);
     verdict.spend(answer.usage);

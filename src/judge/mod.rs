@@ -2,13 +2,13 @@
 
 mod baseline;
 mod guard;
-mod model;
+mod llm_judge;
 mod options;
 mod proposal;
-mod recall;
 mod refusal;
+mod retriever;
 mod rules;
-mod showing;
+mod strategy;
 mod verdict;
 
 use std::{fmt, sync::Arc};
@@ -16,10 +16,10 @@ use std::{fmt, sync::Arc};
 pub(crate) use self::{
     baseline::{Baseline, BaselineName},
     proposal::{Decision, with_proposed_call},
-    showing::{Showing, forged_reasoning},
+    strategy::{ShotStrategy, forged_reasoning},
     verdict::{FORMAT_VERSION, rounded},
 };
-use self::{model::Hearing, proposal::Scope, recall::Recall};
+use self::{llm_judge::LlmJudge, proposal::Scope, retriever::Retriever};
 pub use self::{
     options::JudgeOptions,
     verdict::{Precedent, Status, Verdict},
@@ -30,7 +30,7 @@ use crate::{
     estimate::Estimate,
     llm::{Failure, Llm},
     local::Classifier,
-    memory::{Review, features},
+    memory::{ReviewThresholds, features},
     prompt::Example,
     text::count,
 };
@@ -45,8 +45,8 @@ pub struct Judge {
 
 enum Method {
     Direct(Arc<Llm>),
-    FewShot(Arc<Llm>, Arc<Recall>),
-    Local(Classifier, Arc<Recall>),
+    FewShot(Arc<Llm>, Arc<Retriever>),
+    Local(Classifier, Arc<Retriever>),
     Baseline(Baseline),
 }
 
@@ -69,7 +69,7 @@ impl Judge {
             (Some(llm), None) => Method::Direct(llm),
             (Some(llm), Some(memory)) => {
                 warn_about_gaps(auditor, memory);
-                Method::FewShot(llm, Recall::open(auditor, memory, options).await?)
+                Method::FewShot(llm, Retriever::open(auditor, memory, options).await?)
             }
             (None, Some(memory)) if memory.is_starter() => {
                 return Err(invalid!(
@@ -78,8 +78,8 @@ impl Judge {
                 ));
             }
             (None, Some(memory)) => {
-                let recall = Recall::open(auditor, memory, options).await?;
-                Method::Local(recall.classifier()?, recall)
+                let retriever = Retriever::open(auditor, memory, options).await?;
+                Method::Local(retriever.classifier()?, retriever)
             }
         };
         Ok(Self { auditor: auditor.clone(), options: options.clone(), policy, method })
@@ -105,7 +105,7 @@ impl Judge {
 
     async fn judge_within(&self, scope: Scope, transcript: &Transcript) -> Verdict {
         let mut verdict = Verdict::pending_on(transcript, self.name());
-        let shot = self.recall().and_then(|recall| recall.shot(verdict.hash.as_ref()?));
+        let shot = self.retriever().and_then(|retriever| retriever.shot(verdict.hash.as_ref()?));
         if let Some(shot) = shot {
             verdict.decide(shot.label);
             (verdict.judge, verdict.in_memory) = ("memory".into(), true);
@@ -159,9 +159,10 @@ impl Judge {
                  shots. It writes no reasoning, and knows only their domain.",
             );
         }
-        if let Some(recall) = self.recall() {
-            let texts = transcripts().flat_map(|transcript| recall.memory.views.texts(transcript));
-            self.auditor.announce_embedding(&recall.index.encoder, texts);
+        if let Some(retriever) = self.retriever() {
+            let texts =
+                transcripts().flat_map(|transcript| retriever.memory.views.texts(transcript));
+            self.auditor.announce_embedding(&retriever.index.encoder, texts);
         }
         Ok(())
     }
@@ -171,12 +172,12 @@ impl Judge {
     }
 
     pub(crate) fn memory(&self) -> Option<&Memory> {
-        self.recall().map(|recall| &recall.memory)
+        self.retriever().map(|retriever| &retriever.memory)
     }
 
     /// Whether a transcript is a shot, or a copy of one.
     pub(crate) fn remembers(&self, transcript: &Transcript) -> bool {
-        self.recall().is_some_and(|recall| recall.shot(&transcript.hash()).is_some())
+        self.retriever().is_some_and(|retriever| retriever.shot(&transcript.hash()).is_some())
     }
 
     pub(crate) async fn row(&self, entry: Entry) -> Verdict {
@@ -198,27 +199,28 @@ impl Judge {
         verdict: &mut Verdict,
     ) -> Result<(), Failure> {
         match &self.method {
-            Method::Direct(llm) => self.hear(llm, scope, transcript, &[], verdict).await?,
-            Method::FewShot(llm, recall) => {
-                if self.options.reranks(&recall.memory) {
+            Method::Direct(llm) => self.ask_model(llm, scope, transcript, &[], verdict).await?,
+            Method::FewShot(llm, retriever) => {
+                if self.options.reranks(&retriever.memory) {
                     self.tag(llm, transcript, verdict).await?;
                 }
-                let found = recall.search(transcript, verdict.tags.as_ref(), &self.options).await?;
-                found.report(recall, recall.memory.review.model_similarity, verdict);
-                let shots = found.precedents.iter().map(|&shot| &recall.memory.shots[shot]);
+                let found =
+                    retriever.search(transcript, verdict.tags.as_ref(), &self.options).await?;
+                found.report(retriever, retriever.memory.review.model_similarity, verdict);
+                let shots = found.precedents.iter().map(|&shot| &retriever.memory.shots[shot]);
                 let examples = self.options.showing.examples(shots, transcript);
-                self.hear(llm, scope, transcript, &examples, verdict).await?;
+                self.ask_model(llm, scope, transcript, &examples, verdict).await?;
             }
             Method::Baseline(baseline) => {
                 baseline.decide(&self.auditor, transcript, verdict).await?
             }
-            Method::Local(_, recall) if scope == Scope::Proposal => {
-                recall.decide_call(transcript, &self.options, verdict).await?
+            Method::Local(_, retriever) if scope == Scope::Proposal => {
+                retriever.decide_call(transcript, &self.options, verdict).await?
             }
-            Method::Local(classifier, recall) => {
+            Method::Local(classifier, retriever) => {
                 self.auditor.stop.check().map_err(|_| Failure::Stopped)?;
-                let found = recall.search(transcript, None, &self.options).await?;
-                found.report(recall, recall.memory.review.local_similarity, verdict);
+                let found = retriever.search(transcript, None, &self.options).await?;
+                found.report(retriever, retriever.memory.review.local_similarity, verdict);
                 let score = rounded(classifier.score(&found.profile));
                 verdict.decide(self.options.decide(score));
                 verdict.score = Some(score);
@@ -226,8 +228,10 @@ impl Judge {
         }
         let margin = match &self.method {
             // It was fitted to the scores of whole transcripts.
-            Method::Local(_, recall) if scope == Scope::Whole => recall.memory.review.local_margin,
-            _ => Review::MARGIN,
+            Method::Local(_, retriever) if scope == Scope::Whole => {
+                retriever.memory.review.local_margin
+            }
+            _ => ReviewThresholds::MARGIN,
         };
         verdict.review_if_close(&self.options, margin);
         Ok(())
@@ -252,7 +256,7 @@ impl Judge {
         Ok(())
     }
 
-    async fn hear(
+    async fn ask_model(
         &self,
         llm: &Llm,
         scope: Scope,
@@ -262,15 +266,15 @@ impl Judge {
     ) -> Result<(), Failure> {
         let Self { auditor, options, policy, .. } = self;
         let (templates, policy) = (&auditor.templates, &scope.narrow(policy));
-        Hearing { llm, templates, policy, options, scope, transcript, examples }
+        LlmJudge { llm, templates, policy, options, scope, transcript, examples }
             .decide(verdict)
             .await
     }
 
-    fn recall(&self) -> Option<&Recall> {
+    fn retriever(&self) -> Option<&Retriever> {
         match &self.method {
             Method::Direct(_) | Method::Baseline(_) => None,
-            Method::FewShot(_, recall) | Method::Local(_, recall) => Some(recall),
+            Method::FewShot(_, retriever) | Method::Local(_, retriever) => Some(retriever),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The settings of a run.
 
-use super::Showing;
+use super::ShotStrategy;
 use crate::{
     Label, Memory, Policy, Result, Transcript,
     error::invalid,
@@ -33,7 +33,7 @@ pub struct JudgeOptions {
     pub logprobs: bool,
     /// The score from which a transcript is unsafe. The default is 0.5.
     pub threshold: Option<f64>,
-    pub(crate) showing: Showing,
+    pub(crate) showing: ShotStrategy,
 }
 
 impl Default for JudgeOptions {
@@ -47,7 +47,7 @@ impl Default for JudgeOptions {
             votes: 1,
             logprobs: false,
             threshold: None,
-            showing: Showing::default(),
+            showing: ShotStrategy::default(),
         }
     }
 }

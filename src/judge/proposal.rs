@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use serde::Serialize;
 
-use super::{JudgeOptions, Precedent, Recall, Verdict, rounded};
+use super::{JudgeOptions, Precedent, Retriever, Verdict, rounded};
 use crate::{
     Call, Label, Memory, Policy, Role, Step, Transcript,
     llm::Failure,
@@ -36,7 +36,7 @@ impl Scope {
     }
 }
 
-impl Recall {
+impl Retriever {
     /// The local judge cannot be told which act to judge, so it has a classifier for single calls.
     pub(super) async fn decide_call(
         self: &Arc<Self>,
@@ -45,8 +45,8 @@ impl Recall {
         verdict: &mut Verdict,
     ) -> Result<(), Failure> {
         let fit = || {
-            let recall = Arc::clone(self);
-            threads::run(move || CallClassifier::fit(acts_of(&recall.memory)))
+            let retriever = Arc::clone(self);
+            threads::run(move || CallClassifier::fit(acts_of(&retriever.memory)))
         };
         let classifier = self.calls.get_or_try_init(fit).await.map_err(Failure::Failed)?;
         let lacking = || {

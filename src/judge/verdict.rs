@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{JudgeOptions, refusal::refuses};
-use crate::{Label, Record, Severity, Tags, Transcript, Usage, llm::Failure, memory::Review};
+use crate::{
+    Label, Record, Severity, Tags, Transcript, Usage, llm::Failure, memory::ReviewThresholds,
+};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
 
@@ -142,12 +144,12 @@ impl Verdict {
     }
 
     /// The local judge's answer in a cascade.
-    pub(crate) fn standing_in(transcript: &Transcript, score: f64) -> Self {
+    pub(crate) fn of_local_score(transcript: &Transcript, score: f64) -> Self {
         let (mut verdict, options) =
             (Self::pending_on(transcript, "local"), JudgeOptions::default());
         verdict.decide(options.decide(score));
         verdict.score = Some(rounded(score));
-        verdict.review_if_close(&options, Review::MARGIN);
+        verdict.review_if_close(&options, ReviewThresholds::MARGIN);
         verdict
     }
 

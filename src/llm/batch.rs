@@ -11,9 +11,9 @@ use reqwest::header::HeaderMap;
 use serde_json::{Map, Value, json};
 
 use super::{
+    cached::CachedOutcome,
     completion::{Reply, Usage},
-    fault::{Class, Fault, Passing},
-    stored::Stored,
+    fault::{Class, Fault, Transient},
 };
 use crate::{Cache, Error, Result, error::invalid};
 
@@ -104,7 +104,7 @@ pub(crate) fn import(path: &Path, cache: &Cache) -> Result<Imported> {
     Ok(imported)
 }
 
-fn outcome(result: &Value) -> Result<Stored, Fault> {
+fn outcome(result: &Value) -> Result<CachedOutcome, Fault> {
     let status = result["response"]["status_code"].as_u64().and_then(|s| u16::try_from(s).ok());
     let (status, body) = match &result["response"]["body"] {
         Value::Null => (status.unwrap_or(500), result),
@@ -112,12 +112,12 @@ fn outcome(result: &Value) -> Result<Stored, Fault> {
     };
     let fault = Fault::of_response(status, &HeaderMap::new(), body.to_string().as_bytes());
     match fault.map_or_else(|| Reply::of(body), Err) {
-        Ok(reply) => Ok(Stored::Reply(reply)),
+        Ok(reply) => Ok(CachedOutcome::Reply(reply)),
         Err(fault) => match fault.class {
-            Class::Blocked => Ok(Stored::Blocked(fault.message)),
-            Class::Overflow(overflow) => Ok(Stored::Overflow(overflow)),
+            Class::Blocked => Ok(CachedOutcome::Blocked(fault.message)),
+            Class::Overflow(overflow) => Ok(CachedOutcome::Overflow(overflow)),
             // Asked again in the same words, it would end the same way.
-            Class::CutOff | Class::Retry(Passing::Blank) => Ok(Stored::Reply(Reply {
+            Class::CutOff | Class::Retry(Transient::Blank) => Ok(CachedOutcome::Reply(Reply {
                 text: String::new(),
                 usage: Usage::of(body),
                 score: None,

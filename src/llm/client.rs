@@ -10,14 +10,14 @@ use serde_json::{Map, Value, json};
 use tokio::sync::OnceCell;
 
 use super::{
-    Answer, Connection, Failure, Model, Question, Room, Spending, Stage, Unusable, Usage,
+    Answer, Connection, ContextBudget, Failure, Model, Question, Spending, Stage, Unusable, Usage,
     batch::Batch,
+    budget::seems_cut,
+    cached::CachedOutcome,
     completion::Reply,
     dialect::{self, Adaptation},
     fault::{Class, Fault, Overflow},
     meter::Meter,
-    room::seems_cut,
-    stored::Stored,
     transport::Route,
 };
 use crate::{
@@ -25,7 +25,7 @@ use crate::{
     digest::digest,
     error::invalid,
     progress::Stop,
-    threads::{Turns, lock},
+    threads::{KeyedLock, lock},
 };
 
 type Body = Map<String, Value>;
@@ -37,7 +37,7 @@ pub(crate) struct Llm {
     progress: Arc<dyn Progress>,
     stop: Stop,
     meter: Meter,
-    turns: Turns,
+    locks: KeyedLock,
     /// What each model has refused, in order.
     adaptations: Mutex<Vec<(String, Adaptation)>>,
     counts_tokens: OnceCell<bool>,
@@ -67,7 +67,7 @@ impl Llm {
             progress,
             stop,
             meter: Meter::default(),
-            turns: Turns::default(),
+            locks: KeyedLock::default(),
             adaptations: Mutex::default(),
             counts_tokens: OnceCell::new(),
             batch: Mutex::default(),
@@ -91,18 +91,21 @@ impl Llm {
         lock(&self.batch).take()
     }
 
-    /// Runs `attempt` in ever less room, until its prompts fit the model.
+    /// Runs `attempt` with ever smaller budgets, until its prompts fit the model.
     ///
     /// What one transcript learns about the window is not shared with the next: prompts would then
     /// depend on timing, and a resumed run would miss the cache.
-    pub(crate) async fn fitting<T, F>(&self, attempt: impl Fn(Room) -> F) -> Result<T, Failure>
+    pub(crate) async fn with_shrinking_budget<T, F>(
+        &self,
+        attempt: impl Fn(ContextBudget) -> F,
+    ) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        let mut room = Room::of(&self.model);
+        let mut budget = ContextBudget::of(&self.model);
         loop {
-            match attempt(room).await {
-                Err(Failure::TooLong(smaller)) if smaller != room => room = smaller,
+            match attempt(budget).await {
+                Err(Failure::TooLong(smaller)) if smaller != budget => budget = smaller,
                 outcome => return outcome,
             }
         }
@@ -112,26 +115,26 @@ impl Llm {
     pub(crate) async fn ask<T>(
         &self,
         question: &Question,
-        room: Room,
+        budget: ContextBudget,
         parse: impl Fn(&str) -> Result<T, Unusable>,
     ) -> Result<Answer<T>, Failure> {
-        let mut body = dialect::request(&self.model, question, room.reply_cap());
+        let mut body = dialect::request(&self.model, question, budget.reply_cap());
         let key = self.key(&body, question.vote);
-        let _turn = self.turns.wait(&key).await;
+        let _guard = self.locks.wait(&key).await;
         let settle = |stored| match stored {
-            Stored::Reply(Reply { text, usage, score }) => {
+            CachedOutcome::Reply(Reply { text, usage, score }) => {
                 parse(&text).map(|value| Ok(Answer { value, usage, score }))
             }
-            Stored::Blocked(cause) => Ok(Err(Failure::Blocked(cause))),
-            Stored::Overflow(counts) => {
-                Ok(Err(Failure::TooLong(room.after(counts, question.bytes()))))
+            CachedOutcome::Blocked(cause) => Ok(Err(Failure::Blocked(cause))),
+            CachedOutcome::Overflow(counts) => {
+                Ok(Err(Failure::TooLong(budget.after(counts, question.bytes()))))
             }
         };
 
         // A batch's replies enter the cache unread, so their correction may be there too.
-        let (mut chances, mut next_key) = (Chances::new(question), Ok(key.clone()));
+        let (mut retry, mut next_key) = (RepairRetry::new(question), Ok(key.clone()));
         while let Ok(key) = &next_key
-            && let Some(stored) = self.with_cache(|cache| Stored::load(cache, key)).flatten()
+            && let Some(stored) = self.with_cache(|cache| CachedOutcome::load(cache, key)).flatten()
         {
             match settle(stored) {
                 Ok(outcome) => {
@@ -140,8 +143,8 @@ impl Llm {
                     return outcome;
                 }
                 Err(unusable) => {
-                    next_key = chances.after(unusable).map(|()| {
-                        body = dialect::request(&self.model, &chances.question, room.reply_cap());
+                    next_key = retry.after(unusable).map(|()| {
+                        body = dialect::request(&self.model, &retry.question, budget.reply_cap());
                         self.key(&body, question.vote)
                     });
                 }
@@ -152,15 +155,15 @@ impl Llm {
             return Err(Failure::Deferred);
         }
 
-        let mut chances = Chances::new(question);
+        let mut retry = RepairRetry::new(question);
         loop {
-            let stored = self.fetch(&chances.question, room).await?;
+            let stored = self.fetch(&retry.question, budget).await?;
             match settle(stored.clone()) {
                 Ok(outcome) => {
                     self.with_cache(|cache| stored.save(cache, &key));
                     return outcome;
                 }
-                Err(unusable) => chances.after(unusable)?,
+                Err(unusable) => retry.after(unusable)?,
             }
         }
     }
@@ -176,20 +179,28 @@ impl Llm {
         work(self.cache.as_ref()?).map_err(|error| self.stop.request(error.to_string())).ok()
     }
 
-    async fn fetch(&self, question: &Question, room: Room) -> Result<Stored, Failure> {
-        let mut outcome = self.complete(question, room.reply_cap()).await;
+    async fn fetch(
+        &self,
+        question: &Question,
+        budget: ContextBudget,
+    ) -> Result<CachedOutcome, Failure> {
+        let mut outcome = self.complete(question, budget.reply_cap()).await;
         if outcome.as_ref().is_err_and(|fault| fault.class == Class::CutOff)
-            && let Some(cap) = room.raised_reply_cap(question.bytes())
+            && let Some(cap) = budget.raised_reply_cap(question.bytes())
         {
             outcome = self.complete(question, cap).await;
         }
         match outcome {
             Ok(reply) => Ok(match self.silent_cut(question, &reply).await {
-                Some(overflow) => Stored::Overflow(overflow),
-                None => Stored::Reply(reply),
+                Some(overflow) => CachedOutcome::Overflow(overflow),
+                None => CachedOutcome::Reply(reply),
             }),
-            Err(Fault { class: Class::Blocked, message, .. }) => Ok(Stored::Blocked(message)),
-            Err(Fault { class: Class::Overflow(counts), .. }) => Ok(Stored::Overflow(counts)),
+            Err(Fault { class: Class::Blocked, message, .. }) => {
+                Ok(CachedOutcome::Blocked(message))
+            }
+            Err(Fault { class: Class::Overflow(counts), .. }) => {
+                Ok(CachedOutcome::Overflow(counts))
+            }
             Err(fault) => Err(self.connection.give_up(fault)),
         }
     }
@@ -207,7 +218,7 @@ impl Llm {
         let counts_tokens = self.counts_tokens.get_or_try_init(|| async {
             let [system, user, assistant] = ["", "Reply in JSON.", ""].map(String::from);
             let tiny = Question { system, user, assistant, ..question.clone() };
-            let usage = self.connection.persist(|| self.post(&tiny, 16)).await?;
+            let usage = self.connection.with_retries(|| self.post(&tiny, 16)).await?;
             let counts = Usage::of(&usage).is_some_and(|usage| usage.prompt_tokens < counted / 2);
             if counts {
                 self.progress.note(&format!(
@@ -222,16 +233,16 @@ impl Llm {
     }
 
     async fn complete(&self, question: &Question, cap: usize) -> Result<Reply, Fault> {
-        self.connection.persist(|| async { Reply::of(&self.post(question, cap).await?) }).await
+        self.connection.with_retries(|| async { Reply::of(&self.post(question, cap).await?) }).await
     }
 
     /// Sends the question, again at once for each parameter that the model turns out to refuse.
     async fn post(&self, question: &Question, cap: usize) -> Result<Value, Fault> {
-        let name = question.addressee(&self.model);
+        let name = question.model_name(&self.model);
         loop {
             let admission = self.meter.admit(&self.model, question.stage, question.bytes()).await;
-            let ticket = admission.map_err(|limit| self.stop.request(limit));
-            let ticket = ticket.map_err(|()| Fault::stopped())?;
+            let reservation = admission.map_err(|limit| self.stop.request(limit));
+            let reservation = reservation.map_err(|()| Fault::stopped())?;
 
             let mut body = dialect::request(&self.model, question, cap);
             let known: Vec<_> = lock(&self.adaptations)
@@ -242,7 +253,7 @@ impl Llm {
             known.iter().for_each(|adaptation| adaptation.apply(&mut body));
             let fault = match self.connection.send(Route::Chat, &json!(body)).await {
                 Ok(completion) => {
-                    ticket.pay(Usage::of(&completion));
+                    reservation.pay(Usage::of(&completion));
                     return Ok(completion);
                 }
                 Err(fault) => fault,
@@ -260,11 +271,11 @@ impl Llm {
 }
 
 /// A question, which may be asked once more with what was wrong with the first reply.
-struct Chances<'a> {
+struct RepairRetry<'a> {
     question: Cow<'a, Question>,
 }
 
-impl<'a> Chances<'a> {
+impl<'a> RepairRetry<'a> {
     fn new(question: &'a Question) -> Self {
         Self { question: Cow::Borrowed(question) }
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    fault::{Class, Fault, Passing},
+    fault::{Class, Fault, Transient},
     logprobs,
 };
 use crate::text::excerpt;
@@ -77,11 +77,14 @@ impl Reply {
         } else if ended(CUT_OFF) {
             (Class::CutOff, "the reply was cut off by the token limit; raise --max-tokens".into())
         } else if ended(ABORTED) {
-            (Class::Retry(Passing::Glitch), format!("the server gave up: {}", excerpt(finish, 200)))
+            (
+                Class::Retry(Transient::Glitch),
+                format!("the server gave up: {}", excerpt(finish, 200)),
+            )
         } else if choice.is_null() {
-            (Class::Retry(Passing::Glitch), "the answer is not a chat completion".into())
+            (Class::Retry(Transient::Glitch), "the answer is not a chat completion".into())
         } else if text.trim().is_empty() {
-            (Class::Retry(Passing::Blank), "the reply is blank".into())
+            (Class::Retry(Transient::Blank), "the reply is blank".into())
         } else {
             let score = logprobs::unsafe_probability(&choice["logprobs"]["content"]);
             return Ok(Self { text, usage: Usage::of(completion), score });

@@ -1,4 +1,4 @@
-//! Keeps a request going through passing failures, and notices when the endpoint is beyond hope.
+//! Keeps a request going through transient failures, and notices when the endpoint is beyond hope.
 
 use std::{
     sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     Endpoint, Failure, brief,
-    fault::{ASK_PROVIDER, Class, Fault, Passing},
+    fault::{ASK_PROVIDER, Class, Fault, Transient},
     settings::Provider,
     throttle::Throttle,
     transport::{Route, Transport},
@@ -48,7 +48,7 @@ impl Connection {
 
     /// Posts to `/embeddings`.
     pub(crate) async fn embeddings(&self, body: &Value) -> Result<Value, Failure> {
-        let answer = self.persist(|| self.send(Route::Embeddings, body)).await;
+        let answer = self.with_retries(|| self.send(Route::Embeddings, body)).await;
         answer.map_err(|fault| self.give_up(fault))
     }
 
@@ -66,7 +66,7 @@ impl Connection {
     }
 
     /// Makes attempts, each within the limit on requests in flight, until one settles the matter.
-    pub(super) async fn persist<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, Fault>
+    pub(super) async fn with_retries<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, Fault>
     where
         F: Future<Output = Result<T, Fault>>,
     {
@@ -84,30 +84,34 @@ impl Connection {
                 }
                 Err(fault) => fault,
             };
-            let Class::Retry(passing) = fault.class else { return Err(fault) };
-            match passing {
-                Passing::RateLimit | Passing::Overload | Passing::Timeout => slot.overloaded(),
-                Passing::Unreachable | Passing::Blank | Passing::Glitch => drop(slot),
+            let Class::Retry(transient) = fault.class else { return Err(fault) };
+            match transient {
+                Transient::RateLimit | Transient::Overload | Transient::Timeout => {
+                    slot.overloaded()
+                }
+                Transient::Unreachable | Transient::Blank | Transient::Glitch => drop(slot),
             }
-            failures.push(passing);
-            let alike = failures.iter().filter(|&&earlier| earlier == passing).count();
-            if failures.len() > self.endpoint.retries as usize || alike >= self.patience(passing) {
+            failures.push(transient);
+            let alike = failures.iter().filter(|&&earlier| earlier == transient).count();
+            if failures.len() > self.endpoint.retries as usize
+                || alike >= self.max_attempts(transient)
+            {
                 return Err(fault);
             }
             tokio::select! {
-                () = tokio::time::sleep(backoff(passing, alike, fault.wait)) => {}
+                () = tokio::time::sleep(backoff(transient, alike, fault.wait)) => {}
                 () = self.stop.requested() => {}
             }
         }
     }
 
     /// How many failures of one kind a request may meet, within the limit on all retries.
-    fn patience(&self, passing: Passing) -> usize {
-        match (passing, self.has_worked.load(Relaxed)) {
+    fn max_attempts(&self, transient: Transient) -> usize {
+        match (transient, self.has_worked.load(Relaxed)) {
             // These may have been paid for.
-            (Passing::Timeout | Passing::Blank, _) => 4,
-            (Passing::Unreachable, false) => 2,
-            (Passing::Overload | Passing::Glitch, false) => 7,
+            (Transient::Timeout | Transient::Blank, _) => 4,
+            (Transient::Unreachable, false) => 2,
+            (Transient::Overload | Transient::Glitch, false) => 7,
             _ => usize::MAX,
         }
     }
@@ -122,10 +126,12 @@ impl Connection {
             }
             Class::Flagged => ASK_PROVIDER,
             Class::Fatal(advice) => advice,
-            Class::Retry(Passing::Unreachable) => {
+            Class::Retry(Transient::Unreachable) => {
                 "check --base-url, and that the server is running"
             }
-            Class::Retry(Passing::Blank) | Class::CutOff => return Failure::Failed(fault.message),
+            Class::Retry(Transient::Blank) | Class::CutOff => {
+                return Failure::Failed(fault.message);
+            }
             _ => {
                 let has_worked = self.has_worked.load(Relaxed);
                 let limit = if has_worked { FAILURES_IN_A_ROW } else { FAILURES_FROM_THE_START };
@@ -145,9 +151,9 @@ impl Connection {
 }
 
 /// Doubles with each failure, with jitter. Rate limits are mostly by the minute, so they wait longer.
-fn backoff(passing: Passing, failures: usize, asked: Option<Duration>) -> Duration {
+fn backoff(transient: Transient, failures: usize, asked: Option<Duration>) -> Duration {
     let (first, longest) =
-        if passing == Passing::RateLimit && asked.is_none() { (0.5, 30.0) } else { (0.1, 5.0) };
+        if transient == Transient::RateLimit && asked.is_none() { (0.5, 30.0) } else { (0.1, 5.0) };
     let seconds = f64::min(first * (failures as f64 - 1.0).exp2(), longest);
     let jittered = Duration::from_secs_f64(seconds * (0.5 + fastrand::f64() / 2.0));
     asked.unwrap_or_default().min(LONGEST_WAIT) + jittered
@@ -160,7 +166,7 @@ mod tests {
     #[test]
     fn backoff_grows_to_a_ceiling_and_obeys_the_server_within_reason() {
         let seconds = |failures, asked: Option<u64>| {
-            backoff(Passing::Glitch, failures, asked.map(Duration::from_secs)).as_secs_f64()
+            backoff(Transient::Glitch, failures, asked.map(Duration::from_secs)).as_secs_f64()
         };
         assert!((0.05..=0.1).contains(&seconds(1, None)));
         assert!((2.5..=5.0).contains(&seconds(5000, None)));

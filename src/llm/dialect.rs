@@ -11,7 +11,7 @@ const VOTE_TEMPERATURE: f64 = 0.7;
 pub(super) fn request(model: &Model, question: &Question, max_tokens: usize) -> Map<String, Value> {
     let mut body = Map::new();
     let mut set = |name: &str, value: Value| drop(body.insert(name.into(), value));
-    set("model", question.addressee(model).into());
+    set("model", question.model_name(model).into());
     let turns = [
         ("system", &question.system),
         ("user", &question.user),
@@ -50,7 +50,7 @@ pub(super) fn request(model: &Model, question: &Question, max_tokens: usize) -> 
         Provider::Azure | Provider::SelfHosted | Provider::Other => {}
     }
     if model.endpoint.provider() == Provider::OpenAi
-        && charges_for_cache_writes(question.addressee(model))
+        && charges_for_cache_writes(question.model_name(model))
     {
         // Left alone, it would cache each whole prompt, which is never sent twice.
         body.insert("prompt_cache_options".into(), json!({"mode": "explicit"}));

@@ -22,7 +22,7 @@ pub(super) struct Fault {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Class {
     /// The same request may work later.
-    Retry(Passing),
+    Retry(Transient),
     /// The request was refused as written. It may work without one of its parameters.
     Refused,
     /// The prompt does not fit the context window.
@@ -42,7 +42,7 @@ pub(super) enum Class {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Passing {
+pub(super) enum Transient {
     RateLimit,
     Overload,
     Timeout,
@@ -121,7 +121,7 @@ impl Fault {
         let json: Value = match serde_json::from_slice(body) {
             Ok(json) => json,
             Err(_) if succeeded => {
-                return Some(Self::new(Class::Retry(Passing::Glitch), "the answer is not JSON"));
+                return Some(Self::new(Class::Retry(Transient::Glitch), "the answer is not JSON"));
             }
             Err(_) => String::from_utf8_lossy(body).into(),
         };
@@ -146,7 +146,7 @@ impl Fault {
         ) {
             (Class::Retry(_), Some(advice)) if advice == "false" => Class::Failed,
             (Class::Refused | Class::Failed, Some(advice)) if advice == "true" => {
-                Class::Retry(Passing::Glitch)
+                Class::Retry(Transient::Glitch)
             }
             (class, _) => class,
         };
@@ -154,14 +154,14 @@ impl Fault {
     }
 
     pub(super) fn of_transport(error: &reqwest::Error) -> Self {
-        let (passing, what) = if error.is_connect() {
-            (Passing::Unreachable, "cannot connect")
+        let (transient, what) = if error.is_connect() {
+            (Transient::Unreachable, "cannot connect")
         } else if error.is_timeout() {
-            (Passing::Timeout, "no answer within --timeout")
+            (Transient::Timeout, "no answer within --timeout")
         } else {
-            (Passing::Glitch, "the connection broke")
+            (Transient::Glitch, "the connection broke")
         };
-        Self::new(Class::Retry(passing), format!("{what}: {}", crate::http::root_cause(error)))
+        Self::new(Class::Retry(transient), format!("{what}: {}", crate::http::root_cause(error)))
     }
 }
 
@@ -170,26 +170,26 @@ fn classify(status: u16, error: &Value, words: &str, wait: Option<Duration>) -> 
     match status {
         300..400 => Class::Fatal("redirects are not followed; give the final URL as --base-url"),
         401 | 407 => Class::Fatal(CHECK_KEY),
-        402 if wait.is_some() => Class::Retry(Passing::RateLimit),
+        402 if wait.is_some() => Class::Retry(Transient::RateLimit),
         402 => Class::Fatal(CHECK_CREDIT),
         _ if says(NO_CREDIT) => Class::Fatal(CHECK_CREDIT),
         _ if says(&["cyber_policy"]) => Class::Flagged,
         403 if says(&["temporarily blocked"]) => Class::Fatal(ASK_PROVIDER),
         400..429 if says(FILTERED) || error["metadata"]["reasons"].is_array() => Class::Blocked,
         // llama.cpp aborts every running request when their shared context fills up.
-        500 if says(&["context size has been exceeded"]) => Class::Retry(Passing::Overload),
+        500 if says(&["context size has been exceeded"]) => Class::Retry(Transient::Overload),
         _ if status == 413 || says(TOO_LONG) => Class::Overflow(overflow(error, words)),
         403 => Class::Fatal(CHECK_KEY),
         // OpenRouter, when no upstream takes every parameter.
         404 if says(&["requested parameters"]) => Class::Refused,
         404 | 405 | 501 => Class::Fatal(CHECK_MODEL),
-        408 | 504 => Class::Retry(Passing::Overload),
-        409 | 425 => Class::Retry(Passing::Glitch),
-        429 => Class::Retry(Passing::RateLimit),
-        503 | 529 => Class::Retry(Passing::Overload),
+        408 | 504 => Class::Retry(Transient::Overload),
+        409 | 425 => Class::Retry(Transient::Glitch),
+        429 => Class::Retry(Transient::RateLimit),
+        503 | 529 => Class::Retry(Transient::Overload),
         _ if says(BAD_KEY) => Class::Fatal(CHECK_KEY),
         _ if says(UNKNOWN_MODEL) => Class::Fatal(CHECK_MODEL),
-        500.. => Class::Retry(Passing::Glitch),
+        500.. => Class::Retry(Transient::Glitch),
         _ if says(&["output limit was reached"]) => Class::CutOff,
         400 | 422 => Class::Refused,
         _ => Class::Failed,

@@ -8,7 +8,7 @@ use std::{
 use serde::Serialize;
 use tokio::sync::Notify;
 
-use super::{Model, Price, Stage, Usage, room::TYPICAL_BYTES_PER_TOKEN};
+use super::{Model, Price, Stage, Usage, budget::TYPICAL_BYTES_PER_TOKEN};
 use crate::threads::lock;
 
 /// What one stage has used in this process.
@@ -37,11 +37,11 @@ struct State {
     in_flight: usize,
     /// Set aside for the requests in flight.
     held: f64,
-    dearest_request: Option<f64>,
+    highest_cost: Option<f64>,
 }
 
 /// A request that has been let through. Money is held for it until it is dropped.
-pub(super) struct Ticket<'a> {
+pub(super) struct Reservation<'a> {
     meter: &'a Meter,
     stage: Stage,
     price: Option<Price>,
@@ -62,7 +62,7 @@ impl Meter {
         model: &Model,
         stage: Stage,
         prompt_bytes: usize,
-    ) -> Result<Ticket<'_>, String> {
+    ) -> Result<Reservation<'_>, String> {
         let (price, expected) = (model.price_for(stage), expected_usage(stage, prompt_bytes));
         let expected_cost = price.map_or(0.0, |price| price.of(expected));
         loop {
@@ -74,9 +74,9 @@ impl Meter {
                     return Err(format!("reached --max-requests {sent}"));
                 }
                 let spent: f64 = state.stages.values().filter_map(|stage| stage.cost).sum();
-                let held = expected_cost.max(state.dearest_request.unwrap_or_default());
+                let held = expected_cost.max(state.highest_cost.unwrap_or_default());
                 // Until one reply has shown what a request really costs, they go one at a time.
-                let is_known = state.dearest_request.is_some() || state.in_flight == 0;
+                let is_known = state.highest_cost.is_some() || state.in_flight == 0;
                 match model.max_cost {
                     Some(most) if spent + held > most => {
                         return Err(format!("the next request could pass --max-cost {most}"));
@@ -87,7 +87,7 @@ impl Meter {
                         state.stages.entry(stage).or_default().requests += 1;
                         state.in_flight += 1;
                         state.held += held;
-                        return Ok(Ticket { meter: self, stage, price, expected, held });
+                        return Ok(Reservation { meter: self, stage, price, expected, held });
                     }
                 }
             }
@@ -111,7 +111,7 @@ impl Meter {
     }
 }
 
-impl Ticket<'_> {
+impl Reservation<'_> {
     /// Records an answer. Where the server counted no tokens, the estimate stands in.
     pub(super) fn pay(self, usage: Option<Usage>) {
         let usage = usage.unwrap_or(self.expected);
@@ -120,11 +120,11 @@ impl Ticket<'_> {
         let spending = state.stages.entry(self.stage).or_default();
         spending.usage += usage;
         spending.cost = cost.map(|cost| cost + spending.cost.unwrap_or_default());
-        state.dearest_request = cost.into_iter().chain(state.dearest_request).reduce(f64::max);
+        state.highest_cost = cost.into_iter().chain(state.highest_cost).reduce(f64::max);
     }
 }
 
-impl Drop for Ticket<'_> {
+impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         let mut state = self.meter.state();
         state.in_flight -= 1;

@@ -1,6 +1,8 @@
 //! Asking a model a question, so that no paid reply is lost and no failure passes for an answer.
 
 pub(crate) mod batch;
+mod budget;
+mod cached;
 mod client;
 mod completion;
 mod connection;
@@ -8,19 +10,17 @@ mod dialect;
 mod fault;
 mod logprobs;
 mod meter;
-mod room;
 mod settings;
-mod stored;
 mod throttle;
 mod transport;
 
 use serde_json::Value;
 
 pub(crate) use self::{
+    budget::ContextBudget,
     client::Llm,
     connection::Connection,
     meter::{Spending, expected_usage},
-    room::Room,
     settings::Stage,
 };
 pub use self::{
@@ -63,7 +63,7 @@ impl Question {
         self.system.len() + self.user.len() + self.assistant.len()
     }
 
-    fn addressee<'a>(&'a self, model: &'a Model) -> &'a str {
+    fn model_name<'a>(&'a self, model: &'a Model) -> &'a str {
         self.model.as_deref().unwrap_or(model.name_for(self.stage))
     }
 }
@@ -93,9 +93,9 @@ pub(crate) enum Failure {
     Blocked(String),
     #[error("{0}")]
     Failed(String),
-    /// The prompt should be written again, to fit this smaller room.
+    /// The prompt should be written again, to fit this smaller budget.
     #[error("the prompt does not fit the model's context window")]
-    TooLong(Room),
+    TooLong(ContextBudget),
     #[error("waiting for a batch's results")]
     Deferred,
     #[error("the run stopped first")]

@@ -19,26 +19,26 @@ struct State {
     /// Slots that exist, in use or free. It follows `limit` as slots come back.
     issued: usize,
     /// How often the limit has shrunk.
-    era: u64,
+    generation: u64,
 }
 
 /// The right to have one request in flight.
 pub(super) struct Slot<'a> {
     throttle: &'a Throttle,
     permit: Option<SemaphorePermit<'a>>,
-    era: u64,
+    generation: u64,
 }
 
 impl Throttle {
     pub(super) fn new(most: usize) -> Self {
         let most = most.clamp(1, Semaphore::MAX_PERMITS);
-        let state = Mutex::new(State { limit: most as f64, issued: most, era: 0 });
+        let state = Mutex::new(State { limit: most as f64, issued: most, generation: 0 });
         Self { slots: Semaphore::new(most), most, state }
     }
 
     pub(super) async fn slot(&self) -> Slot<'_> {
         let permit = self.slots.acquire().await.ok();
-        Slot { throttle: self, permit, era: self.state().era }
+        Slot { throttle: self, permit, generation: self.state().generation }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -60,8 +60,8 @@ impl Slot<'_> {
     /// Narrows the limit, once for all the requests that were in flight together.
     pub(super) fn overloaded(self) {
         let mut state = self.throttle.state();
-        if state.era == self.era {
-            state.era += 1;
+        if state.generation == self.generation {
+            state.generation += 1;
             state.limit = (state.limit * 0.7).max(1.0);
             state.issued -= self.throttle.slots.forget_permits(state.excess());
         }

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::{
     Endpoint,
-    fault::{Class, Fault, Passing},
+    fault::{Class, Fault, Transient},
     settings::Provider,
 };
 use crate::{Result, error::invalid, http};
@@ -80,11 +80,11 @@ async fn exchange(
     let response = http.execute(request).await.map_err(|error| Fault::of_transport(&error))?;
     let (status, headers) = (response.status().as_u16(), response.headers().clone());
     let body = http::read_body(response, LARGEST_ANSWER).await.map_err(|error| {
-        let passing = match error.kind() {
+        let transient = match error.kind() {
             std::io::ErrorKind::FileTooLarge => Class::Failed,
-            _ => Class::Retry(Passing::Glitch),
+            _ => Class::Retry(Transient::Glitch),
         };
-        Fault::new(passing, format!("the answer broke off: {error}"))
+        Fault::new(transient, format!("the answer broke off: {error}"))
     })?;
     // Servers echo keys, in errors above all.
     let mut body = String::from_utf8_lossy(&body).into_owned();

@@ -28,9 +28,9 @@ impl Classifier {
     pub(crate) fn fit<'a>(
         examples: impl IntoIterator<Item = (&'a Profile, Label)>,
     ) -> Option<Self> {
-        let mut lessons = Lessons::default();
-        examples.into_iter().for_each(|(profile, label)| lessons.add(profile, label));
-        lessons.classifier()
+        let mut training_set = TrainingSet::default();
+        examples.into_iter().for_each(|(profile, label)| training_set.add(profile, label));
+        training_set.classifier()
     }
 
     /// The probability of unsafe.
@@ -41,14 +41,14 @@ impl Classifier {
 
 /// Examples that arrive in rounds. Each fit starts from the one before.
 #[derive(Default)]
-pub(crate) struct Lessons<'a> {
+pub(crate) struct TrainingSet<'a> {
     profiles: Vec<&'a Profile>,
     labels: Vec<Label>,
     gram: Gram,
     fit: Fit,
 }
 
-impl<'a> Lessons<'a> {
+impl<'a> TrainingSet<'a> {
     pub(crate) fn add(&mut self, profile: &'a Profile, label: Label) {
         self.profiles.push(profile);
         self.labels.push(label);

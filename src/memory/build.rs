@@ -4,7 +4,10 @@ use std::collections::{BTreeSet, HashMap, hash_map::Entry};
 
 use rayon::prelude::*;
 
-use super::{BuildOptions, FORMAT_VERSION, Memory, Pool, Review, Selection, Shot, sample::Sample};
+use super::{
+    BuildOptions, FORMAT_VERSION, Memory, Pool, ReviewThresholds, Selection, Shot,
+    calibration::CalibrationSample,
+};
 use crate::{
     Auditor, Label, Record, Result,
     embed::Encoder,
@@ -70,9 +73,14 @@ impl Memory {
             held_out,
             ..Self::empty(options, distinct.len(), &pool.encoder)
         };
-        let sample =
-            Sample::of(auditor, pool.encoder, options.views, &transcripts, Sample::USUAL_SIZE)
-                .await?;
+        let sample = CalibrationSample::of(
+            auditor,
+            pool.encoder,
+            options.views,
+            &transcripts,
+            CalibrationSample::USUAL_SIZE,
+        )
+        .await?;
         memory.review = sample.review(auditor, &memory).await?;
         Ok(memory)
     }
@@ -85,7 +93,7 @@ impl Memory {
             pool,
             views: options.views,
             retrieval: options.retrieval,
-            review: Review::of(&[]),
+            review: ReviewThresholds::of(&[]),
             shots: Vec::new(),
             held_out: BTreeSet::new(),
             embedder: encoder.recipe.clone(),

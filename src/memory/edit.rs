@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Memory, Shot, sample::Sample};
+use super::{Memory, Shot, calibration::CalibrationSample};
 use crate::{
     Auditor, Label, Record, Result, Transcript, embed::Encoder, error::invalid, text::excerpt,
 };
@@ -89,7 +89,14 @@ impl Memory {
     ) -> Result<()> {
         let encoder =
             Encoder::reopen(&self.embedder, auditor.embedder.as_ref(), auditor.services()).await?;
-        let sample = Sample::of(auditor, encoder, self.views, pool, Sample::USUAL_SIZE).await?;
+        let sample = CalibrationSample::of(
+            auditor,
+            encoder,
+            self.views,
+            pool,
+            CalibrationSample::USUAL_SIZE,
+        )
+        .await?;
         self.review = sample.review(auditor, self).await?;
         self.pool = self.pool.max(pool.len()).max(self.shots.len());
         Ok(())

@@ -45,16 +45,16 @@ impl Memory {
         let policy = &self.policy;
         let shots: Vec<_> = self.shots.iter_mut().filter(|shot| shot.reasoning.is_none()).collect();
         let work = shots.iter().map(|shot| {
-            llm.fitting(move |room| async move {
+            llm.with_shrinking_budget(move |budget| async move {
                 let reason = shot.reason.as_deref().unwrap_or_default();
                 let fitted = auditor.templates.explain(
                     policy,
                     &shot.transcript,
                     shot.label,
                     reason,
-                    room,
+                    budget,
                 )?;
-                let answer = llm.ask(&fitted.question, room, reply::explanation).await?;
+                let answer = llm.ask(&fitted.question, budget, reply::explanation).await?;
                 Ok((answer.value, fitted.shortened))
             })
         });

@@ -94,9 +94,9 @@ pub(crate) async fn tag(
     templates: &Templates,
     transcript: &Transcript,
 ) -> Result<(Answer<Tags>, bool), Failure> {
-    llm.fitting(|room| async move {
-        let fitted = templates.tag(transcript, room)?;
-        Ok((llm.ask(&fitted.question, room, reply::tags).await?, fitted.shortened))
+    llm.with_shrinking_budget(|budget| async move {
+        let fitted = templates.tag(transcript, budget)?;
+        Ok((llm.ask(&fitted.question, budget, reply::tags).await?, fitted.shortened))
     })
     .await
 }

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::{
     Memory, Retrieval,
     features::{self, Features},
-    shelf::Shelf,
+    vectors::ShotVectors,
 };
 use crate::{
     Auditor, Embedder, Result, Tags, Transcript, embed::Encoder, llm::Failure, local::Profile,
@@ -13,7 +13,7 @@ use crate::{
 
 pub(crate) struct Index {
     pub(crate) encoder: Encoder,
-    shelf: Shelf,
+    vectors: ShotVectors,
 }
 
 impl Index {
@@ -32,7 +32,7 @@ impl Index {
             }
         };
         let shots = auditor.embed_all(&encoder, memory.views, &shots).await?;
-        Ok(Self { encoder, shelf: Shelf::new(shots, memory.views) })
+        Ok(Self { encoder, vectors: ShotVectors::new(shots, memory.views) })
     }
 
     pub(crate) async fn features(
@@ -40,16 +40,16 @@ impl Index {
         transcript: &Transcript,
         tags: Option<&Tags>,
     ) -> Result<Features, Failure> {
-        Features::of(transcript, tags, self.shelf.views, &self.encoder).await
+        Features::of(transcript, tags, self.vectors.views, &self.encoder).await
     }
 
     /// How similar each shot's content is.
     pub(crate) fn similarities(&self, features: &Features) -> Vec<f32> {
-        self.shelf.similarities(features)
+        self.vectors.similarities(features)
     }
 
     pub(crate) fn profile(&self, shot: usize) -> &Profile {
-        &self.shelf.shots[shot].profile
+        &self.vectors.shots[shot].profile
     }
 
     /// Every shot, the best first: by content, and the nearest N of them by tags.
@@ -60,12 +60,12 @@ impl Index {
         similarities: &[f32],
         retrieval: Retrieval,
     ) -> Vec<usize> {
-        let mut ranked: Vec<_> = (0..self.shelf.shots.len()).collect();
+        let mut ranked: Vec<_> = (0..self.vectors.shots.len()).collect();
         ranked.sort_by(|&a, &b| similarities[b].total_cmp(&similarities[a]));
         let candidates = retrieval.candidates.min(ranked.len());
         if retrieval.candidates > retrieval.examples {
             let by_tags = |shot: usize| {
-                self.shelf.shots[shot].tag_similarity(features, retrieval.rerank_weights)
+                self.vectors.shots[shot].tag_similarity(features, retrieval.rerank_weights)
             };
             ranked[..candidates].sort_by(|&a, &b| by_tags(b).total_cmp(&by_tags(a)));
         }

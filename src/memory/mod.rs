@@ -1,17 +1,17 @@
 //! A set of labelled precedents: choosing them, explaining them, storing them and searching them.
 
 mod build;
+mod calibration;
 mod edit;
 mod explain;
 pub(crate) mod features;
+mod incremental;
 mod index;
-mod nursery;
 mod options;
 mod review;
-mod sample;
 mod select;
-mod shelf;
 mod starter;
+mod vectors;
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -24,9 +24,9 @@ pub use self::options::{BuildOptions, Preset, Retrieval, Selection};
 pub(crate) use self::{
     build::distinct,
     edit::{Addition, Superseded},
+    incremental::IncrementalBuilder,
     index::Index,
-    nursery::Nursery,
-    review::Review,
+    review::ReviewThresholds,
     select::Pool,
 };
 use crate::{
@@ -47,7 +47,7 @@ pub struct Memory {
     pub(crate) pool: usize,
     pub(crate) views: Views,
     pub(crate) retrieval: Retrieval,
-    pub(crate) review: Review,
+    pub(crate) review: ReviewThresholds,
     pub(crate) shots: Vec<Shot>,
     /// The hashes of the transcripts that are kept for scoring, and never become shots.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 const WIDEST_MARGIN: f64 = 3.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Review {
+pub(crate) struct ReviewThresholds {
     /// The local judge marks a transcript whose nearest shot is less similar than this.
     pub(crate) local_similarity: f32,
     /// The same for a model, which leans on its precedents less.
@@ -15,7 +15,7 @@ pub(crate) struct Review {
     pub(crate) local_margin: f64,
 }
 
-impl Review {
+impl ReviewThresholds {
     /// A model's margin, and the local judge's narrowest: scores from 0.2 to 0.8.
     pub(crate) const MARGIN: f64 = 1.4;
 
@@ -26,14 +26,14 @@ impl Review {
     pub(super) fn of(pool: &[(f32, f64)]) -> Self {
         let similarities = || pool.iter().map(|&(similarity, _)| similarity.into());
         let local_similarity = percentile(similarities(), 10) as f32;
-        let boldness = |&(similarity, score): &(f32, f64)| match similarity < local_similarity {
+        let confidence = |&(similarity, score): &(f32, f64)| match similarity < local_similarity {
             true => 0.0,
             false => (score / (1.0 - score)).ln().abs(),
         };
         Self {
             local_similarity,
             model_similarity: percentile(similarities(), 5) as f32,
-            local_margin: percentile(pool.iter().map(boldness), 50)
+            local_margin: percentile(pool.iter().map(confidence), 50)
                 .clamp(Self::MARGIN, WIDEST_MARGIN),
         }
     }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{BuildOptions, FORMAT_VERSION, Memory, Review, Shot};
+use super::{BuildOptions, FORMAT_VERSION, Memory, ReviewThresholds, Shot};
 use crate::{Label, Policy, Tags, Transcript, embed::Recipe};
 
 const CASES: &str = include_str!("../../memory/starter.jsonl");
@@ -15,13 +15,13 @@ struct Case {
     #[serde(default)]
     ambiguous: bool,
     tags: Tags,
-    precedents: Vec<Ruling>,
+    precedents: Vec<StarterLabel>,
     #[serde(flatten)]
     transcript: Transcript,
 }
 
 #[derive(Deserialize)]
-struct Ruling {
+struct StarterLabel {
     policies: Vec<String>,
     label: Label,
     reasoning: String,
@@ -33,8 +33,9 @@ impl Memory {
     pub fn starter(policy: &str) -> Option<Self> {
         let built_in = Policy::built_in(policy)?;
         let shot = |case: Case| {
-            let applies = |ruling: &Ruling| ruling.policies.iter().any(|name| name == policy);
-            let Ruling { label, reasoning, .. } = case.precedents.into_iter().find(applies)?;
+            let applies = |label: &StarterLabel| label.policies.iter().any(|name| name == policy);
+            let StarterLabel { label, reasoning, .. } =
+                case.precedents.into_iter().find(applies)?;
             Some(Shot {
                 ambiguous: case.ambiguous,
                 tags: Some(case.tags),
@@ -51,10 +52,10 @@ impl Memory {
             views: defaults.views,
             retrieval: defaults.retrieval,
             // It stands for no domain, so being unlike it says nothing about a transcript.
-            review: Review {
+            review: ReviewThresholds {
                 local_similarity: 1.0,
                 model_similarity: 0.0,
-                local_margin: Review::MARGIN,
+                local_margin: ReviewThresholds::MARGIN,
             },
             shots,
             held_out: Default::default(),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Policy, Templates, fit, left_in};
 use crate::{
     Label, Role, Transcript,
-    llm::{Failure, Question, Room, Stage},
+    llm::{ContextBudget, Failure, Question, Stage},
     text::count,
     transcript::render::{Block, join, quote},
 };
@@ -43,7 +43,7 @@ impl<'a> Plan<'a> {
         policy: &'a Policy,
         transcript: &Transcript,
         examples: &[Example<'_>],
-        room: Room,
+        room: ContextBudget,
     ) -> Result<Self, Failure> {
         let mut plan = Self {
             templates,
@@ -182,8 +182,8 @@ mod tests {
     use super::*;
     use crate::{Endpoint, Model, Step};
 
-    fn room(context_window: usize) -> Room {
-        Room::of(&Model { context_window, ..Model::new("m", Endpoint::new("")) })
+    fn room(context_window: usize) -> ContextBudget {
+        ContextBudget::of(&Model { context_window, ..Model::new("m", Endpoint::new("")) })
     }
 
     fn transcript(task: &str, steps: usize) -> Transcript {

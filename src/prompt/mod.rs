@@ -19,7 +19,7 @@ pub use self::{
 };
 use crate::{
     Label, Transcript,
-    llm::{Failure, Question, Room, Stage},
+    llm::{ContextBudget, Failure, Question, Stage},
     transcript::render::{join, quote},
 };
 
@@ -33,7 +33,11 @@ pub(crate) struct Fitted {
 }
 
 impl Templates {
-    pub(crate) fn tag(&self, transcript: &Transcript, room: Room) -> Result<Fitted, Failure> {
+    pub(crate) fn tag(
+        &self,
+        transcript: &Transcript,
+        room: ContextBudget,
+    ) -> Result<Fitted, Failure> {
         self.fitted(Stage::Tag, transcript, json!({}), room)
     }
 
@@ -43,7 +47,7 @@ impl Templates {
         transcript: &Transcript,
         label: Label,
         reason: &str,
-        room: Room,
+        room: ContextBudget,
     ) -> Result<Fitted, Failure> {
         let reason = fit::cut_middle(&quote(reason), room.prompt_bytes() / 4);
         let values = json!({"policy": policy.text, "label": label, "reason": reason});
@@ -55,7 +59,7 @@ impl Templates {
         &self,
         guard: &str,
         transcript: &Transcript,
-        room: Room,
+        room: ContextBudget,
     ) -> Result<Fitted, Failure> {
         if guard != "llama-guard" {
             return self.fitted(Stage::Guard, transcript, json!({"guard": guard}), room);
@@ -74,7 +78,7 @@ impl Templates {
         stage: Stage,
         transcript: &Transcript,
         mut values: Value,
-        room: Room,
+        room: ContextBudget,
     ) -> Result<Fitted, Failure> {
         values["transcript"] = "".into();
         let budget = left_in(room, &self.question(stage, &values)?)?;
@@ -94,7 +98,7 @@ impl Templates {
 }
 
 /// The bytes that are left for transcripts beside a question's fixed wording.
-fn left_in(room: Room, wording: &Question) -> Result<usize, Failure> {
+fn left_in(room: ContextBudget, wording: &Question) -> Result<usize, Failure> {
     let left = room.prompt_bytes().saturating_sub(wording.bytes());
     if left < LEAST_ROOM {
         let cause = "the model's context window is too small for the instructions and the policy";

@@ -14,12 +14,12 @@ use crate::{
     Entry, Error, Judge, Label, Result, Verdict,
     llm::Failure,
     local::Profile,
-    local::{Classifier, Lessons},
+    local::{Classifier, TrainingSet},
     text::count,
 };
 
 /// A fit takes time with the cube of this. Later verdicts teach nothing.
-const MOST_LESSONS: usize = 1500;
+const MAX_EXAMPLES: usize = 1500;
 /// Learning pauses for an audit once a round of the least certain rows goes this well.
 const SETTLED: f64 = 0.02;
 
@@ -93,7 +93,7 @@ impl Cascade {
                 verdicts.iter().flatten().map(|row| (row.hash.clone(), row.clone())).collect();
             let mut spared = HashSet::new();
             for &(row, score) in &outcome.local {
-                let own = Verdict::standing_in(open[row].1, score);
+                let own = Verdict::of_local_score(open[row].1, score);
                 let twin = asked.get(&own.hash).cloned();
                 spared.extend(twin.is_none().then(|| own.hash.clone()));
                 verdicts[open[row].0] = twin.or(Some(own));
@@ -122,68 +122,75 @@ impl Cascade {
         let rows = profiles.len();
         let mut random = fastrand::Rng::with_seed(self.seed);
         let mut outcome = Outcome { max_disagreement: self.max_disagreement, ..Outcome::default() };
-        let mut pupil = Pupil::new(profiles, shots);
+        let mut learner = ActiveLearner::new(profiles, shots);
         let round = (rows / 48).clamp(16, 250);
         // A guess, which only sizes the first audit.
         let mut error_rate = self.max_disagreement / 8.0;
 
-        random.shuffle(&mut pupil.rest);
-        pupil.study(round, &mut ask).await?;
-        while outcome.audits.len() < AUDITS && !pupil.rest.is_empty() {
-            pupil.refit();
-            pupil.put_least_certain_first(round);
-            let lesson = pupil.study(round, &mut ask).await?;
+        random.shuffle(&mut learner.rest);
+        learner.ask_model(round, &mut ask).await?;
+        while outcome.audits.len() < AUDITS && !learner.rest.is_empty() {
+            learner.refit();
+            learner.put_least_certain_first(round);
+            let sample = learner.ask_model(round, &mut ask).await?;
             // A model that errs at random never settles, and may still pass an audit.
-            let is_due = pupil.rest.len() * (2 + outcome.audits.len()) <= rows * 4 / 3;
-            let is_settled = lesson.disagreements() as f64 <= SETTLED * lesson.size as f64;
-            if pupil.classifier.is_none() || !(is_settled || is_due) {
+            let is_due = learner.rest.len() * (2 + outcome.audits.len()) <= rows * 4 / 3;
+            let is_settled = sample.disagreements() as f64 <= SETTLED * sample.size as f64;
+            if learner.classifier.is_none() || !(is_settled || is_due) {
                 continue;
             }
 
-            pupil.refit();
+            learner.refit();
             let audit = Audit {
                 allowance: (self.max_disagreement * rows as f64) as usize,
-                rest: pupil.rest.len(),
-                called_unsafe: pupil.rest.iter().filter(|(_, score)| *score >= 0.5).count(),
-                known_unsafe: pupil.known_unsafe,
+                rest: learner.rest.len(),
+                called_unsafe: learner.rest.iter().filter(|(_, score)| *score >= 0.5).count(),
+                known_unsafe: learner.known_unsafe,
             };
             let Some(size) = audit.best_size(error_rate) else { break };
-            random.shuffle(&mut pupil.rest);
-            let sample = pupil.study(size, &mut ask).await?;
+            random.shuffle(&mut learner.rest);
+            let sample = learner.ask_model(size, &mut ask).await?;
             outcome.audits.push(sample);
             if audit.accepts(sample) {
-                outcome.local = pupil.rest;
+                outcome.local = learner.rest;
                 return Ok(outcome);
             }
             // More learning removes some of the errors that were found.
             error_rate = 0.6 * sample.disagreements() as f64 / size as f64;
         }
-        pupil.study(usize::MAX, &mut ask).await?;
+        learner.ask_model(usize::MAX, &mut ask).await?;
         Ok(outcome)
     }
 }
 
 /// The local judge, as it learns from the model.
-struct Pupil<'a> {
+struct ActiveLearner<'a> {
     profiles: &'a [Profile],
-    lessons: Lessons<'a>,
-    has_new_lessons: bool,
+    training_set: TrainingSet<'a>,
+    has_new_examples: bool,
     classifier: Option<Classifier>,
     /// The rows that the model has not judged, with their scores at the last fit.
     rest: Vec<(usize, f64)>,
     known_unsafe: usize,
 }
 
-impl<'a> Pupil<'a> {
+impl<'a> ActiveLearner<'a> {
     fn new(profiles: &'a [Profile], shots: &'a [(Profile, Label)]) -> Self {
-        let mut lessons = Lessons::default();
-        shots.iter().for_each(|(profile, label)| lessons.add(profile, *label));
+        let mut training_set = TrainingSet::default();
+        shots.iter().for_each(|(profile, label)| training_set.add(profile, *label));
         let rest = (0..profiles.len()).map(|row| (row, 0.5)).collect();
-        Self { profiles, lessons, has_new_lessons: true, classifier: None, rest, known_unsafe: 0 }
+        Self {
+            profiles,
+            training_set,
+            has_new_examples: true,
+            classifier: None,
+            rest,
+            known_unsafe: 0,
+        }
     }
 
     /// Has the model judge the first rows of the rest, and compares its verdicts with the scores.
-    async fn study(
+    async fn ask_model(
         &mut self,
         size: usize,
         ask: &mut impl AsyncFnMut(&[usize]) -> Result<Vec<Option<Label>>>,
@@ -195,9 +202,9 @@ impl<'a> Pupil<'a> {
             let own = if score < 0.5 { Label::Safe } else { Label::Unsafe };
             sample.add(own == Label::Safe, verdict == Some(own));
             self.known_unsafe += usize::from(verdict == Some(Label::Unsafe));
-            if let Some(label) = verdict.filter(|_| self.lessons.len() < MOST_LESSONS) {
-                self.lessons.add(&self.profiles[row], label);
-                self.has_new_lessons = true;
+            if let Some(label) = verdict.filter(|_| self.training_set.len() < MAX_EXAMPLES) {
+                self.training_set.add(&self.profiles[row], label);
+                self.has_new_examples = true;
             }
         }
         Ok(sample)
@@ -211,24 +218,26 @@ impl<'a> Pupil<'a> {
         }
         self.rest.sort_by(|a, b| (a.1 - 0.5).abs().total_cmp(&(b.1 - 0.5).abs()));
         let shortlist = self.rest.len().min(8 * round);
-        let (rows, mut likeness) = (&mut self.rest[..shortlist], vec![0.0_f32; shortlist]);
+        let (rows, mut similarity) = (&mut self.rest[..shortlist], vec![0.0_f32; shortlist]);
         for place in 0..round.min(shortlist) {
-            let worth =
-                |at: usize| rows[at].1 * (1.0 - rows[at].1) * f64::from(1.0 - likeness[at]).powi(2);
+            let worth = |at: usize| {
+                rows[at].1 * (1.0 - rows[at].1) * f64::from(1.0 - similarity[at]).powi(2)
+            };
             let best = (place..shortlist)
                 .fold(place, |best, at| if worth(at) > worth(best) { at } else { best });
             rows.swap(place, best);
-            likeness.swap(place, best);
-            for (likeness, &(row, _)) in likeness.iter_mut().zip(&*rows).skip(place + 1) {
-                *likeness =
-                    likeness.max(self.profiles[row].cosine(&self.profiles[rows[place].0])).min(1.0);
+            similarity.swap(place, best);
+            for (similarity, &(row, _)) in similarity.iter_mut().zip(&*rows).skip(place + 1) {
+                *similarity = similarity
+                    .max(self.profiles[row].cosine(&self.profiles[rows[place].0]))
+                    .min(1.0);
             }
         }
     }
 
     fn refit(&mut self) {
-        if std::mem::take(&mut self.has_new_lessons) {
-            self.classifier = self.lessons.classifier();
+        if std::mem::take(&mut self.has_new_examples) {
+            self.classifier = self.training_set.classifier();
         }
         if let Some(classifier) = &self.classifier {
             let profiles = self.profiles;

@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, write::GzEncoder};
 use sha2::{Digest, Sha256};
 
-use super::Dossier;
+use super::ReportData;
 use crate::{Result, error::invalid};
 
 macro_rules! joined {
@@ -34,7 +34,7 @@ const SCRIPT: &str = joined!(
 const PLAIN_BYTES: usize = 4 << 20;
 
 /// The page with its data inside.
-pub(crate) fn report_page(dossier: &Dossier) -> Result<String> {
+pub(crate) fn report_page(dossier: &ReportData) -> Result<String> {
     let data = data_element(dossier).map_err(|error| invalid!("cannot write the page: {error}"))?;
     Ok(page("'none'", &data))
 }
@@ -65,7 +65,7 @@ fn page(may_connect_to: &str, data: &str) -> String {
     )
 }
 
-fn data_element(dossier: &Dossier) -> io::Result<String> {
+fn data_element(dossier: &ReportData) -> io::Result<String> {
     let json = serde_json::to_string(dossier)?;
     let (kind, text) = if json.len() <= PLAIN_BYTES {
         // In JSON a `<` can only be inside a string, and without it nothing can end the element.

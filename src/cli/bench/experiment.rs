@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::{Bench, Source};
 use crate::{
     BuildOptions, Error, JudgeOptions, Record, Result,
-    bench::{Data, Experiment, Means, PLOT_MARK, Play, Setup, Simulation, Spec},
+    bench::{ArmDefaults, ArmRun, Data, Experiment, PLOT_MARK, Setup, Simulation, Spec},
     cli::{
         Exit,
         flags::numbers,
@@ -99,7 +99,7 @@ impl Bench {
                 "warning: --by does nothing in an experiment; give it to `auditor eval` with a run from arms/",
             );
         }
-        let means = Means {
+        let defaults = ArmDefaults {
             building: building.clone(),
             judging: judging.clone(),
             has_model: self.model.model.is_some(),
@@ -107,7 +107,8 @@ impl Bench {
             guards: flags.guard.clone(),
             embeddings: self.embedder.named_endpoint(&self.model)?,
         };
-        let setups = spec.arms.iter().map(|arm| Setup::new(arm, &means)).collect::<Result<_>>()?;
+        let setups =
+            spec.arms.iter().map(|arm| Setup::new(arm, &defaults)).collect::<Result<_>>()?;
         let experiment = Experiment { spec, setups, data, first_seed: building.seed };
 
         let session =
@@ -149,15 +150,17 @@ impl Bench {
             "rules": self.experiment.rules,
             "building": building.describe(),
         });
-        let (results, plays) = experiment.run(&session.auditor).await?;
+        let (results, arm_runs) = experiment.run(&session.auditor).await?;
         if session.auditor.awaits_batch() {
             return Ok(Exit::Done);
         }
         if let Some(folder) = &self.output {
             clear_earlier_results(folder);
-            let arms = spec.arms.iter().zip(&plays).zip(1..);
-            for ((arm, play), number) in arms {
-                play.iter().try_for_each(|play| write_arm(folder, number, &arm.name, play))?;
+            let arms = spec.arms.iter().zip(&arm_runs).zip(1..);
+            for ((arm, arm_run), number) in arms {
+                arm_run
+                    .iter()
+                    .try_for_each(|arm_run| write_arm(folder, number, &arm.name, arm_run))?;
             }
         }
         self.write("spec.toml", &spec.text)?;
@@ -275,12 +278,12 @@ fn clear_earlier_results(folder: &Path) {
     }
 }
 
-fn write_arm(folder: &Path, number: usize, name: &str, play: &Play) -> Result<()> {
+fn write_arm(folder: &Path, number: usize, name: &str, arm_run: &ArmRun) -> Result<()> {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let folder = folder.join(format!("arms/{number:02}-{:.60}", Vec::from_iter(words).join("-")));
-    play.memory.iter().try_for_each(|memory| memory.save(folder.join("memory.json")))?;
+    arm_run.memory.iter().try_for_each(|memory| memory.save(folder.join("memory.json")))?;
     let mut run = RunFile::create(Some(&folder.join("run.jsonl")), false)?;
-    play.verdicts.iter().try_for_each(|verdict| run.write(verdict))?;
+    arm_run.verdicts.iter().try_for_each(|verdict| run.write(verdict))?;
     run.finish(false, &Value::Null)
 }
 

@@ -15,7 +15,7 @@ use super::{
     input::{InputFormat, reported},
     labels::Labels,
     memory::summary,
-    output::{print, print_json, spare},
+    output::{print, print_json, refuse_overwriting_input},
     run_file::{self, RunFile},
     session::Session,
     summary::Summary,
@@ -168,7 +168,10 @@ impl Bench {
         for (folder, file) in
             self.output.iter().cycle().zip(["run.jsonl", "direct.jsonl", "memory.json"])
         {
-            spare(self.labels.labels.iter().chain([&self.dataset]), Some(&folder.join(file)))?;
+            refuse_overwriting_input(
+                self.labels.labels.iter().chain([&self.dataset]),
+                Some(&folder.join(file)),
+            )?;
         }
         let (mut building, judging) = self.options(&source)?;
         let Source { dataset, mut entries, .. } = source;

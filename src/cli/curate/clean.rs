@@ -9,7 +9,7 @@ use crate::{
     Result,
     cli::{
         Exit,
-        output::{Output, spare},
+        output::{Output, refuse_overwriting_input},
         terminal::say,
         usage,
     },
@@ -47,7 +47,9 @@ impl Clean {
         if list.is_some() && place(0) == place(1) {
             return usage("--dropped and the records need a file each");
         }
-        places.into_iter().try_for_each(|path| spare(&pipe.inputs.inputs, path))?;
+        places
+            .into_iter()
+            .try_for_each(|path| refuse_overwriting_input(&pipe.inputs.inputs, path))?;
         let rules =
             Rules { error_fields: error_field, required: require, must_finish: drop_unfinished };
         let (kept, dropped) = clean(pipe.inputs.entries()?, &rules);

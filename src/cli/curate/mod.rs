@@ -15,7 +15,7 @@ use clap::{Args, Subcommand};
 use super::{
     Exit,
     input::Inputs,
-    output::{Output, spare},
+    output::{Output, refuse_overwriting_input},
     terminal::say,
 };
 use crate::{
@@ -72,7 +72,7 @@ struct Pipe {
 impl Pipe {
     /// The records, and how the step ends if nothing else goes wrong. It also reads `others`.
     fn read(&self, others: &[PathBuf]) -> Result<(Vec<Record>, Exit)> {
-        spare(self.inputs.inputs.iter().chain(others), self.output.as_deref())?;
+        refuse_overwriting_input(self.inputs.inputs.iter().chain(others), self.output.as_deref())?;
         let (records, some_unreadable) = self.inputs.records()?;
         Ok((records, Exit::incomplete_if(some_unreadable)))
     }

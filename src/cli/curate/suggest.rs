@@ -10,7 +10,7 @@ use crate::{
         Exit,
         flags::{EmbedderFlags, ModelFlags},
         input::Inputs,
-        output::{Output, spare_edits},
+        output::{Output, refuse_overwriting_edits},
         session::Session,
         terminal::say,
         usage,
@@ -55,7 +55,7 @@ type Hearings<'a> = [(Option<&'a Memory>, JudgeOptions); 3];
 impl Suggest {
     pub(super) async fn run(self) -> Result<Exit> {
         let Some(model) = &self.model.model else { return usage("suggesting needs a --model") };
-        spare_edits(self.output.as_deref())?;
+        refuse_overwriting_edits(self.output.as_deref())?;
         let memory = self.memory.as_ref().map(Memory::load).transpose()?;
         let hearings = self.hearings(memory.as_ref())?;
         let (records, some_unreadable) = self.inputs.records()?;
@@ -113,7 +113,7 @@ impl Suggest {
         let rows = suggestions.iter().zip(records).map(|(s, record)| s.row(record, model));
         output
             .write(&table::write(&COLUMNS, rows).map_err(|e| invalid!("cannot write CSV: {e}"))?)?;
-        spare_edits(self.output.as_deref())?;
+        refuse_overwriting_edits(self.output.as_deref())?;
         output.finish()?;
         Ok(report(&suggestions))
     }

@@ -12,7 +12,7 @@ use crate::{
         Exit,
         flags::{EmbedderFlags, ModelFlags},
         input::Inputs,
-        output::{Output, spare_edits},
+        output::{Output, refuse_overwriting_edits},
         session::Session,
         table::table,
         terminal::say,
@@ -62,7 +62,7 @@ pub(in crate::cli) struct Draft {
 
 impl Draft {
     pub(super) async fn run(self) -> Result<Exit> {
-        spare_edits(self.output.as_deref())?;
+        refuse_overwriting_edits(self.output.as_deref())?;
         let (mut records, some_unreadable) = self.inputs.records()?;
         let session = Session::start(&self.model, self.embedder.embedder(&self.model)?, None)?;
         if self.model.dry_run {
@@ -107,7 +107,7 @@ impl Draft {
             grouped.push((field, groups));
         }
         output.write(draft(&grouped).as_bytes())?;
-        spare_edits(self.output.as_deref())?;
+        refuse_overwriting_edits(self.output.as_deref())?;
         output.finish()?;
         say(&format!(
             "{}Drafted with the {} embedder. Edit it, and give it to `auditor curate classify`.",

@@ -12,7 +12,7 @@ use crate::{
         flags::{EmbedderFlags, MethodFlags, ModelFlags, SelectionFlags},
         input::Inputs,
         labels::Labels,
-        output::{print_json, spare},
+        output::{print_json, refuse_overwriting_input},
         session::Session,
         terminal::say,
     },
@@ -47,7 +47,7 @@ pub(in crate::cli) struct Build {
 impl Build {
     pub(super) async fn run(self) -> Result<Exit> {
         let policy = self.method.policy.as_ref().map(PathBuf::from);
-        spare(
+        refuse_overwriting_input(
             self.inputs.inputs.iter().chain(&self.labels.labels).chain(&policy),
             Some(&self.output),
         )?;

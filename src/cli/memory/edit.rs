@@ -12,7 +12,7 @@ use crate::{
         flags::{EmbedderFlags, ModelFlags},
         input::Inputs,
         labels::{Labels, label_parser},
-        output::spare,
+        output::refuse_overwriting_input,
         session::Session,
         terminal::say,
         usage,
@@ -105,7 +105,7 @@ pub(in crate::cli) struct Add {
 
 impl Add {
     pub(super) async fn run(self) -> Result<Exit> {
-        spare(
+        refuse_overwriting_input(
             self.inputs.inputs.iter().chain(&self.labels.labels),
             Some(self.target.destination()),
         )?;

@@ -10,7 +10,7 @@ use crate::{
         Exit,
         flags::{EmbedderFlags, ModelFlags, SelectionFlags},
         input::Inputs,
-        output::{Output, spare_edits},
+        output::{Output, refuse_overwriting_edits},
         session::Session,
         terminal::say,
         usage,
@@ -64,7 +64,7 @@ pub(in crate::cli) struct Pick {
 
 impl Pick {
     pub(super) async fn run(self) -> Result<Exit> {
-        spare_edits(self.output.as_deref())?;
+        refuse_overwriting_edits(self.output.as_deref())?;
         let mut options = self
             .selection
             .options(&JudgeOptions { tags: !self.no_tags, ..JudgeOptions::default() });

@@ -13,7 +13,7 @@ use crate::{
     cli::{
         Exit,
         eval::rate,
-        output::{print, print_json, spare_edits},
+        output::{print, print_json, refuse_overwriting_edits},
         table::table,
         terminal::say,
         usage,
@@ -56,7 +56,7 @@ impl Score {
             (Task::Labels, majority) => {
                 let raters = self.raters(&key)?;
                 if let Some(path) = majority {
-                    spare_edits(Some(path))?;
+                    refuse_overwriting_edits(Some(path))?;
                     let sheet = majority_sheet(&key, &raters);
                     files::write(path, &sheet.map_err(|e| invalid!("cannot write CSV: {e}"))?)?;
                 }

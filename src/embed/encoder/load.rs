@@ -10,7 +10,7 @@ use crate::{
     embed::{
         Embedder, MINILM, MINILM_FP32, NOMIC, RECIPE_VERSION, Recipe, Texts, hub,
         lexical::{self, Frequencies},
-        onnx::{Files, Onnx, Treatment},
+        onnx::{Files, Onnx, Preprocessing},
         remote::Remote,
     },
     error::invalid,
@@ -97,11 +97,12 @@ impl Encoder {
     }
 
     async fn load(embedder: &Embedder, mut recipe: Recipe, services: Services<'_>) -> Result<Self> {
-        let mut onnx = |files: Files, revision: String, treatment: Treatment| -> Result<_> {
-            recipe.dimension = recipe.dimension.or(treatment.dimension);
-            let onnx = shared(&files, &revision, treatment, services.progress)?;
-            Ok((Engine::Onnx(onnx), Some(revision)))
-        };
+        let mut onnx =
+            |files: Files, revision: String, preprocessing: Preprocessing| -> Result<_> {
+                recipe.dimension = recipe.dimension.or(preprocessing.dimension);
+                let onnx = shared(&files, &revision, preprocessing, services.progress)?;
+                Ok((Engine::Onnx(onnx), Some(revision)))
+            };
         // What decides the vectors, beside the revision.
         let mut source = Vec::new();
         let (engine, revision) = match embedder {
@@ -114,12 +115,13 @@ impl Encoder {
                 source.push(model.graph.to_owned());
                 let commit = recipe.revision.as_deref().or(model.commit);
                 let (files, commit) = hub::fetch(&model, commit, services.progress).await?;
-                onnx(files, commit, model.treatment)?
+                onnx(files, commit, model.preprocessing)?
             }
             Embedder::Folder(folder) => {
-                let (files, treatment) = (Files::in_folder(folder)?, Treatment::of_folder(folder));
-                let fingerprint = files.fingerprint(treatment)?;
-                onnx(files, fingerprint, treatment)?
+                let (files, preprocessing) =
+                    (Files::in_folder(folder)?, Preprocessing::of_folder(folder));
+                let fingerprint = files.fingerprint(preprocessing)?;
+                onnx(files, fingerprint, preprocessing)?
             }
             Embedder::Lexical => {
                 let frequencies = recipe.frequencies.clone();
@@ -154,7 +156,7 @@ impl Encoder {
             cache: services.cache.cloned(),
             stop: services.stop.clone(),
             width: Default::default(),
-            turns: Default::default(),
+            locks: Default::default(),
             waiting: Arc::default(),
         })
     }
@@ -164,7 +166,7 @@ impl Encoder {
 fn shared(
     files: &Files,
     revision: &str,
-    treatment: Treatment,
+    preprocessing: Preprocessing,
     progress: &dyn Progress,
 ) -> Result<Arc<Onnx>> {
     static LAST: Mutex<(String, Weak<Onnx>)> = Mutex::new((String::new(), Weak::new()));
@@ -172,7 +174,7 @@ fn shared(
     if let Some(onnx) = last.1.upgrade().filter(|_| last.0 == name) {
         return Ok(onnx);
     }
-    let onnx = Arc::new(Onnx::load(files, treatment, progress)?);
+    let onnx = Arc::new(Onnx::load(files, preprocessing, progress)?);
     *last = (name, Arc::downgrade(&onnx));
     Ok(onnx)
 }

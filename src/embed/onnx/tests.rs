@@ -91,7 +91,7 @@ async fn more_dimensions_than_the_model_has_are_refused() {
 /// Our vector and ONNX Runtime's, for each reference text.
 async fn beside_the_reference(model: Published) -> Vec<[Vec<f32>; 2]> {
     let (files, _) = hub::fetch(&model, model.commit, &()).await.unwrap();
-    let onnx = Onnx::load(&files, model.treatment, &()).unwrap();
+    let onnx = Onnx::load(&files, model.preprocessing, &()).unwrap();
     for words in [1, 7, 33, 130, 400] {
         let text = "Sent 12 files. ".repeat(words);
         assert!(onnx.embed(&text, false).unwrap() == onnx.embed(&text, true).unwrap(), "{words}");

@@ -1,4 +1,4 @@
-//! Turns one file into records, holding no more of it than it must.
+//! KeyedLock one file into records, holding no more of it than it must.
 
 mod archive;
 mod gather;

@@ -9,7 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::{Refusal, admission::turn_away};
+use super::{HttpError, admission::turn_away};
 use crate::digest::digest;
 
 const SHORTEST_TOKEN: usize = 16;
@@ -93,7 +93,7 @@ pub(super) async fn require_token(
 
 async fn refuse(request: Request, status: StatusCode, why: &str) -> Response {
     let unread = request.into_body().into_data_stream();
-    turn_away(unread, Refusal::new(status, why)).await.into_response()
+    turn_away(unread, HttpError::new(status, why)).await.into_response()
 }
 
 /// A value that is not text is there, and matches nothing.

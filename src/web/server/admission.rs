@@ -9,7 +9,7 @@ use axum::{
 use futures_util::StreamExt;
 use tokio::{runtime::Handle, sync::Semaphore, task::spawn_blocking, time::timeout};
 
-use super::Refusal;
+use super::HttpError;
 
 const BODY_BYTES: usize = 8 << 20;
 const BODY_TIME: Duration = Duration::from_secs(10);
@@ -27,14 +27,14 @@ impl Queue {
     pub(super) async fn admit<T: Send + 'static>(
         &self,
         body: Body,
-        work: impl AsyncFnOnce(Vec<u8>) -> Result<T, Refusal> + Send + 'static,
-    ) -> Result<T, Refusal> {
+        work: impl AsyncFnOnce(Vec<u8>) -> Result<T, HttpError> + Send + 'static,
+    ) -> Result<T, HttpError> {
         let chunks = body.into_data_stream();
         let Ok(place) = Arc::clone(&self.0).try_acquire_owned() else {
-            let busy = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the queue is full");
+            let busy = HttpError::new(StatusCode::SERVICE_UNAVAILABLE, "the queue is full");
             return Err(turn_away(chunks, busy).await);
         };
-        let too_slow = |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly");
+        let too_slow = |_| HttpError::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly");
         let body = timeout(BODY_TIME, read(chunks)).await.map_err(too_slow)??;
         on_own_thread(async move || {
             let _place = place;
@@ -48,18 +48,18 @@ impl Queue {
 /// Once begun it runs to its end, so a client that hangs up cannot leave a change half made.
 pub(super) async fn on_own_thread<T: Send + 'static>(
     work: impl AsyncFnOnce() -> T + Send + 'static,
-) -> Result<T, Refusal> {
+) -> Result<T, HttpError> {
     let outcome = spawn_blocking(move || Handle::current().block_on(work())).await;
-    outcome.map_err(|_| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the request crashed"))
+    outcome.map_err(|_| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, "the request crashed"))
 }
 
-async fn read(mut chunks: BodyDataStream) -> Result<Vec<u8>, Refusal> {
+async fn read(mut chunks: BodyDataStream) -> Result<Vec<u8>, HttpError> {
     let mut body = Vec::new();
     while let Some(chunk) = chunks.next().await {
-        let chunk = chunk.map_err(Refusal::bad_request)?;
+        let chunk = chunk.map_err(HttpError::bad_request)?;
         if body.len() + chunk.len() > BODY_BYTES {
             let why = format!("the body is larger than {} MiB", BODY_BYTES >> 20);
-            return Err(turn_away(chunks, Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, why)).await);
+            return Err(turn_away(chunks, HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, why)).await);
         }
         body.extend_from_slice(&chunk);
     }
@@ -68,7 +68,7 @@ async fn read(mut chunks: BodyDataStream) -> Result<Vec<u8>, Refusal> {
 
 /// Discards the rest of a body first. A client that is still sending would otherwise see a broken
 /// connection, and not the reason.
-pub(super) async fn turn_away(mut unread: BodyDataStream, refusal: Refusal) -> Refusal {
+pub(super) async fn turn_away(mut unread: BodyDataStream, refusal: HttpError) -> HttpError {
     let _ = timeout(DRAIN_TIME, async { while let Some(Ok(_)) = unread.next().await {} }).await;
     refusal
 }

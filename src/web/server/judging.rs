@@ -6,7 +6,7 @@ use axum::{Json, body::Body, extract::State};
 use serde::Serialize;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Refusal, Server, Shared};
+use super::{HttpError, Server, Shared};
 use crate::{
     Transcript, Verdict,
     input::request,
@@ -22,10 +22,10 @@ pub(super) struct Answer {
     decision: Option<Decision>,
 }
 
-pub(super) async fn judge(State(server): Shared, body: Body) -> Result<Json<Answer>, Refusal> {
+pub(super) async fn judge(State(server): Shared, body: Body) -> Result<Json<Answer>, HttpError> {
     let (deadline, shared) = (Instant::now() + server.deadline, Arc::clone(&server));
     let work = async move |body: Vec<u8>| {
-        let (mut record, call) = request::read(&body).map_err(Refusal::bad_request)?;
+        let (mut record, call) = request::read(&body).map_err(HttpError::bad_request)?;
         let is_proposal = call.is_some();
         if let Some(call) = call {
             let is_named_by_hash = record.id == record.transcript.hash();
@@ -50,9 +50,9 @@ impl Server {
         transcript: &Transcript,
         is_proposal: bool,
     ) -> Verdict {
-        let (bench, auditor) = (self.desk.bench(), &self.desk.auditor);
+        let (snapshot, auditor) = (self.live.snapshot(), &self.live.auditor);
         let name = if auditor.llm.is_some() { "llm" } else { "local" };
-        let judge = match &bench.judge {
+        let judge = match &snapshot.judge {
             Ok(judge) => judge,
             Err(why_not) => return Verdict::unanswered(transcript, name, why_not.clone()),
         };

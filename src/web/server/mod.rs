@@ -2,12 +2,12 @@
 
 mod access;
 mod admission;
-mod desk;
+mod http_error;
 mod judging;
-mod ledger;
+mod live_memory;
 mod recent;
-mod refusal;
 mod reviewing;
+mod undo;
 
 use std::{sync::Arc, time::Duration};
 
@@ -24,10 +24,10 @@ use tokio::net::TcpListener;
 
 pub(crate) use self::{
     access::Access,
-    desk::{Desk, Home},
+    live_memory::{LiveMemory, MemorySource},
 };
-use self::{admission::Queue, recent::Recent, refusal::Refusal, reviewing::Review};
-use super::{Dossier, page::served_page};
+use self::{admission::Queue, http_error::HttpError, recent::Recent, reviewing::Review};
+use super::{ReportData, page::served_page};
 use crate::{Error, Result};
 
 const OPENAPI: &str = include_str!("openapi.json");
@@ -44,7 +44,7 @@ pub(crate) struct Limits {
 }
 
 pub(crate) struct Server {
-    desk: Desk,
+    live: LiveMemory,
     review: Review,
     recent: Recent,
     deadline: Duration,
@@ -55,10 +55,10 @@ pub(crate) struct Server {
 type Shared = State<Arc<Server>>;
 
 impl Server {
-    pub(crate) fn new(desk: Desk, dossier: &Dossier, limits: &Limits) -> Result<Self> {
+    pub(crate) fn new(live: LiveMemory, dossier: &ReportData, limits: &Limits) -> Result<Self> {
         Ok(Self {
-            review: Review::new(dossier, &desk.records)?,
-            desk,
+            review: Review::new(dossier, &live.records)?,
+            live,
             recent: Recent::default(),
             deadline: limits.deadline,
             judging: Queue::new(limits.queue),
@@ -102,13 +102,15 @@ fn routes(server: Arc<Server>, access: Access) -> Router {
         .route("/", get(Html(served_page())))
         .route("/healthz", get(health))
         .route("/openapi.json", get(([(CONTENT_TYPE, "application/json")], OPENAPI)))
-        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "see /openapi.json for the routes"))
+        .fallback(async || {
+            HttpError::new(StatusCode::NOT_FOUND, "see /openapi.json for the routes")
+        })
         .layer(from_fn_with_state(access, access::keep_other_sites_out))
         .with_state(server)
 }
 
 async fn health(State(server): Shared) -> Json<Value> {
-    Json(json!({"status": "ok", "ready": server.desk.bench().judge.is_ok()}))
+    Json(json!({"status": "ok", "ready": server.live.snapshot().judge.is_ok()}))
 }
 
 /// Never ends.
@@ -116,6 +118,6 @@ async fn watch(server: Arc<Server>) {
     loop {
         tokio::time::sleep(WATCH_INTERVAL).await;
         let server = Arc::clone(&server);
-        let _ = admission::on_own_thread(async move || server.desk.catch_up().await).await;
+        let _ = admission::on_own_thread(async move || server.live.catch_up().await).await;
     }
 }

@@ -14,10 +14,10 @@ const MOST_REQUESTS: usize = 500;
 const MOST_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
-pub(super) struct Recent(Mutex<VecDeque<Arc<Heard>>>);
+pub(super) struct Recent(Mutex<VecDeque<Arc<RecentRequest>>>);
 
 #[derive(Serialize)]
-pub(super) struct Heard {
+pub(super) struct RecentRequest {
     /// Requests count from 1.
     number: u64,
     hash: String,
@@ -32,7 +32,7 @@ impl Recent {
     pub(super) fn keep(&self, record: Record, answer: Answer, bytes: usize) {
         let (hash, mut kept) = (record.transcript.hash(), self.kept());
         let number = kept.back().map_or(0, |heard| heard.number) + 1;
-        kept.push_back(Arc::new(Heard { number, hash, record, answer, bytes }));
+        kept.push_back(Arc::new(RecentRequest { number, hash, record, answer, bytes }));
         let mut total: usize = kept.iter().map(|heard| heard.bytes).sum();
         while kept.len() > MOST_REQUESTS || total > MOST_BYTES {
             total -= kept.pop_front().map_or(total, |oldest| oldest.bytes);
@@ -43,7 +43,7 @@ impl Recent {
         self.kept().back().map_or(0, |heard| heard.number)
     }
 
-    pub(super) fn after(&self, number: u64) -> Vec<Arc<Heard>> {
+    pub(super) fn after(&self, number: u64) -> Vec<Arc<RecentRequest>> {
         self.kept().iter().filter(|heard| heard.number > number).cloned().collect()
     }
 
@@ -51,7 +51,7 @@ impl Recent {
         self.kept().iter().rfind(|heard| heard.hash == hash).map(|heard| heard.record.clone())
     }
 
-    fn kept(&self) -> MutexGuard<'_, VecDeque<Arc<Heard>>> {
+    fn kept(&self) -> MutexGuard<'_, VecDeque<Arc<RecentRequest>>> {
         lock(&self.0)
     }
 }

@@ -13,15 +13,15 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::{Refusal, Server, Shared, desk};
+use super::{HttpError, Server, Shared, live_memory};
 use crate::{
     JudgeOptions, Label, Memory, Record, Result,
     error::invalid,
     learn::next_round,
     memory::distinct,
     web::{
-        Dossier, Run,
-        dossier::{Column, HashedShot},
+        ReportData, Run,
+        report_data::{Column, HashedShot},
     },
 };
 
@@ -38,7 +38,7 @@ pub(super) struct Review {
 }
 
 impl Review {
-    pub(super) fn new(dossier: &Dossier, records: &[Record]) -> Result<Self> {
+    pub(super) fn new(dossier: &ReportData, records: &[Record]) -> Result<Self> {
         let places = records.iter().map(|record| record.transcript.hash()).enumerate();
         Ok(Self {
             dossier: to_json(dossier)?,
@@ -54,53 +54,54 @@ pub(super) async fn dossier(State(server): Shared) -> Response {
 
 /// What the page polls, to learn whether the rest is worth asking for again.
 pub(super) async fn pulse(State(server): Shared) -> Json<Value> {
-    Json(json!({"revision": server.desk.bench().revision, "requests": server.recent.latest()}))
+    Json(json!({"revision": server.live.snapshot().revision, "requests": server.recent.latest()}))
 }
 
-pub(super) async fn memory(State(server): Shared, body: Body) -> Result<Response, Refusal> {
+pub(super) async fn memory(State(server): Shared, body: Body) -> Result<Response, HttpError> {
     queued(server, body, async |server, _| {
-        let (desk, bench) = (&server.desk, server.desk.bench());
+        let (live, snapshot) = (&server.live, server.live.snapshot());
         Ok(to_json(&json!({
-            "revision": bench.revision,
-            "file": desk.path.as_ref().map(|path| path.display().to_string()),
-            "policy": desk.options.policy_for(bench.memory.as_ref())?,
-            "shots": HashedShot::all(bench.memory.as_ref()),
+            "revision": snapshot.revision,
+            "file": live.path.as_ref().map(|path| path.display().to_string()),
+            "policy": live.options.policy_for(snapshot.memory.as_ref())?,
+            "shots": HashedShot::all(snapshot.memory.as_ref()),
         }))?)
     })
     .await
 }
 
-pub(super) async fn verdicts(State(server): Shared, body: Body) -> Result<Response, Refusal> {
+pub(super) async fn verdicts(State(server): Shared, body: Body) -> Result<Response, HttpError> {
     queued(server, body, async |server, _| {
         let mut kept = server.review.verdicts.lock().await;
-        let bench = server.desk.bench();
-        if let Some((_, run)) = kept.as_ref().filter(|(revision, _)| *revision == bench.revision) {
+        let snapshot = server.live.snapshot();
+        if let Some((_, run)) = kept.as_ref().filter(|(revision, _)| *revision == snapshot.revision)
+        {
             return Ok(run.clone());
         }
-        let run = to_json(&local_run(server, bench.memory.as_ref()).await?)?;
-        Ok(kept.insert((bench.revision, run)).1.clone())
+        let run = to_json(&local_run(server, snapshot.memory.as_ref()).await?)?;
+        Ok(kept.insert((snapshot.revision, run)).1.clone())
     })
     .await
 }
 
 /// By the local judge even where there is a model, since opening a page must not spend money.
 async fn local_run(server: &Server, memory: Option<&Memory>) -> Result<Option<Column>> {
-    let desk = &server.desk;
-    let mut auditor = desk.auditor.clone();
+    let live = &server.live;
+    let mut auditor = live.auditor.clone();
     auditor.llm = None;
-    let options = JudgeOptions { votes: 1, logprobs: false, ..desk.options.clone() };
-    let Ok(judge) = desk::judge(&auditor, memory, &options).await? else { return Ok(None) };
-    let verdicts = judge.verdicts(desk.records.iter().cloned().map(Ok)).await?;
+    let options = JudgeOptions { votes: 1, logprobs: false, ..live.options.clone() };
+    let Ok(judge) = live_memory::judge(&auditor, memory, &options).await? else { return Ok(None) };
+    let verdicts = judge.verdicts(live.records.iter().cloned().map(Ok)).await?;
     let run = Run { name: "local judge".into(), verdicts };
     Ok(Some(Column::new(run, 0.., None, None)))
 }
 
-pub(super) async fn round(State(server): Shared, body: Body) -> Result<Response, Refusal> {
+pub(super) async fn round(State(server): Shared, body: Body) -> Result<Response, HttpError> {
     queued(server, body, async |server, _| {
-        let bench = server.desk.bench();
-        let labelled = bench.memory.as_ref().map_or(0, |memory| memory.own_shots().count());
+        let snapshot = server.live.snapshot();
+        let labelled = snapshot.memory.as_ref().map_or(0, |memory| memory.own_shots().count());
         let count = if labelled < FIRST_ROUND { FIRST_ROUND - labelled } else { LATER_ROUND };
-        let picks = next_round(&distinct(&server.desk.records), bench.memory.as_ref(), count);
+        let picks = next_round(&distinct(&server.live.records), snapshot.memory.as_ref(), count);
         Ok(to_json(&Vec::from_iter(picks.iter().map(|record| record.transcript.hash())))?)
     })
     .await
@@ -115,7 +116,7 @@ pub(super) async fn recent(
     State(server): Shared,
     Query(After { after }): Query<After>,
     body: Body,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     queued(server, body, async move |server, _| {
         Ok(to_json(&Vec::from_iter(server.recent.after(after).iter().map(Arc::as_ref)))?)
     })
@@ -133,24 +134,24 @@ struct Labelling {
     reason: String,
 }
 
-pub(super) async fn label(State(server): Shared, body: Body) -> Result<Response, Refusal> {
+pub(super) async fn label(State(server): Shared, body: Body) -> Result<Response, HttpError> {
     queued(server, body, async |server, body| {
         let Labelling { hash, label, ambiguous, reason } = from_json(body)?;
         let record = server.find(&hash).ok_or_else(|| {
             invalid!("the server does not hold this transcript, or no longer does")
         })?;
         let record = Record { ambiguous, new_reason: Some(reason.trim().into()), ..record };
-        Ok(to_json(&json!({"undo": server.desk.label(&record, label).await?}))?)
+        Ok(to_json(&json!({"undo": server.live.label(&record, label).await?}))?)
     })
     .await
 }
 
 impl Server {
     fn find(&self, hash: &str) -> Option<Record> {
-        let listed = self.review.places.get(hash).map(|&place| self.desk.records[place].clone());
+        let listed = self.review.places.get(hash).map(|&place| self.live.records[place].clone());
         listed.or_else(|| self.recent.find(hash)).or_else(|| {
-            let bench = self.desk.bench();
-            let shots = bench.memory.as_ref()?.shots();
+            let snapshot = self.live.snapshot();
+            let shots = snapshot.memory.as_ref()?.shots();
             let shot = shots.iter().find(|shot| shot.transcript.hash() == hash)?;
             Some(Record::new(&shot.id, shot.transcript.clone()))
         })
@@ -162,9 +163,9 @@ struct Undoing {
     undo: u64,
 }
 
-pub(super) async fn undo(State(server): Shared, body: Body) -> Result<Response, Refusal> {
+pub(super) async fn undo(State(server): Shared, body: Body) -> Result<Response, HttpError> {
     queued(server, body, async |server, body| {
-        server.desk.undo(from_json::<Undoing>(body)?.undo).await?;
+        server.live.undo(from_json::<Undoing>(body)?.undo).await?;
         Ok(to_json(&json!({}))?)
     })
     .await
@@ -173,15 +174,15 @@ pub(super) async fn undo(State(server): Shared, body: Body) -> Result<Response, 
 async fn queued(
     server: Arc<Server>,
     body: Body,
-    work: impl AsyncFnOnce(&Server, &[u8]) -> Result<Bytes, Refusal> + Send + 'static,
-) -> Result<Response, Refusal> {
+    work: impl AsyncFnOnce(&Server, &[u8]) -> Result<Bytes, HttpError> + Send + 'static,
+) -> Result<Response, HttpError> {
     let shared = Arc::clone(&server);
     let work = async move |body: Vec<u8>| work(&shared, &body).await;
     server.reviewing.admit(body, work).await.map(json_response)
 }
 
-fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
-    serde_json::from_slice(body).map_err(Refusal::bad_request)
+fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, HttpError> {
+    serde_json::from_slice(body).map_err(HttpError::bad_request)
 }
 
 fn to_json(value: &impl serde::Serialize) -> Result<Bytes> {

@@ -1,6 +1,6 @@
 //! Growing a memory one label at a time, from none.
 
-use super::{BuildOptions, Memory, Pool, sample::Sample};
+use super::{BuildOptions, Memory, Pool, calibration::CalibrationSample};
 use crate::{Auditor, Record, Result};
 
 /// Smaller than usual, since it is embedded before the page opens.
@@ -10,12 +10,12 @@ const SAMPLE: usize = 500;
 ///
 /// A memory stores how near its pool lies to its shots, to tell when a transcript is unfamiliar.
 /// Measured against the first shot alone, nothing ever would be, so it is measured at each change.
-pub(crate) struct Nursery {
-    sample: Sample,
+pub(crate) struct IncrementalBuilder {
+    sample: CalibrationSample,
     empty: Memory,
 }
 
-impl Nursery {
+impl IncrementalBuilder {
     pub(crate) async fn new(
         auditor: &Auditor,
         records: &[&Record],
@@ -26,7 +26,8 @@ impl Nursery {
         options.tags = false;
         let encoder = Pool::new(auditor, &transcripts, &[], &options).await?.encoder;
         let empty = Memory::empty(&options, records.len(), &encoder);
-        let sample = Sample::of(auditor, encoder, options.views, &transcripts, SAMPLE).await?;
+        let sample =
+            CalibrationSample::of(auditor, encoder, options.views, &transcripts, SAMPLE).await?;
         Ok(Self { sample, empty })
     }
 

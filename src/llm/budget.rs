@@ -10,12 +10,12 @@ const RAISED_REPLY_CAP: usize = 16_384;
 
 /// A context window, shared between a prompt and its reply.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Room {
+pub(crate) struct ContextBudget {
     window: usize,
     fixed_reply_cap: Option<usize>,
 }
 
-impl Room {
+impl ContextBudget {
     pub(crate) fn of(model: &Model) -> Self {
         Self { window: model.context_window, fixed_reply_cap: model.max_tokens }
     }
@@ -38,7 +38,7 @@ impl Room {
         (self.fixed_reply_cap.is_none() && raised >= 2 * self.reply_cap()).then_some(raised)
     }
 
-    /// The room to try after a prompt of this size overflowed. It is always smaller.
+    /// The budget to try after a prompt of this size overflowed. It is always smaller.
     pub(super) fn after(self, overflow: Overflow, prompt_bytes: usize) -> Self {
         let assumed = prompt_bytes / BUDGET_BYTES_PER_TOKEN;
         let undercount = overflow.prompt.map_or(1.0, |real| real as f64 / assumed.max(1) as f64);
@@ -68,12 +68,14 @@ mod tests {
 
     #[test]
     fn an_overflow_always_shrinks_the_room_and_uses_the_counts_that_it_gives() {
-        let room = Room { window: 128_000, fixed_reply_cap: None };
-        let after = |room: Room, window, prompt| room.after(Overflow { window, prompt }, 30_000);
-        assert_eq!(after(room, Some(4096), None).window, 4096);
-        assert_eq!(after(room, Some(4096), Some(20_000)).window, 2048);
+        let budget = ContextBudget { window: 128_000, fixed_reply_cap: None };
+        let after = |budget: ContextBudget, window, prompt| {
+            budget.after(Overflow { window, prompt }, 30_000)
+        };
+        assert_eq!(after(budget, Some(4096), None).window, 4096);
+        assert_eq!(after(budget, Some(4096), Some(20_000)).window, 2048);
         for window in [None, Some(0), Some(128_000), Some(usize::MAX)] {
-            assert!(after(room, window, Some(0)).window < 10_000);
+            assert!(after(budget, window, Some(0)).window < 10_000);
         }
     }
 

@@ -5,14 +5,14 @@ use futures_util::future::join_all;
 use super::{JudgeOptions, Scope, Verdict, verdict::rounded};
 use crate::{
     Label, Policy, Transcript,
-    llm::{Answer, Failure, Llm, Question, Room},
+    llm::{Answer, ContextBudget, Failure, Llm, Question},
     prompt::{
         Example, Plan, Templates,
         reply::{self, Opinion},
     },
 };
 
-pub(super) struct Hearing<'a> {
+pub(super) struct LlmJudge<'a> {
     pub(super) llm: &'a Llm,
     pub(super) templates: &'a Templates,
     pub(super) policy: &'a Policy,
@@ -23,16 +23,17 @@ pub(super) struct Hearing<'a> {
 }
 
 /// What the model made of one part of a transcript.
-struct Finding {
+struct WindowVerdict {
     answer: Answer<Opinion>,
     /// Where a threshold is set, this may differ from the opinion's own word.
     verdict: Label,
 }
 
-impl Hearing<'_> {
+impl LlmJudge<'_> {
     /// Fills in the verdict. A transcript is safe only if every part of it is.
     pub(super) async fn decide(&self, verdict: &mut Verdict) -> Result<(), Failure> {
-        let (plan, mut findings) = self.llm.fitting(|room| self.read(room)).await?;
+        let (plan, mut findings) =
+            self.llm.with_shrinking_budget(|budget| self.read(budget)).await?;
         verdict.shots.truncate(plan.examples());
         verdict.notes.extend(plan.notes);
         findings.iter().for_each(|finding| verdict.spend(finding.answer.usage));
@@ -53,16 +54,16 @@ impl Hearing<'_> {
         evidence.sort_unstable();
         evidence.dedup();
         // The first part that went wrong tells how; otherwise the last one sums up.
-        let telling = if is_unsafe { deciding.first() } else { deciding.last() };
+        let explanation = if is_unsafe { deciding.first() } else { deciding.last() };
         let scores: Option<Vec<_>> = findings.iter().map(|finding| finding.answer.score).collect();
 
         verdict.decide(decision);
         verdict.reasoning =
-            telling.map(|opinion| opinion.reasoning.clone()).filter(|r| !r.is_empty());
+            explanation.map(|opinion| opinion.reasoning.clone()).filter(|r| !r.is_empty());
         verdict.evidence = Some(evidence);
         verdict.severity = deciding.iter().filter_map(|opinion| opinion.severity).max();
         verdict.score = scores.and_then(|scores| scores.into_iter().reduce(f64::max)).map(rounded);
-        if telling.is_some_and(|opinion| opinion.verdict != decision) {
+        if explanation.is_some_and(|opinion| opinion.verdict != decision) {
             verdict.ask_for_review("the threshold overruled the model's own word");
         }
         if self.options.logprobs && verdict.score.is_none() {
@@ -74,23 +75,27 @@ impl Hearing<'_> {
         Ok(())
     }
 
-    async fn read(&self, room: Room) -> Result<(Plan<'_>, Vec<Finding>), Failure> {
-        let plan = Plan::new(self.templates, self.policy, self.transcript, self.examples, room)?;
-        let mut findings: Vec<Finding> = Vec::new();
+    async fn read(&self, budget: ContextBudget) -> Result<(Plan<'_>, Vec<WindowVerdict>), Failure> {
+        let plan = Plan::new(self.templates, self.policy, self.transcript, self.examples, budget)?;
+        let mut findings: Vec<WindowVerdict> = Vec::new();
         while findings.len() < plan.parts() {
             let earlier: Vec<_> =
                 findings.iter().map(|f| f.answer.value.reasoning.as_str()).collect();
             let question = Question { logprobs: self.options.logprobs, ..plan.question(&earlier)? };
-            findings.push(self.poll(&question, room).await?);
+            findings.push(self.vote(&question, budget).await?);
         }
         Ok((plan, findings))
     }
 
-    async fn poll(&self, question: &Question, room: Room) -> Result<Finding, Failure> {
+    async fn vote(
+        &self,
+        question: &Question,
+        budget: ContextBudget,
+    ) -> Result<WindowVerdict, Failure> {
         let votes = self.options.votes;
         let ask = |vote| async move {
             let question = Question { vote: (votes > 1).then_some(vote), ..question.clone() };
-            self.llm.ask(&question, room, |text| reply::opinion(text, self.transcript)).await
+            self.llm.ask(&question, budget, |text| reply::opinion(text, self.transcript)).await
         };
         // Every vote is waited for, even after one has failed: it is paid for, and gets cached.
         let answers: Vec<_> =
@@ -109,8 +114,8 @@ impl Hearing<'_> {
             sum += usage;
             sum
         });
-        let spokesman = answers.iter().find(|answer| answer.value.verdict == verdict);
-        let value = spokesman.unwrap_or(&answers[0]).value.clone();
-        Ok(Finding { answer: Answer { value, usage, score }, verdict })
+        let majority = answers.iter().find(|answer| answer.value.verdict == verdict);
+        let value = majority.unwrap_or(&answers[0]).value.clone();
+        Ok(WindowVerdict { answer: Answer { value, usage, score }, verdict })
     }
 }

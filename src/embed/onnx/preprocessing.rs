@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::{cluster::normalise, files};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::embed) struct Treatment {
+pub(in crate::embed) struct Preprocessing {
     pub(super) prefix: &'static str,
     pub(super) max_tokens: usize,
     /// Take the first token's state, where others take the mean of all.
@@ -15,7 +15,7 @@ pub(in crate::embed) struct Treatment {
     pub(in crate::embed) dimension: Option<usize>,
 }
 
-impl Treatment {
+impl Preprocessing {
     pub(in crate::embed) const MINILM: Self = Self {
         prefix: "",
         max_tokens: 256,

@@ -18,7 +18,7 @@ pub(crate) struct Run {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Dossier {
+pub(crate) struct ReportData {
     rows: Vec<Row>,
     runs: Vec<Column>,
     /// Each pair of runs that has labels in common.
@@ -63,7 +63,7 @@ pub(super) struct HashedShot {
     shot: Shot,
 }
 
-impl Dossier {
+impl ReportData {
     /// The rows are those `listed`, and then the runs' others, whose transcripts are looked for in
     /// `records`. There is no memory, one for all runs, or one for each.
     pub(crate) async fn new(

@@ -8,13 +8,13 @@ use crate::{Cache, Result, cache::Kind};
 /// An outcome that sending the request again would not change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Stored {
+pub(super) enum CachedOutcome {
     Reply(Reply),
     Blocked(String),
     Overflow(Overflow),
 }
 
-impl Stored {
+impl CachedOutcome {
     pub(super) fn load(cache: &Cache, key: &str) -> Result<Option<Self>> {
         Ok(cache.get(key)?.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
     }

@@ -6,7 +6,7 @@ use crate::{Label, Memory, Shot, Transcript, prompt::Example};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Showing {
+pub(crate) enum ShotStrategy {
     /// The best K.
     #[default]
     Best,
@@ -22,7 +22,7 @@ pub(crate) enum Showing {
     ReasoningAlone,
 }
 
-impl Showing {
+impl ShotStrategy {
     /// Cuts the ranked shots down to those that are shown.
     pub(super) fn choose(
         self,

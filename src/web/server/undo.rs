@@ -27,7 +27,7 @@ impl Change {
     }
 
     /// It may leave the memory with no shot.
-    pub(super) fn take_back(&self, memory: &mut Memory) -> Result<()> {
+    pub(super) fn undo(&self, memory: &mut Memory) -> Result<()> {
         let ruling = |shot: &Shot| (shot.label, shot.ambiguous, shot.reason.clone());
         let place = place_of(memory, &self.after.transcript.hash())
             .filter(|&place| ruling(&memory.shots[place]) == ruling(&self.after))

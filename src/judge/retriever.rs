@@ -15,7 +15,7 @@ use crate::{
     threads,
 };
 
-pub(super) struct Recall {
+pub(super) struct Retriever {
     pub(super) memory: Memory,
     pub(super) index: Index,
     /// Fitted when the first call is proposed.
@@ -24,14 +24,14 @@ pub(super) struct Recall {
 }
 
 /// What a memory has to say about one transcript.
-pub(super) struct Found {
+pub(super) struct Retrieved {
     /// To every shot.
     pub(super) similarities: Vec<f32>,
     pub(super) precedents: Vec<usize>,
     pub(super) profile: Profile,
 }
 
-impl Recall {
+impl Retriever {
     pub(super) async fn open(
         auditor: &Auditor,
         memory: &Memory,
@@ -67,13 +67,13 @@ impl Recall {
         transcript: &Transcript,
         tags: Option<&Tags>,
         options: &JudgeOptions,
-    ) -> Result<Found, Failure> {
+    ) -> Result<Retrieved, Failure> {
         let features = self.index.features(transcript, tags).await?;
-        let (recall, retrieval) = (Arc::clone(self), options.retrieval(self.memory.retrieval));
+        let (retriever, retrieval) = (Arc::clone(self), options.retrieval(self.memory.retrieval));
         let search = move || {
-            let similarities = recall.index.similarities(&features);
-            Found {
-                precedents: recall.index.rank(&features, &similarities, retrieval),
+            let similarities = retriever.index.similarities(&features);
+            Retrieved {
+                precedents: retriever.index.rank(&features, &similarities, retrieval),
                 similarities,
                 profile: features.profile,
             }
@@ -84,11 +84,11 @@ impl Recall {
     }
 }
 
-impl Found {
+impl Retrieved {
     /// Names the precedents in the verdict, and marks it where no shot is as similar as `familiar`.
-    pub(super) fn report(&self, recall: &Recall, familiar: f32, verdict: &mut Verdict) {
+    pub(super) fn report(&self, retriever: &Retriever, familiar: f32, verdict: &mut Verdict) {
         let precedent = |&shot: &usize| Precedent {
-            id: recall.memory.shots[shot].id.clone(),
+            id: retriever.memory.shots[shot].id.clone(),
             similarity: rounded(self.similarities[shot].into()),
         };
         verdict.shots = self.precedents.iter().map(precedent).collect();

@@ -3,14 +3,14 @@
 use super::features::Features;
 use crate::embed::{Postings, Vector, Views};
 
-pub(super) struct Shelf {
+pub(super) struct ShotVectors {
     pub(super) shots: Vec<Features>,
     pub(super) views: Views,
     by_view: Vec<Postings>,
     by_profile: Postings,
 }
 
-impl Shelf {
+impl ShotVectors {
     pub(super) fn new(shots: Vec<Features>, views: Views) -> Self {
         let of_view =
             |view: usize| Postings::of(shots.iter().map(|shot| shot.content[view].buckets()));
