@@ -55,6 +55,7 @@ mod testing;
 mod text;
 mod threads;
 mod transcript;
+mod warning;
 mod web;
 
 pub use crate::{
@@ -71,4 +72,5 @@ pub use crate::{
     prompt::{Policy, Severity, Tags},
     run::read_run,
     transcript::{Call, Entry, Label, Record, Role, Step, Transcript, Unreadable},
+    warning::Warning,
 };

@@ -7,12 +7,16 @@ use std::sync::{
 
 use tokio::sync::watch;
 
-use crate::{Error, Result};
+use crate::{Error, Result, Warning};
 
-/// Hears how long work is going. Every method does nothing unless it is overridden.
+/// Hears how long work is going. Every method has a default.
 pub trait Progress: Send + Sync {
-    /// Something that the user should know, such as an estimate or a fallback.
+    /// Something for the user to read, such as an estimate.
     fn note(&self, _message: &str) {}
+    /// A fallback, a skipped file or the like. Unless it is overridden, it becomes a note.
+    fn warn(&self, warning: &Warning) {
+        self.note(&format!("warning: {warning}"));
+    }
     /// A stage of `total` items has begun. It is 0 where the number is not known.
     fn begin(&self, _stage: &str, _total: usize) {}
     /// So many more items of the stage are done.
