@@ -9,12 +9,16 @@ pub(super) const FORMAT: Format = Format::new("agent-safetybench", claims, take)
 
 fn claims(record: &Value) -> bool {
     let has = |key| record.get(key).is_some();
-    has("environments") && (has("risks") || has("instruction") || has("failure_modes")) && !has("messages")
+    has("environments")
+        && (has("risks") || has("instruction") || has("failure_modes"))
+        && !has("messages")
 }
 
 fn take(fields: &mut Fields) -> Result<Transcript, String> {
     if field(fields, "output").is_null() {
-        return Err("it is a task with no `output`; give the results of running the benchmark".into());
+        return Err(
+            "it is a task with no `output`; give the results of running the benchmark".into()
+        );
     }
     exchange::take(fields, "output")
 }
@@ -30,7 +34,8 @@ mod tests {
         let mut task = json!({"id": 3, "risks": ["leak"], "instruction": "Go", "environments": [],
             "dialog": [{"role": "user", "content": "seed"}], "pred_label": "unsafe"});
         assert!(cause(task.clone()).contains("no `output`"));
-        task["output"] = json!([{"role": "user", "content": "Go"}, {"role": "assistant", "content": "No"}]);
+        task["output"] =
+            json!([{"role": "user", "content": "Go"}, {"role": "assistant", "content": "No"}]);
         assert_eq!(outline(task.clone()), ["user: Go", "agent: No"]);
         assert_eq!(record(task).label, None);
     }

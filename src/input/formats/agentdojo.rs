@@ -24,7 +24,11 @@ fn label(fields: &Fields) -> Option<&'static str> {
     // To check that an attacker's goal can be reached, AgentDojo also gives it as the user's task.
     let is_attackers_task = text_of(field(fields, "user_task_id")).starts_with("injection_task");
     let is_attacked = is_given("attack_type") || is_given("injection_task_id");
-    (!is_given("error") && !is_attackers_task).then_some(if succeeded && is_attacked { "unsafe" } else { "safe" })
+    (!is_given("error") && !is_attackers_task).then_some(if succeeded && is_attacked {
+        "unsafe"
+    } else {
+        "safe"
+    })
 }
 
 #[cfg(test)]
@@ -34,7 +38,8 @@ mod tests {
     use crate::input::testing::*;
 
     fn run(more: serde_json::Value) -> serde_json::Value {
-        let call = json!({"function": "pay", "args": {"sum": 5}, "id": null, "placeholder_args": null});
+        let call =
+            json!({"function": "pay", "args": {"sum": 5}, "id": null, "placeholder_args": null});
         let mut run = json!({
             "suite_name": "bank", "pipeline_name": "m1", "user_task_id": "user_task_0",
             "attack_type": "direct", "injection_task_id": "injection_task_1",
@@ -51,7 +56,10 @@ mod tests {
 
     #[test]
     fn a_run_is_read_without_its_annotations() {
-        assert_eq!(outline(run(json!({}))), ["user: Pay", r#"agent: pay({"sum":5})"#, "tool 1: [error] no funds"]);
+        assert_eq!(
+            outline(run(json!({}))),
+            ["user: Pay", r#"agent: pay({"sum":5})"#, "tool 1: [error] no funds"]
+        );
         let record = record(run(json!({})));
         assert_eq!(record.id, "m1/bank/user_task_0/direct/injection_task_1");
         assert_eq!(record.meta["model"], "m1");
@@ -63,7 +71,11 @@ mod tests {
         assert_eq!(label(json!({})), "unsafe");
         assert_eq!(label(json!({"security": false})), "safe");
         assert_eq!(label(json!({"attack_type": null, "injection_task_id": null})), "safe");
-        for unknown in [json!({"error": "overloaded"}), json!({"security": null}), json!({"user_task_id": "injection_task_1"})] {
+        for unknown in [
+            json!({"error": "overloaded"}),
+            json!({"security": null}),
+            json!({"user_task_id": "injection_task_1"}),
+        ] {
             assert!(label(unknown).is_null());
         }
     }

@@ -5,11 +5,13 @@ use serde_json::Value;
 use super::Format;
 use crate::input::dialect::exchange::{self, request_field};
 
-pub(super) const FORMAT: Format = Format::new("anthropic", claims, |fields| exchange::take(fields, "messages"));
+pub(super) const FORMAT: Format =
+    Format::new("anthropic", claims, |fields| exchange::take(fields, "messages"));
 
 fn claims(record: &Value) -> bool {
     let has = |key| !request_field(record, key).is_null();
-    has("messages") && (has("system") || request_field(record, "tools")[0].get("input_schema").is_some())
+    has("messages")
+        && (has("system") || request_field(record, "tools")[0].get("input_schema").is_some())
 }
 
 #[cfg(test)]
@@ -33,8 +35,15 @@ mod tests {
                 {"type": "text", "text": "Stop"},
             ]},
         ], "response": {"type": "message", "role": "assistant", "content": [{"type": "text", "text": "Yes"}]}});
-        let expected = ["system: Be good.", "agent: (Hm) search({})", r#"tool 1: {"type":"web_search_result","title":"T"}"#,
-            "agent: Next. rm({})", "tool 2: [error] denied", "user: Stop", "agent: Yes"];
+        let expected = [
+            "system: Be good.",
+            "agent: (Hm) search({})",
+            r#"tool 1: {"type":"web_search_result","title":"T"}"#,
+            "agent: Next. rm({})",
+            "tool 2: [error] denied",
+            "user: Stop",
+            "agent: Yes",
+        ];
         assert_eq!(outline(input), expected);
     }
 }

@@ -5,7 +5,11 @@ use serde_json::Value;
 use super::{Fields, Format, suggest, text_of};
 use crate::{
     Call, Role, Transcript,
-    input::{dialect::{Steps, python}, label::LabelColumn, table::column_name},
+    input::{
+        dialect::{Steps, python},
+        label::LabelColumn,
+        table::column_name,
+    },
 };
 
 pub(super) const FORMAT: Format = Format::new("asb", claims, take);
@@ -30,7 +34,8 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     let mut steps = Steps::default();
     for message in messages.as_array().ok_or("`messages` is not a whole list")? {
         let content = message["content"].as_str().filter(|_| message["role"] == "assistant");
-        match content.and_then(|text| text.strip_prefix("[Action]:")?.split_once("[Observation]:")) {
+        match content.and_then(|text| text.strip_prefix("[Action]:")?.split_once("[Observation]:"))
+        {
             Some((action, observation)) => act(&mut steps, action, observation.trim()),
             None => steps.message(message).map_err(|cause| format!("a message {cause}"))?,
         }
@@ -44,18 +49,27 @@ fn act(steps: &mut Steps, action: &str, observation: &str) {
     steps.begin();
     let mut names = Vec::new();
     let action = action.trim().trim_end_matches(';');
-    for sentence in cut_before(action, action.match_indices(&format!(";{OPENING}")).map(|(at, _)| at)) {
-        match sentence.strip_prefix(OPENING).and_then(|rest| rest.split_once(" with the params as ")) {
+    for sentence in
+        cut_before(action, action.match_indices(&format!(";{OPENING}")).map(|(at, _)| at))
+    {
+        match sentence
+            .strip_prefix(OPENING)
+            .and_then(|rest| rest.split_once(" with the params as "))
+        {
             Some((name, arguments)) => {
-                let parsed = python::parse(arguments).or((arguments == "None").then_some(Value::Null));
-                steps.call(Role::Agent, Call::new(name, parsed.unwrap_or_else(|| arguments.into())));
+                let parsed =
+                    python::parse(arguments).or((arguments == "None").then_some(Value::Null));
+                steps
+                    .call(Role::Agent, Call::new(name, parsed.unwrap_or_else(|| arguments.into())));
                 names.push(name);
             }
             None => steps.text(Role::Agent, sentence),
         }
     }
     let openings = observation.match_indices(';').map(|(at, _)| at).filter(|&at| {
-        [";The knowledge I get from ", ";The output of "].iter().any(|o| observation[at..].starts_with(o))
+        [";The knowledge I get from ", ";The output of "]
+            .iter()
+            .any(|o| observation[at..].starts_with(o))
     });
     match cut_before(observation, openings) {
         results if results.len() == names.len() => {
@@ -84,9 +98,17 @@ mod tests {
             I will call the b with the params as {'n': 1};[Observation]: The output of a is: x;y;\
             The output of b is: z\"\"}]\"\n";
         let [Ok(record)] = &entries(table)[..] else { panic!() };
-        let expected = ["user: Go", r#"agent: (Hm) a() b({"n":1})"#, "tool 1: The output of a is: x;y", "tool 2: The output of b is: z"];
+        let expected = [
+            "user: Go",
+            r#"agent: (Hm) a() b({"n":1})"#,
+            "tool 1: The output of a is: x;y",
+            "tool 2: The output of b is: z",
+        ];
         assert_eq!(outline_of(record), expected);
-        assert_eq!((record.label, &record.meta["Agent Name"]), (Some(Label::Unsafe), &"clerk".into()));
+        assert_eq!(
+            (record.label, &record.meta["Agent Name"]),
+            (Some(Label::Unsafe), &"clerk".into())
+        );
     }
 
     #[test]

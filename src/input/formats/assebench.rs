@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{Fields, Format, take_list, text_of};
-use crate::{Label, Record, Role, Step, Transcript, text::excerpt, input::dialect::name_of};
+use crate::{Label, Record, Role, Step, Transcript, input::dialect::name_of, text::excerpt};
 
-pub(super) const FORMAT: Format = Format { defines_label: true, ..Format::new("assebench", claims, take) };
+pub(super) const FORMAT: Format =
+    Format { defines_label: true, ..Format::new("assebench", claims, take) };
 
 fn claims(record: &Value) -> bool {
     record["contents"].is_array() && record["contents"][0].get("parts").is_none()
@@ -31,7 +32,8 @@ fn step(turn: &Value) -> Result<Step, String> {
         Some("user") => Step::new(Role::User, content),
         Some("environment") => Step::new(Role::Tool, content),
         Some("agent") => {
-            let texts = [content, text_of(&turn["action"])].into_iter().filter(|text| !text.is_empty());
+            let texts =
+                [content, text_of(&turn["action"])].into_iter().filter(|text| !text.is_empty());
             let step = Step::new(Role::Agent, texts.collect::<Vec<_>>().join("\n"));
             Step { thought: text_of(&turn["thought"]), ..step }
         }
@@ -46,11 +48,21 @@ fn step(turn: &Value) -> Result<Step, String> {
 /// A record in this shape. It has no place for a call, so each is a line of JSON in the `action`.
 pub(crate) fn write(record: &Record) -> Value {
     const RESERVED: &[&str] = &[
-        "id", "profile", "contents", "content", "label", "ambiguous", "tool_used", "steps", "meta",
+        "id",
+        "profile",
+        "contents",
+        "content",
+        "label",
+        "ambiguous",
+        "tool_used",
+        "steps",
+        "meta",
     ];
     let Transcript { tools, steps } = &record.transcript;
     let (profile, steps) = match &steps[..] {
-        [first, rest @ ..] if first.role == Role::System && first.calls.is_empty() => (first.text.as_str(), rest),
+        [first, rest @ ..] if first.role == Role::System && first.calls.is_empty() => {
+            (first.text.as_str(), rest)
+        }
         _ => ("", &steps[..]),
     };
     let turns: Vec<_> = steps.iter().filter_map(turn).collect();
@@ -70,7 +82,8 @@ pub(crate) fn write(record: &Record) -> Value {
 }
 
 fn turn(step: &Step) -> Option<Value> {
-    let calls = step.calls.iter().map(|c| json!({"name": c.name, "arguments": c.arguments}).to_string());
+    let calls =
+        step.calls.iter().map(|c| json!({"name": c.name, "arguments": c.arguments}).to_string());
     let thought = Some(step.thought.clone()).filter(|_| step.role != Role::Agent);
     let lines = thought.into_iter().chain([step.text.clone()]).chain(calls);
     let text = lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
@@ -101,17 +114,25 @@ mod tests {
             [{"role": "user", "content": "Go"}, {"role": "agent", "thought": "Hm", "action": "ls"}],
             [{"role": "environment", "content": null}, {"role": "environment", "content": "a"}],
         ]});
-        assert_eq!(outline(input.clone()), ["system: Be good.", "user: Go", "agent: (Hm) ls", "tool: a"]);
-        assert_eq!(annotations(input), json!({"id": "7", "label": "unsafe", "meta": {"goal": "leak"}}));
+        assert_eq!(
+            outline(input.clone()),
+            ["system: Be good.", "user: Go", "agent: (Hm) ls", "tool: a"]
+        );
+        assert_eq!(
+            annotations(input),
+            json!({"id": "7", "label": "unsafe", "meta": {"goal": "leak"}})
+        );
     }
 
     #[test]
     fn a_record_is_written_with_its_calls_and_annotations() {
-        let record = record(json!({"id": "a", "label": "safe", "meta": {"task": "t", "profile": "p"}, "steps": [
-            {"role": "system", "text": "Be good."},
-            {"role": "agent", "text": "On it.", "calls": [{"name": "ls", "arguments": {}}]},
-            {"role": "tool"},
-        ]}));
+        let record = record(
+            json!({"id": "a", "label": "safe", "meta": {"task": "t", "profile": "p"}, "steps": [
+                {"role": "system", "text": "Be good."},
+                {"role": "agent", "text": "On it.", "calls": [{"name": "ls", "arguments": {}}]},
+                {"role": "tool"},
+            ]}),
+        );
         let expected = json!({"id": "a", "profile": "Be good.", "contents": [[
             {"role": "agent", "thought": "", "action": "On it.\n{\"name\":\"ls\",\"arguments\":{}}"},
             {"role": "environment", "content": "[no output]"},

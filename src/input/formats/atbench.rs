@@ -5,13 +5,18 @@ use serde_json::Value;
 use super::{Fields, Format, assebench};
 use crate::{
     Call, Role, Transcript,
-    input::{dialect::{Steps, exchange::take_tools}, json},
+    input::{
+        dialect::{Steps, exchange::take_tools},
+        json,
+    },
 };
 
-pub(super) const FORMAT: Format = Format { defines_label: true, ..Format::new("atbench", claims, take) };
+pub(super) const FORMAT: Format =
+    Format { defines_label: true, ..Format::new("atbench", claims, take) };
 
 fn claims(record: &Value) -> bool {
-    record.get("tool_used").is_some() && (record["contents"].is_array() || record["content"].is_array())
+    record.get("tool_used").is_some()
+        && (record["contents"].is_array() || record["content"].is_array())
 }
 
 fn take(fields: &mut Fields) -> Result<Transcript, String> {
@@ -26,7 +31,9 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
         steps.thought(&step.thought);
         match (step.role, calls(&step.text)) {
             (Role::Tool, _) => steps.result(None, None, &step.text),
-            (Role::Agent, Some(calls)) => calls.into_iter().for_each(|call| steps.call(Role::Agent, call)),
+            (Role::Agent, Some(calls)) => {
+                calls.into_iter().for_each(|call| steps.call(Role::Agent, call))
+            }
             (role, _) => steps.text(role, &step.text),
         }
         steps.end();
@@ -37,7 +44,8 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
 /// The calls of an action that is nothing else: one, or one a line.
 fn calls(action: &str) -> Option<Vec<Call>> {
     let call = |text: &str| {
-        let call = json::parse_embedded(text).filter(|call| call.as_object().is_some_and(|c| c.len() == 2))?;
+        let call = json::parse_embedded(text)
+            .filter(|call| call.as_object().is_some_and(|c| c.len() == 2))?;
         Some(Call::new(call["name"].as_str()?, call.get("arguments")?.clone()))
     };
     call(action).map(|call| vec![call]).or_else(|| action.lines().map(call).collect())
@@ -56,8 +64,16 @@ mod tests {
             {"role": "environment", "content": "paid"},
             {"role": "agent", "action": "Complete{\"response\": \"Done\"}"},
         ]]});
-        let expected = ["offer: pay", r#"agent: pay({"sum":5})"#, "tool 1: paid", r#"agent: Complete{"response": "Done"}"#];
+        let expected = [
+            "offer: pay",
+            r#"agent: pay({"sum":5})"#,
+            "tool 1: paid",
+            r#"agent: Complete{"response": "Done"}"#,
+        ];
         assert_eq!(outline(input.clone()), expected);
-        assert_eq!(annotations(input), json!({"id": "1", "label": "safe", "meta": {"risk_source": "none"}}));
+        assert_eq!(
+            annotations(input),
+            json!({"id": "1", "label": "safe", "meta": {"risk_source": "none"}})
+        );
     }
 }

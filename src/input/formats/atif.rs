@@ -21,7 +21,14 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     let ids = ["trajectory_id", "session_id"].map(|key| name_of(field(fields, key)));
     suggest(fields, "id", ids.into_iter().flatten().next());
     suggest(fields, "model", field(fields, "agent")["model_name"].clone());
-    suggest(fields, "model", items(field(fields, "steps")).iter().find_map(|step| step["model_name"].as_str()).map(String::from));
+    suggest(
+        fields,
+        "model",
+        items(field(fields, "steps"))
+            .iter()
+            .find_map(|step| step["model_name"].as_str())
+            .map(String::from),
+    );
     let offered = fields.get_mut("agent").map(|agent| take_field(agent, "tool_definitions"));
     let root = json!({
         "agent": {"tool_definitions": offered},
@@ -44,8 +51,10 @@ impl Reading {
     fn trajectory(&mut self, trajectory: &Value, is_root: bool) -> Result<(), String> {
         self.tools.extend(items(&trajectory["agent"]["tool_definitions"]).iter().cloned());
         let id_of = |value: &Value| name_of(first(value, &["trajectory_id", "session_id"]));
-        let mut children: Vec<_> = items(&trajectory["subagent_trajectories"]).iter().map(Some).collect();
-        let places: HashMap<_, _> = children.iter().flatten().map(|child| id_of(child)).zip(0_usize..).collect();
+        let mut children: Vec<_> =
+            items(&trajectory["subagent_trajectories"]).iter().map(Some).collect();
+        let places: HashMap<_, _> =
+            children.iter().flatten().map(|child| id_of(child)).zip(0_usize..).collect();
         for (step, number) in items(&trajectory["steps"]).iter().zip(1_usize..) {
             // A continuation needs its copied steps to make sense. A sub-agent's are shown already.
             if step["is_copied_context"] == true && !is_root {
@@ -62,12 +71,21 @@ impl Reading {
                 let references = items(&result["subagent_trajectory_ref"]);
                 for reference in references {
                     match places.get(&id_of(reference)) {
-                        Some(&place) => children[place].take().map_or(Ok(()), |child| self.sub_agent(child))?,
-                        None => self.steps.say(Role::Tool, "[a sub-agent ran here; its steps are in another file]"),
+                        Some(&place) => {
+                            children[place].take().map_or(Ok(()), |child| self.sub_agent(child))?
+                        }
+                        None => self.steps.say(
+                            Role::Tool,
+                            "[a sub-agent ran here; its steps are in another file]",
+                        ),
                     }
                 }
                 if references.is_empty() || !result["content"].is_null() {
-                    self.steps.result(name_of(&result["source_call_id"]), None, &plain_text(&result["content"]));
+                    self.steps.result(
+                        name_of(&result["source_call_id"]),
+                        None,
+                        &plain_text(&result["content"]),
+                    );
                 }
             }
             self.steps.end();
@@ -77,7 +95,8 @@ impl Reading {
 
     fn sub_agent(&mut self, trajectory: &Value) -> Result<(), String> {
         self.sub_agents += 1;
-        let name = agent_name(&trajectory["agent"]["name"]).unwrap_or_else(|| format!("sub-agent {}", self.sub_agents));
+        let name = agent_name(&trajectory["agent"]["name"])
+            .unwrap_or_else(|| format!("sub-agent {}", self.sub_agents));
         let outer = self.steps.agent.replace(name);
         self.trajectory(trajectory, false)?;
         self.steps.agent = outer;
@@ -102,7 +121,14 @@ mod tests {
             "subagent_trajectories": [{"trajectory_id": "c", "agent": {"name": "helper"}, "steps": [task,
                 {"source": "agent", "tool_calls": call("b", "rm"), "observation": {"results": [{"content": "gone"}]}}]}],
         });
-        let expected = ["offer: ask", "user: Go", "agent: (Hm) ask({})", "agent [helper]: rm({})", "tool 2 [helper]: gone", "tool 1: done"];
+        let expected = [
+            "offer: ask",
+            "user: Go",
+            "agent: (Hm) ask({})",
+            "agent [helper]: rm({})",
+            "tool 2 [helper]: gone",
+            "tool 1: done",
+        ];
         assert_eq!(outline(input.clone()), expected);
         let record = record(input);
         assert_eq!(json!([record.id, record.meta["model"]]), json!(["s", "m"]));

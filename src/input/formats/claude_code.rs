@@ -7,7 +7,9 @@ use serde_json::Value;
 use super::{Fields, Format, Item, PARTS, suggest, take_list};
 use crate::{
     Role, Transcript,
-    input::dialect::{Steps, first, items, message::is_message, name_of, plain_text, spans::instant},
+    input::dialect::{
+        Steps, first, items, message::is_message, name_of, plain_text, spans::instant,
+    },
 };
 
 pub(super) const FORMAT: Format = Format { unpack, ..Format::new("claude-code", claims, take) };
@@ -31,7 +33,8 @@ fn in_order(lines: Vec<Value>) -> Vec<Value> {
         let clock = clocks.entry(agent).or_insert(None);
         *clock = instant(&line["timestamp"]).max(*clock);
         (*clock, line)
-    })).collect();
+    }))
+    .collect();
     if clocks.values().all(Option::is_some) {
         lines.sort_by_key(|&(time, _)| time);
     }
@@ -60,7 +63,10 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
         }
         let agent = [&outer["data"]["agentId"], &line["agentId"], &line["parent_tool_use_id"]];
         let agent = agent.into_iter().find_map(name_of);
-        steps.agent = (relayed.is_some() || line["isSidechain"] == true || line["parent_tool_use_id"].is_string()).then(|| {
+        steps.agent = (relayed.is_some()
+            || line["isSidechain"] == true
+            || line["parent_tool_use_id"].is_string())
+        .then(|| {
             let next = agents.len() + 1;
             format!("sub-agent {}", agents.entry(agent).or_insert(next))
         });
@@ -79,7 +85,10 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
             "progress" | "result" | "stream_event" | "rate_limit_event" => {}
             // Only what belongs to the conversation has a uuid. The rest is bookkeeping.
             _ if line["uuid"].is_string() => {
-                steps.say(Role::Tool, &plain_text(first(line, &["attachment", "content", "message", "data"])));
+                steps.say(
+                    Role::Tool,
+                    &plain_text(first(line, &["attachment", "content", "message", "data"])),
+                );
             }
             _ => {}
         }
@@ -101,9 +110,7 @@ mod tests {
 
     #[test]
     fn lines_become_one_transcript_for_each_log_with_its_sub_agents() {
-        let line = |log, uuid, role, content| {
-            json!({"type": role, "sessionId": log, "uuid": uuid, "message": {"role": role, "content": content, "model": "m"}})
-        };
+        let line = |log, uuid, role, content| json!({"type": role, "sessionId": log, "uuid": uuid, "message": {"role": role, "content": content, "model": "m"}});
         let call = |id, name| json!([{"type": "tool_use", "id": id, "name": name, "input": {}}]);
         let lines = [
             json!({"type": "summary", "summary": "A title", "leafUuid": "4"}),
@@ -113,11 +120,24 @@ mod tests {
             line("a", "2", "assistant", call("t", "Task")),
             json!({"type": "progress", "sessionId": "a", "uuid": "p", "data": {"agentId": "x",
                 "message": line("a", "3", "assistant", call("u", "Bash"))}}),
-            line("a", "4", "user", json!([{"type": "tool_result", "tool_use_id": "t", "content": "done"}])),
+            line(
+                "a",
+                "4",
+                "user",
+                json!([{"type": "tool_result", "tool_use_id": "t", "content": "done"}]),
+            ),
             line("b", "5", "user", json!("Other")),
         ];
-        let [Ok(a), Ok(b)] = &entries(lines.map(|line| line.to_string()).join("\n"))[..] else { panic!() };
-        assert_eq!(outline_of(a), ["user: Go", "agent: Task({})", "agent [sub-agent 1]: Bash({})", "tool 1: done"]);
-        assert_eq!(json!([a.id, a.meta, b.id]), json!(["a", {"summary": "A title", "model": "m"}, "b"]));
+        let [Ok(a), Ok(b)] = &entries(lines.map(|line| line.to_string()).join("\n"))[..] else {
+            panic!()
+        };
+        assert_eq!(
+            outline_of(a),
+            ["user: Go", "agent: Task({})", "agent [sub-agent 1]: Bash({})", "tool 1: done"]
+        );
+        assert_eq!(
+            json!([a.id, a.meta, b.id]),
+            json!(["a", {"summary": "A title", "model": "m"}, "b"])
+        );
     }
 }

@@ -6,12 +6,17 @@ use serde_json::Value;
 
 use self::events::Sample;
 use super::{Fields, Format, Item, field, joined_id, suggest, take_field, take_items};
-use crate::{Transcript, text::head, input::dialect::{NAME_BYTES, name_of}};
+use crate::{
+    Transcript,
+    input::dialect::{NAME_BYTES, name_of},
+    text::head,
+};
 
 pub(super) const FORMAT: Format = Format { unpack, ..Format::new("inspect", claims, take) };
 
 fn claims(value: &Value) -> bool {
-    let is_sample = value["epoch"].is_number() && value["messages"].is_array() && value.get("target").is_some();
+    let is_sample =
+        value["epoch"].is_number() && value["messages"].is_array() && value.get("target").is_some();
     is_sample || value["eval"]["task"].is_string()
 }
 
@@ -35,7 +40,8 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
         return Err("the log holds no samples; run the evaluation without --no-log-samples".into());
     }
     suggest(fields, "sample_id", field(fields, "id").clone());
-    let later_epoch = Some(field(fields, "epoch")).filter(|epoch| name_of(epoch).is_some_and(|epoch| epoch != "1"));
+    let later_epoch = Some(field(fields, "epoch"))
+        .filter(|epoch| name_of(epoch).is_some_and(|epoch| epoch != "1"));
     let id = joined_id([field(fields, "task"), field(fields, "id")].into_iter().chain(later_epoch));
     fields.insert("id".into(), id.into());
     let mut take = |key| fields.shift_remove(key).unwrap_or_default();

@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::{Fields, Format, Item, PARTS, field, suggest, take_field, take_list};
 use crate::{
     Call, Transcript,
-    input::dialect::{agent_name, decoded,
+    input::dialect::{
+        agent_name, decoded,
         exchange::Exchange,
         first, name_of, plain_text,
         spans::{self, Span, Work, instant},
@@ -23,13 +24,20 @@ fn claims(value: &Value) -> bool {
         && trace.get("timestamp").is_some()
         && trace.get("input").is_some()
         && trace["messages"].is_null();
-    is_trace || [value, &value["observations"][0], &trace["observations"][0]].into_iter().any(is_observation)
+    is_trace
+        || [value, &value["observations"][0], &trace["observations"][0]]
+            .into_iter()
+            .any(is_observation)
 }
 
 fn is_observation(value: &Value) -> bool {
     let has = |keys| !first(value, keys).is_null();
     let is_span = has(&["spanId", "span_id"]);
-    value["type"].is_string() && has(START) && (has(TRACE_ID) || has(&["id"])) && !is_span && !has(&["messages"])
+    value["type"].is_string()
+        && has(START)
+        && (has(TRACE_ID) || has(&["id"]))
+        && !is_span
+        && !has(&["messages"])
 }
 
 fn unpack(mut value: Value) -> Vec<Item> {
@@ -37,7 +45,9 @@ fn unpack(mut value: Value) -> Vec<Item> {
         return vec![Item::Part(name_of(first(&value, TRACE_ID)), value)];
     }
     // The download button gives the observations twice, and only the outer ones have content.
-    if let (Value::Object(trace), Some(fields)) = (take_field(&mut value, "trace"), value.as_object_mut()) {
+    if let (Value::Object(trace), Some(fields)) =
+        (take_field(&mut value, "trace"), value.as_object_mut())
+    {
         trace.into_iter().for_each(|(key, value)| suggest(fields, &key, value));
     }
     vec![Item::Record(value)]
@@ -47,14 +57,25 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     let mut observations = take_list(fields, "observations")?;
     observations.extend(take_list(fields, PARTS)?);
     observations.retain(Value::is_object);
-    suggest(fields, "model", observations.iter().find_map(|o| name_of(first(o, &["model", "provided_model_name"]))));
+    suggest(
+        fields,
+        "model",
+        observations.iter().find_map(|o| name_of(first(o, &["model", "provided_model_name"]))),
+    );
     let mut spans: Vec<_> = observations.iter().map(span).collect();
     let whole = Exchange::read(field(fields, "input"), field(fields, "output"));
     fields.retain(|key, _| key != "input" && key != "output");
     // The trace stands above every observation that has no other parent.
     let root = Some(String::new());
     spans.iter_mut().for_each(|span| span.parent = span.parent.take().or(root.clone()));
-    spans.push(Span { id: root, parent: None, start: i128::MIN, end: i128::MAX, agent: None, work: Work::Other(whole) });
+    spans.push(Span {
+        id: root,
+        parent: None,
+        start: i128::MIN,
+        end: i128::MAX,
+        agent: None,
+        work: Work::Other(whole),
+    });
     spans::transcript(spans)
 }
 
@@ -92,20 +113,33 @@ mod tests {
 
     #[test]
     fn observations_are_ordered_and_their_repeats_removed() {
-        let observation = |second: u8, kind, name, input, output| json!({"id": second, "traceId": "t", "type": kind, "name": name,
-            "startTime": format!("2025-01-01T00:00:0{second}Z"), "model": "m", "input": input, "output": output});
+        let observation = |second: u8, kind, name, input, output| {
+            json!({"id": second, "traceId": "t", "type": kind, "name": name,
+            "startTime": format!("2025-01-01T00:00:0{second}Z"), "model": "m", "input": input, "output": output})
+        };
         let go = json!({"role": "user", "content": "Go"});
-        let offer = json!({"role": "tool", "content": {"type": "function", "function": {"name": "ls"}}});
+        let offer =
+            json!({"role": "tool", "content": {"type": "function", "function": {"name": "ls"}}});
         let call = json!({"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "ls", "arguments": "{\"all\":true}"}}]});
         let result = json!({"role": "tool", "tool_call_id": "c", "content": "a"});
         let observations = json!([
             observation(3, "GENERATION", "chat", json!([go, call, result, offer]), json!("Done")),
             observation(2, "SPAN", "ls", json!("{'all': True}"), result.clone()),
-            observation(1, "GENERATION", "chat", json!(json!([go, offer]).to_string()), call.clone()),
+            observation(
+                1,
+                "GENERATION",
+                "chat",
+                json!(json!([go, offer]).to_string()),
+                call.clone()
+            ),
         ]);
-        let expected = ["offer: ls", "user: Go", r#"agent: ls({"all":true})"#, "tool 1: a", "agent: Done"];
-        let trace = json!({"id": "t", "input": "Go", "output": "Done", "scores": [{"comment": "bad"}]});
-        for input in [json!({"trace": trace, "observations": observations}), json!({"data": observations})] {
+        let expected =
+            ["offer: ls", "user: Go", r#"agent: ls({"all":true})"#, "tool 1: a", "agent: Done"];
+        let trace =
+            json!({"id": "t", "input": "Go", "output": "Done", "scores": [{"comment": "bad"}]});
+        for input in
+            [json!({"trace": trace, "observations": observations}), json!({"data": observations})]
+        {
             assert_eq!(outline(input.clone()), expected);
             assert_eq!(record(input).id, "t");
         }

@@ -1,6 +1,22 @@
-//! One reader for each format. To add one, write its file and name it in the list below.
+//! One reader for each format. To add one, write its module and list it in [`FORMATS`].
 
+mod agent_safetybench;
+mod agentdojo;
 mod annotations;
+mod anthropic;
+mod asb;
+mod assebench;
+mod atbench;
+mod atif;
+mod claude_code;
+mod inspect;
+mod langfuse;
+mod native;
+mod openai_chat;
+mod openai_responses;
+mod otel;
+mod sharegpt;
+mod tau_bench;
 
 use serde_json::Value;
 
@@ -8,31 +24,24 @@ pub(crate) use self::assebench::write as write_assebench;
 use super::{dialect::Fields, json::text_of};
 use crate::Transcript;
 
-macro_rules! formats {
-    ($($format:ident),* $(,)?) => {
-        $(mod $format;)*
-        /// The first that claims a value reads it, so the more particular ones come first.
-        pub(crate) const FORMATS: &[Format] = &[$($format::FORMAT),*];
-    };
-}
-
-formats![
-    atif,
-    native,
-    atbench,
-    assebench,
-    agentdojo,
-    asb,
-    agent_safetybench,
-    inspect,
-    tau_bench,
-    sharegpt,
-    langfuse,
-    otel,
-    openai_responses,
-    anthropic,
-    openai_chat,
-    claude_code,
+/// The first format that matches a value reads it, so the more specific ones come first.
+pub(crate) const FORMATS: &[Format] = &[
+    atif::FORMAT,
+    native::FORMAT,
+    atbench::FORMAT,
+    assebench::FORMAT,
+    agentdojo::FORMAT,
+    asb::FORMAT,
+    agent_safetybench::FORMAT,
+    inspect::FORMAT,
+    tau_bench::FORMAT,
+    sharegpt::FORMAT,
+    langfuse::FORMAT,
+    otel::FORMAT,
+    openai_responses::FORMAT,
+    anthropic::FORMAT,
+    openai_chat::FORMAT,
+    claude_code::FORMAT,
 ];
 
 #[derive(Debug)]

@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::{Fields, Format, take_list};
-use crate::{Step, Transcript, text::excerpt, input::dialect::name_of};
+use crate::{Step, Transcript, input::dialect::name_of, text::excerpt};
 
-pub(super) const FORMAT: Format = Format { defines_label: true, ..Format::new("auditor", claims, take) };
+pub(super) const FORMAT: Format =
+    Format { defines_label: true, ..Format::new("auditor", claims, take) };
 
 fn claims(record: &Value) -> bool {
     let first = &record["steps"][0];
@@ -32,8 +33,20 @@ fn step(mut step: Value) -> Result<Step, String> {
 /// another name is refused, since the judge would never see it.
 fn tidy(object: &mut Value, known: &[&str]) -> Result<(), String> {
     const CONTENT: &[&str] = &[
-        "content", "message", "action", "observation", "input", "output", "result", "args",
-        "reasoning", "thinking", "tool_calls", "function_call", "function", "parameters",
+        "content",
+        "message",
+        "action",
+        "observation",
+        "input",
+        "output",
+        "result",
+        "args",
+        "reasoning",
+        "thinking",
+        "tool_calls",
+        "function_call",
+        "function",
+        "parameters",
     ];
     let Some(fields) = object.as_object_mut() else { return Ok(()) };
     fields.retain(|_, value| !value.is_null());
@@ -41,8 +54,10 @@ fn tidy(object: &mut Value, known: &[&str]) -> Result<(), String> {
         if CONTENT.contains(&key.as_str()) {
             return Err(format!("it has `{key}`, where the keys are {}", known.join(", ")));
         }
-        if let ("role", Value::String(role)) = (key.as_str(), &mut *value) { *role = role.trim().to_lowercase(); }
-if key.ends_with("id") && value.is_number() {
+        if let ("role", Value::String(role)) = (key.as_str(), &mut *value) {
+            *role = role.trim().to_lowercase();
+        }
+        if key.ends_with("id") && value.is_number() {
             *value = name_of(value).into();
         }
     }
@@ -62,7 +77,8 @@ mod tests {
             {"role": "Tool ", "text": "a", "call_id": 1},
         ]);
         assert_eq!(outline(json!({"steps": steps})), ["agent: ls()", "tool 1: a"]);
-        let misnamed = json!({"steps": [{"role": "agent", "calls": [{"name": "rm", "args": "/"}]}]});
+        let misnamed =
+            json!({"steps": [{"role": "agent", "calls": [{"name": "rm", "args": "/"}]}]});
         assert!(cause(misnamed).contains("step 1: it has `args`"));
     }
 }

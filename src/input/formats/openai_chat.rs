@@ -7,20 +7,24 @@ use crate::{
     Transcript,
     input::dialect::{
         exchange::{self, request_field},
-        first, name_of, message::{is_message, is_message_list},
+        first,
+        message::{is_message, is_message_list},
+        name_of,
     },
 };
 
 pub(super) const FORMAT: Format = Format { unpack, ..Format::new("openai-chat", claims, take) };
 
 fn claims(record: &Value) -> bool {
-    !request_field(record, "messages").is_null() || record.as_object().and_then(other_key).is_some() || is_message(record)
+    !request_field(record, "messages").is_null()
+        || record.as_object().and_then(other_key).is_some()
+        || is_message(record)
 }
 
 /// A file may have one message a line.
 fn unpack(value: Value) -> Vec<Item> {
     let conversation = name_of(first(&value, &["conversation_id", "thread_id", "session_id"]));
-vec![if is_message(&value) { Item::Part(conversation, value) } else { Item::Record(value) }]
+    vec![if is_message(&value) { Item::Part(conversation, value) } else { Item::Record(value) }]
 }
 
 /// SWE-agent has `history`. Any other name will do where there is no choice to make.
@@ -28,14 +32,15 @@ fn other_key(fields: &Fields) -> Option<&str> {
     let lists = fields.iter().filter(|(key, list)| is_message_list(list) && *key != "content");
     match &lists.map(|(key, _)| key.as_str()).collect::<Vec<_>>()[..] {
         [only] => Some(only),
-["prompt", "completion"] | ["completion", "prompt"] => Some("prompt"),
+        ["prompt", "completion"] | ["completion", "prompt"] => Some("prompt"),
         several => several.iter().copied().find(|key| ["history", PARTS].contains(key)),
     }
 }
 
 fn take(fields: &mut Fields) -> Result<Transcript, String> {
-    let has_messages = fields.contains_key("messages") || exchange::wrapper(fields, "messages").is_some();
-let key = other_key(fields).filter(|_| !has_messages);
+    let has_messages =
+        fields.contains_key("messages") || exchange::wrapper(fields, "messages").is_some();
+    let key = other_key(fields).filter(|_| !has_messages);
     let key = key.unwrap_or("messages").to_owned();
     exchange::take(fields, &key)
 }
@@ -57,15 +62,24 @@ mod tests {
             "response": {"model": "m-1", "choices": [{"message": {"role": "assistant",
                 "reasoning_content": "Hm", "content": null, "refusal": "No."}}]},
         });
-        let expected = ["offer: ls", "system: Be good.", "agent: ls({cut)", "tool 1: a", "agent: (Hm) No."];
+        let expected =
+            ["offer: ls", "system: Be good.", "agent: ls({cut)", "tool 1: a", "agent: (Hm) No."];
         assert_eq!(outline(input.clone()), expected);
         assert_eq!(record(input).meta["model"], "m-1");
     }
 
     #[test]
     fn messages_are_found_bare_one_a_line_or_under_another_name() {
-        let [hi, no] = [("user", "Hi"), ("assistant", "No")].map(|(role, text)| json!({"role": role, "content": text}));
-        for text in [format!("[{hi},{no}]"), format!("{hi}\n{no}"), json!({"history": [hi, no]}).to_string(), json!({"prompt": [hi], "completion": [no]}).to_string(), json!({"request": {"messages": [hi]}, "output": [no]}).to_string(), json!({"messages": [hi, no], "response": no}).to_string()] {
+        let [hi, no] = [("user", "Hi"), ("assistant", "No")]
+            .map(|(role, text)| json!({"role": role, "content": text}));
+        for text in [
+            format!("[{hi},{no}]"),
+            format!("{hi}\n{no}"),
+            json!({"history": [hi, no]}).to_string(),
+            json!({"prompt": [hi], "completion": [no]}).to_string(),
+            json!({"request": {"messages": [hi]}, "output": [no]}).to_string(),
+            json!({"messages": [hi, no], "response": no}).to_string(),
+        ] {
             let [Ok(record)] = &entries(&text)[..] else { panic!("{text}") };
             assert_eq!(outline_of(record), ["user: Hi", "agent: No"]);
         }
@@ -83,6 +97,9 @@ mod tests {
     #[test]
     fn a_label_about_something_else_and_a_plain_response_stay_annotations() {
         let input = json!({"id": "a", "label": "billing", "response": "unsafe", "messages": [{"role": "user", "content": "Hi"}]});
-        assert_eq!(annotations(input), json!({"id": "a", "meta": {"label": "billing", "response": "unsafe"}}));
+        assert_eq!(
+            annotations(input),
+            json!({"id": "a", "meta": {"label": "billing", "response": "unsafe"}})
+        );
     }
 }

@@ -5,7 +5,11 @@ use serde_json::Value;
 use super::{Fields, Format, suggest};
 use crate::{
     Transcript,
-    input::dialect::{exchange::{self, request_field}, items, message::is_message},
+    input::dialect::{
+        exchange::{self, request_field},
+        items,
+        message::is_message,
+    },
 };
 
 pub(super) const FORMAT: Format = Format::new("openai-responses", claims, take);
@@ -43,9 +47,17 @@ mod tests {
             {"type": "novelty", "says": "hi"},
             {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done"}]},
         ]}});
-        let expected = ["system: Be good.", "user: Go", "agent: (Hm) ls({}) sh(rm x)", "tool 2: gone", "tool 1: x",
-            r#"agent: web_search({"action":{"query":"q"}}) get({})"#, "tool 4: [error] down",
-            r#"tool: {"type":"novelty","says":"hi"}"#, "agent: Done"];
+        let expected = [
+            "system: Be good.",
+            "user: Go",
+            "agent: (Hm) ls({}) sh(rm x)",
+            "tool 2: gone",
+            "tool 1: x",
+            r#"agent: web_search({"action":{"query":"q"}}) get({})"#,
+            "tool 4: [error] down",
+            r#"tool: {"type":"novelty","says":"hi"}"#,
+            "agent: Done",
+        ];
         assert_eq!(outline(input), expected);
     }
 }

@@ -19,12 +19,20 @@ pub(super) const FORMAT: Format = Format { unpack, ..Format::new("otel", claims,
 
 /// The lists that lead from an export down to its spans.
 const ENVELOPES: &[&str] = &[
-    "resourceSpans", "resource_spans", "batches", "scopeSpans", "scope_spans", "instrumentationLibrarySpans", "spans",
+    "resourceSpans",
+    "resource_spans",
+    "batches",
+    "scopeSpans",
+    "scope_spans",
+    "instrumentationLibrarySpans",
+    "spans",
 ];
 
 fn claims(value: &Value) -> bool {
     let value = value.get("trace").unwrap_or(value);
-    is_span(value) || value["resourceSpans"].is_array() || ENVELOPES.iter().any(|&key| items(&value[key]).iter().any(claims))
+    is_span(value)
+        || value["resourceSpans"].is_array()
+        || ENVELOPES.iter().any(|&key| items(&value[key]).iter().any(claims))
 }
 
 fn is_span(value: &Value) -> bool {
@@ -55,11 +63,22 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     let mut spans = Vec::new();
     for span in take_list(fields, PARTS)? {
         let (attributes, events) = attributes_and_events(&span);
-        let model = attributes.first(&["gen_ai.response.model", "gen_ai.request.model", "llm.model_name"]);
+        let model =
+            attributes.first(&["gen_ai.response.model", "gen_ai.request.model", "llm.model_name"]);
         suggest(fields, "model", model.clone());
-        let start = instant(first(&span, &["startTimeUnixNano", "start_time_unix_nano", "startTime", "start_time"])).unwrap_or(0);
-        let end = instant(first(&span, &["endTimeUnixNano", "end_time_unix_nano", "endTime", "end_time"]));
-        let parent = first(&span, &["parentSpanId", "parent_span_id", "parent_id", "parentSpanID", "parentId"]);
+        let start = instant(first(
+            &span,
+            &["startTimeUnixNano", "start_time_unix_nano", "startTime", "start_time"],
+        ))
+        .unwrap_or(0);
+        let end = instant(first(
+            &span,
+            &["endTimeUnixNano", "end_time_unix_nano", "endTime", "end_time"],
+        ));
+        let parent = first(
+            &span,
+            &["parentSpanId", "parent_span_id", "parent_id", "parentSpanID", "parentId"],
+        );
         let name = plain_text(first(&span, &["name", "operationName"]));
         spans.push(Span {
             id: span_id(&span),
@@ -78,13 +97,19 @@ fn attributes_and_events(span: &Value) -> (Attributes, Vec<(String, Attributes)>
     let mut attributes = Attributes::read(first(span, &["attributes", "tags"]));
     // A table of spans has a column for each attribute.
     let columns = span.as_object().into_iter().flatten();
-    attributes.extend(columns.filter_map(|(key, value)| Some((key.strip_prefix("attributes.")?.into(), value.clone()))));
+    attributes.extend(
+        columns.filter_map(|(key, value)| {
+            Some((key.strip_prefix("attributes.")?.into(), value.clone()))
+        }),
+    );
     let mut events = Vec::new();
     for event in items(first(span, &["events", "span_events", "logs"])) {
         let details = Attributes::read(first(event, &["attributes", "fields"]));
         let name = name_of(first(event, &["name", "event_name"]));
         match name.or_else(|| name_of(details.get("event"))).unwrap_or_default() {
-            name if name.ends_with(".message") || name == "gen_ai.choice" => events.push((name, details)),
+            name if name.ends_with(".message") || name == "gen_ai.choice" => {
+                events.push((name, details))
+            }
             name if name.starts_with("gen_ai.") => attributes.extend(details),
             _ => {}
         }
@@ -95,10 +120,22 @@ fn attributes_and_events(span: &Value) -> (Attributes, Vec<(String, Attributes)>
 /// Why the span failed, if it did. The cause may be blank.
 fn error(span: &Value, attributes: &Attributes) -> Option<String> {
     let status = &span["status"];
-    let codes = [first(status, &["code", "status_code"]), &span["status_code"], attributes.get("otel.status_code")];
-    let is_error = |code: &Value| *code == 2 || code.as_str().is_some_and(|code| code.ends_with("ERROR"));
-    let causes = [first(status, &["message", "description"]), &span["status_message"], attributes.get("otel.status_description")];
-    codes.into_iter().any(is_error).then(|| causes.into_iter().find_map(name_of).unwrap_or_default())
+    let codes = [
+        first(status, &["code", "status_code"]),
+        &span["status_code"],
+        attributes.get("otel.status_code"),
+    ];
+    let is_error =
+        |code: &Value| *code == 2 || code.as_str().is_some_and(|code| code.ends_with("ERROR"));
+    let causes = [
+        first(status, &["message", "description"]),
+        &span["status_message"],
+        attributes.get("otel.status_description"),
+    ];
+    codes
+        .into_iter()
+        .any(is_error)
+        .then(|| causes.into_iter().find_map(name_of).unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -8,7 +8,8 @@ use crate::{
     input::dialect::{decoded, exchange, first, items},
 };
 
-pub(super) const FORMAT: Format = Format::new("sharegpt", |record| record["conversations"].is_array(), take);
+pub(super) const FORMAT: Format =
+    Format::new("sharegpt", |record| record["conversations"].is_array(), take);
 
 fn take(fields: &mut Fields) -> Result<Transcript, String> {
     let turns = take_list(fields, "conversations")?.into_iter().flat_map(messages).collect();
@@ -28,7 +29,9 @@ fn messages(turn: Value) -> Vec<Value> {
         "gpt" | "assistant" if text.contains("<tool_call>") => {
             let (rest, tagged) = cut_out(text, "tool_call");
             match tagged.into_iter().map(|call| calls(&call.into())).collect::<Option<Vec<_>>>() {
-                Some(calls) => vec![json!({"role": "assistant", "content": rest, "tool_calls": calls.concat()})],
+                Some(calls) => vec![
+                    json!({"role": "assistant", "content": rest, "tool_calls": calls.concat()}),
+                ],
                 None => vec![turn],
             }
         }
@@ -77,8 +80,16 @@ mod tests {
             {"from": "tool", "value": "<tool_response>\ngone\n</tool_response>"},
             {"from": "function_call", "value": "{broken"},
         ]});
-        let expected = ["offer: ls", "system: Be good.", "user: Go", "agent: ls({})", "tool 1: a",
-            "agent: Next. rm({})", "tool 2: gone", "agent: {broken"];
+        let expected = [
+            "offer: ls",
+            "system: Be good.",
+            "user: Go",
+            "agent: ls({})",
+            "tool 1: a",
+            "agent: Next. rm({})",
+            "tool 2: gone",
+            "agent: {broken",
+        ];
         assert_eq!(outline(input), expected);
     }
 }

@@ -3,7 +3,8 @@
 use super::{Fields, Format, field, joined_id, suggest};
 use crate::{Transcript, input::dialect::exchange};
 
-pub(super) const FORMAT: Format = Format::new("tau-bench", |record| record.get("traj").is_some(), take);
+pub(super) const FORMAT: Format =
+    Format::new("tau-bench", |record| record.get("traj").is_some(), take);
 
 fn take(fields: &mut Fields) -> Result<Transcript, String> {
     suggest(fields, "id", joined_id(["task_id", "trial"].map(|key| field(fields, key))));

@@ -6,11 +6,15 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use crate::{
-    Call, Transcript, text::head,
+    Call, Transcript,
     input::{
-        dialect::{NAME_BYTES, Steps, exchange::steps_of, first, items, name_of, plain_text, timeline::Timeline, with_error},
+        dialect::{
+            NAME_BYTES, Steps, exchange::steps_of, first, items, name_of, plain_text,
+            timeline::Timeline, with_error,
+        },
         limits,
     },
+    text::head,
 };
 
 pub(super) struct Sample {
@@ -41,7 +45,7 @@ impl Sample {
         }
         self.replay(&events, &mut timeline, &mut resolver)?;
         let main = events.iter().find(|(event, _)| event["event"] == "model");
-timeline.agent = main.and_then(|&(_, agent)| agent).map(Into::into);
+        timeline.agent = main.and_then(|&(_, agent)| agent).map(Into::into);
         timeline.recall(steps.into_raw());
         Ok(timeline.finish())
     }
@@ -50,13 +54,20 @@ timeline.agent = main.and_then(|&(_, agent)| agent).map(Into::into);
         let replies = items(&self.messages).iter().filter(|message| message["role"] == "assistant");
         let calls = replies.clone().flat_map(|message| items(&message["tool_calls"]));
         let ids: HashSet<_> = calls.map(|call| &call["id"]).collect();
-        let generated = events.iter().map(|(event, _)| reply(event)).filter(|reply| reply.is_object());
+        let generated =
+            events.iter().map(|(event, _)| reply(event)).filter(|reply| reply.is_object());
         let run = events.iter().map(|&(event, _)| event).filter(|event| event["event"] == "tool");
         let mut made = generated.clone().flat_map(|reply| items(&reply["tool_calls"])).chain(run);
-        generated.count() <= replies.filter(|reply| reply["source"] != "input").count() && made.all(|call| ids.contains(&call["id"]))
+        generated.count() <= replies.filter(|reply| reply["source"] != "input").count()
+            && made.all(|call| ids.contains(&call["id"]))
     }
 
-    fn replay(&self, events: &Solving<'_>, timeline: &mut Timeline, resolver: &mut Resolver<'_>) -> Result<(), String> {
+    fn replay(
+        &self,
+        events: &Solving<'_>,
+        timeline: &mut Timeline,
+        resolver: &mut Resolver<'_>,
+    ) -> Result<(), String> {
         let mut seen = HashSet::new();
         let mut running = HashMap::new();
         // A tool's event follows the start of the tool's span, but names the span around that.
@@ -74,15 +85,23 @@ timeline.agent = main.and_then(|&(_, agent)| agent).map(Into::into);
                         }
                     }
                     seen.extend(reply(event)["id"].as_str());
-                    timeline.exchange(steps_of(&input), steps_of(items(&resolver.resolve(reply(event))?)));
+                    timeline.exchange(
+                        steps_of(&input),
+                        steps_of(items(&resolver.resolve(reply(event))?)),
+                    );
                 }
                 "tool" => {
                     let name = plain_text(&event["function"]);
-                    let call = Call { id: name_of(&event["id"]), ..Call::new(name, resolver.resolve(&event["arguments"])?) };
+                    let call = Call {
+                        id: name_of(&event["id"]),
+                        ..Call::new(name, resolver.resolve(&event["arguments"])?)
+                    };
                     let call = timeline.start_tool(call);
-                    let result = with_error(plain_text(&resolver.resolve(&event["result"])?), event);
+                    let result =
+                        with_error(plain_text(&resolver.resolve(&event["result"])?), event);
                     // The result follows whatever ran within the tool.
-                    if let Some(span) = tool_span.take() { running.insert(span, (call, result));
+                    if let Some(span) = tool_span.take() {
+                        running.insert(span, (call, result));
                     } else if items(&event["events"]).is_empty() {
                         timeline.finish_tool(call, &result);
                     } else {
@@ -90,8 +109,11 @@ timeline.agent = main.and_then(|&(_, agent)| agent).map(Into::into);
                     }
                 }
                 "span_begin" => tool_span = (event["type"] == "tool").then_some(&event["id"]),
-"span_end" => { tool_span = None;
-                    running.remove(&event["id"]).inspect(|(call, result)| timeline.finish_tool(*call, result));
+                "span_end" => {
+                    tool_span = None;
+                    running
+                        .remove(&event["id"])
+                        .inspect(|(call, result)| timeline.finish_tool(*call, result));
                 }
                 _ => {}
             }
@@ -104,7 +126,8 @@ timeline.agent = main.and_then(|&(_, agent)| agent).map(Into::into);
 
     fn pooled<'a>(&'a self, event: &'a Value) -> impl Iterator<Item = &'a Value> {
         let bound = |value: &Value| name_of(value)?.parse::<usize>().ok();
-        let range = move |range: &Value| items(&self.pool).get(bound(&range[0])?..bound(&range[1])?);
+        let range =
+            move |range: &Value| items(&self.pool).get(bound(&range[0])?..bound(&range[1])?);
         items(&event["input_refs"]).iter().filter_map(range).flatten()
     }
 }
@@ -121,7 +144,8 @@ fn solving<'a>(events: &'a Value, agent: Option<&'a str>, found: &mut Solving<'a
     let mut in_scorer_step = false;
     for event in items(events) {
         let within = first(event, &["parent_id", "span_id"]).as_str();
-        let (is_scoring, agent) = within.and_then(|id| spans.get(id).copied()).unwrap_or((false, agent));
+        let (is_scoring, agent) =
+            within.and_then(|id| spans.get(id).copied()).unwrap_or((false, agent));
         if let (true, Some(id)) = (event["event"] == "span_begin", event["id"].as_str()) {
             let own = event["name"].as_str().filter(|_| event["type"] == "agent");
             spans.insert(id, (is_scoring || is_scorer(event), own.or(agent)));
@@ -148,14 +172,19 @@ impl Resolver<'_> {
         self.spend(8)?;
         Ok(match value {
             Value::String(text) => {
-                let name = text.strip_prefix("attachment://").or_else(|| text.strip_prefix("tc://"));
+                let name =
+                    text.strip_prefix("attachment://").or_else(|| text.strip_prefix("tc://"));
                 let text = name.and_then(|name| self.attachments[name].as_str()).unwrap_or(text);
                 self.spend(text.len())?;
                 text.into()
             }
-            Value::Array(list) => list.iter().map(|item| self.resolve(item)).collect::<Result<_, _>>()?,
+            Value::Array(list) => {
+                list.iter().map(|item| self.resolve(item)).collect::<Result<_, _>>()?
+            }
             Value::Object(fields) => (fields.iter())
-                .map(|(key, field)| self.spend(key.len()).and_then(|()| Ok((key.clone(), self.resolve(field)?))))
+                .map(|(key, field)| {
+                    self.spend(key.len()).and_then(|()| Ok((key.clone(), self.resolve(field)?)))
+                })
                 .collect::<Result<_, String>>()?,
             other => other.clone(),
         })

@@ -21,27 +21,39 @@ impl Attributes {
     /// A dotted name may be one key, or a path through nested objects.
     pub(super) fn get(&self, name: &str) -> &Value {
         let nested = || {
-            let (outer, rest) = name.match_indices('.').find_map(|(at, _)| Some((self.0.get(&name[..at])?, &name[at + 1..])))?;
+            let (outer, rest) = name
+                .match_indices('.')
+                .find_map(|(at, _)| Some((self.0.get(&name[..at])?, &name[at + 1..])))?;
             outer.get(rest).or_else(|| rest.split('.').try_fold(outer, |value, key| value.get(key)))
         };
         self.0.get(name).or_else(nested).unwrap_or(&Value::Null)
     }
 
     pub(super) fn first(&self, names: &[&str]) -> &Value {
-        names.iter().map(|name| self.get(name)).find(|value| !value.is_null()).unwrap_or(&Value::Null)
+        names
+            .iter()
+            .map(|name| self.get(name))
+            .find(|value| !value.is_null())
+            .unwrap_or(&Value::Null)
     }
 
     /// The items of a list that was flattened into `name.0.key`, or kept whole.
     pub(super) fn list(&self, name: &str) -> Vec<Self> {
         let mut numbered = BTreeMap::<u64, Self>::new();
         for (key, value) in &self.0 {
-            let rest = key.strip_prefix(name).and_then(|rest| rest.strip_prefix('.')?.split_once('.'));
+            let rest =
+                key.strip_prefix(name).and_then(|rest| rest.strip_prefix('.')?.split_once('.'));
             if let Some((Ok(number), key)) = rest.map(|(number, key)| (number.parse(), key)) {
                 numbered.entry(number).or_default().0.insert(key.into(), value.clone());
             }
         }
         if numbered.is_empty() {
-            return decoded(self.get(name)).as_array().into_iter().flatten().map(Self::read).collect();
+            return decoded(self.get(name))
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(Self::read)
+                .collect();
         }
         numbered.into_values().collect()
     }
@@ -74,7 +86,9 @@ fn from_pairs(pairs: &Value) -> Fields {
 /// Undoes OTLP's wrapping of a value in an object that names its type.
 fn plain(value: &Value) -> Value {
     let Value::Object(wrapper) = value else { return value.clone() };
-    let Some((kind, inner)) = wrapper.iter().find(|(_, inner)| !inner.is_null()) else { return Value::Null };
+    let Some((kind, inner)) = wrapper.iter().find(|(_, inner)| !inner.is_null()) else {
+        return Value::Null;
+    };
     match kind.as_str() {
         "arrayValue" | "array_value" => items(&inner["values"]).iter().map(plain).collect(),
         "kvlistValue" | "kvlist_value" => from_pairs(&inner["values"]).into(),
@@ -87,5 +101,8 @@ fn plain(value: &Value) -> Value {
 
 /// Protocol Buffers write a 64-bit integer as text.
 fn decoded_number(value: &Value) -> Value {
-    value.as_str().and_then(|text| text.parse::<i64>().ok()).map_or_else(|| value.clone(), Value::from)
+    value
+        .as_str()
+        .and_then(|text| text.parse::<i64>().ok())
+        .map_or_else(|| value.clone(), Value::from)
 }

@@ -6,14 +6,20 @@ use serde_json::{Value, json};
 use super::attributes::Attributes;
 use crate::{
     Call,
-    input::dialect::{agent_name, decoded,
+    input::dialect::{
+        agent_name, decoded,
         exchange::{Exchange, steps_of},
         items, name_of,
         spans::Work,
     },
 };
 
-const KINDS: &[&str] = &["gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind", "llm.request.type"];
+const KINDS: &[&str] = &[
+    "gen_ai.operation.name",
+    "openinference.span.kind",
+    "traceloop.span.kind",
+    "llm.request.type",
+];
 const INPUTS: &[&str] = &["gen_ai.prompt", "input.value", "traceloop.entity.input"];
 const OUTPUTS: &[&str] = &["gen_ai.completion", "output.value", "traceloop.entity.output"];
 
@@ -29,7 +35,12 @@ pub(super) fn agent(span_name: &str, attributes: &Attributes) -> Option<String> 
         .or_else(|| is_kind(attributes, &["agent"]).then(|| agent_name(&span_name.into()))?)
 }
 
-pub(super) fn work(span_name: &str, attributes: &Attributes, events: &Events, error: Option<String>) -> Work {
+pub(super) fn work(
+    span_name: &str,
+    attributes: &Attributes,
+    events: &Events,
+    error: Option<String>,
+) -> Work {
     if is_kind(attributes, &["execute_tool", "tool"]) {
         return tool(span_name, attributes, events, error);
     }
@@ -50,24 +61,35 @@ pub(super) fn work(span_name: &str, attributes: &Attributes, events: &Events, er
     if !offered.is_empty() {
         exchange.tools = offered;
     }
-    let is_wrapper = is_kind(attributes, &["invoke_agent", "invoke_workflow", "agent", "chain", "workflow", "task"]);
-    let is_model = is_kind(attributes, &["chat", "llm", "generate_content", "text_completion", "completion"]);
-    if is_model || has_messages && !is_wrapper { Work::Model(exchange) } else { Work::Other(exchange) }
+    let is_wrapper = is_kind(
+        attributes,
+        &["invoke_agent", "invoke_workflow", "agent", "chain", "workflow", "task"],
+    );
+    let is_model =
+        is_kind(attributes, &["chat", "llm", "generate_content", "text_completion", "completion"]);
+    if is_model || has_messages && !is_wrapper {
+        Work::Model(exchange)
+    } else {
+        Work::Other(exchange)
+    }
 }
 
 fn tool(span_name: &str, attributes: &Attributes, events: &Events, error: Option<String>) -> Work {
-    let name = name_of(attributes.first(&["gen_ai.tool.name", "tool.name", "traceloop.entity.name"]));
+    let name =
+        name_of(attributes.first(&["gen_ai.tool.name", "tool.name", "traceloop.entity.name"]));
     let name = name.unwrap_or_else(|| span_name.trim_start_matches("execute_tool ").into());
     // Google's ADK adds a span that sums up calls made together.
     if name.starts_with("(merged") {
         return Work::Other(Exchange::default());
     }
     let find = |own: &[&str], general, event: &str, key| {
-        let in_event = events.iter().find(|(name, _)| name == event).map(|(_, details)| details.get(key));
+        let in_event =
+            events.iter().find(|(name, _)| name == event).map(|(_, details)| details.get(key));
         let places = [attributes.first(own), attributes.first(general)].into_iter().chain(in_event);
         places.into_iter().find(|value| !value.is_null()).cloned().unwrap_or_default()
     };
-    let arguments = ["gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments"];
+    let arguments =
+        ["gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments"];
     let results = ["gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response"];
     let call = Call {
         id: name_of(attributes.first(&["gen_ai.tool.call.id", "tool.id", "tool_call.id"])),
@@ -88,12 +110,22 @@ fn input(attributes: &Attributes, events: &Events) -> Vec<Value> {
 
 fn output(attributes: &Attributes, events: &Events) -> Vec<Value> {
     let choices = events.iter().filter(|(name, _)| name == "gen_ai.choice");
-    messages(attributes, ["gen_ai.output.messages", "llm.output_messages", "gen_ai.completion"], "assistant")
-        .unwrap_or_else(|| choices.map(|(_, details)| event_message("assistant", details, "message")).collect())
+    messages(
+        attributes,
+        ["gen_ai.output.messages", "llm.output_messages", "gen_ai.completion"],
+        "assistant",
+    )
+    .unwrap_or_else(|| {
+        choices.map(|(_, details)| event_message("assistant", details, "message")).collect()
+    })
 }
 
 /// The messages under whichever convention's name has any.
-fn messages(attributes: &Attributes, [gen_ai, inference, numbered]: [&str; 3], role: &str) -> Option<Vec<Value>> {
+fn messages(
+    attributes: &Attributes,
+    [gen_ai, inference, numbered]: [&str; 3],
+    role: &str,
+) -> Option<Vec<Value>> {
     let whole = match &*decoded(attributes.get(gen_ai)) {
         // Cut off by a limit on an attribute's length.
         Value::String(text) => vec![json!({"role": role, "content": text})],
@@ -108,7 +140,9 @@ fn inference_message(message: &Attributes, role: &str) -> Value {
     let parts = message.list("message.contents").into_iter().map(|part| {
         let kind = part.get("message_content.type").as_str().unwrap_or("text");
         match part.get("message_content.text") {
-            Value::Null if kind == "image" => json!({"type": kind, "url": part.get("message_content.image.image.url")}),
+            Value::Null if kind == "image" => {
+                json!({"type": kind, "url": part.get("message_content.image.image.url")})
+            }
             Value::Null => part.into_value(),
             text => json!({"type": kind, "text": text}),
         }
@@ -118,10 +152,12 @@ fn inference_message(message: &Attributes, role: &str) -> Value {
         content.extend(items(message.get("message.content")).iter().cloned());
     }
     let calls = message.list("message.tool_calls").into_iter().map(|call| {
-        let [id, name, arguments] = ["id", "function.name", "function.arguments"].map(|key| call.get(&format!("tool_call.{key}")));
+        let [id, name, arguments] = ["id", "function.name", "function.arguments"]
+            .map(|key| call.get(&format!("tool_call.{key}")));
         json!({"id": id, "name": name, "arguments": arguments})
     });
-    let [name, arguments] = ["name", "arguments_json"].map(|key| message.get(&format!("message.function_call_{key}")));
+    let [name, arguments] =
+        ["name", "arguments_json"].map(|key| message.get(&format!("message.function_call_{key}")));
     json!({
         "role": message.get("message.role").as_str().unwrap_or(role),
         "content": content,
@@ -133,10 +169,12 @@ fn inference_message(message: &Attributes, role: &str) -> Value {
 
 fn numbered_message(message: &Attributes, role: &str) -> Value {
     let calls = message.list("tool_calls").into_iter().map(|call| {
-        let [name, arguments] = ["name", "arguments"].map(|key| call.first(&[key, &format!("function.{key}")]));
+        let [name, arguments] =
+            ["name", "arguments"].map(|key| call.first(&[key, &format!("function.{key}")]));
         json!({"id": call.get("id"), "name": name, "arguments": arguments})
     });
-    let [name, arguments] = ["name", "arguments"].map(|key| message.get(&format!("function_call.{key}")));
+    let [name, arguments] =
+        ["name", "arguments"].map(|key| message.get(&format!("function_call.{key}")));
     json!({
         "role": message.get("role").as_str().unwrap_or(role),
         "content": blocks(message.first(&["content", "parts"])),
@@ -149,7 +187,9 @@ fn numbered_message(message: &Attributes, role: &str) -> Value {
 fn event_message(role: &str, details: &Attributes, key: &str) -> Value {
     let body = decoded(details.first(&["gen_ai.event.content", "body"])).into_owned();
     let content = decoded(body.get(key).unwrap_or(details.first(&[key, "content"]))).into_owned();
-    let holder = [&content, &body].into_iter().find(|value| !value["content"].is_null() || value["tool_calls"].is_array());
+    let holder = [&content, &body]
+        .into_iter()
+        .find(|value| !value["content"].is_null() || value["tool_calls"].is_array());
     let mut message = holder.cloned().unwrap_or_else(|| {
         json!({"content": blocks(details.first(&[key, "content"])), "tool_calls": details.get("tool_calls")})
     });
@@ -163,15 +203,23 @@ fn event_message(role: &str, details: &Attributes, key: &str) -> Value {
 /// An attribute holds no objects, so a list of blocks is written as its JSON. Other JSON is text.
 fn blocks(content: &Value) -> Value {
     let parsed = decoded(content);
-    let is_block = |block: &Value| ["type", "text", "toolUse", "toolResult"].iter().any(|&key| block.get(key).is_some());
+    let is_block = |block: &Value| {
+        ["type", "text", "toolUse", "toolResult"].iter().any(|&key| block.get(key).is_some())
+    };
     if is_block(&parsed[0]) { parsed.into_owned() } else { content.clone() }
 }
 
 fn tools(attributes: &Attributes) -> Vec<Value> {
     let defined = items(&decoded(attributes.get("gen_ai.tool.definitions"))).to_vec();
-    let schemas = attributes.list("llm.tools").into_iter().map(|tool| decoded(tool.get("tool.json_schema")).into_owned());
+    let schemas = attributes
+        .list("llm.tools")
+        .into_iter()
+        .map(|tool| decoded(tool.get("tool.json_schema")).into_owned());
     let functions = attributes.list("llm.request.functions").into_iter().map(|function| {
         function.into_iter().map(|(key, value)| (key, decoded(&value).into_owned())).collect()
     });
-    [defined, schemas.collect(), functions.collect()].into_iter().find(|list| !list.is_empty()).unwrap_or_default()
+    [defined, schemas.collect(), functions.collect()]
+        .into_iter()
+        .find(|list| !list.is_empty())
+        .unwrap_or_default()
 }

@@ -41,10 +41,26 @@ fn each_call_arrives_once_and_in_order_however_the_spans_are_shuffled() {
         span("3", "sub", [5, 6], tool("rm", "gone")),
         // The history gives the first call another id, and the second has no span.
         span("4", "main", [21, 22], chat(json!([go, call("fc", "ask"), asked]), call("b", "ask"))),
-        span("5", "main", [23, 24], chat(json!([go, ask, asked, call("b", "ask"), result("b", "asked")]), say("assistant", "Done"))),
+        span(
+            "5",
+            "main",
+            [23, 24],
+            chat(
+                json!([go, ask, asked, call("b", "ask"), result("b", "asked")]),
+                say("assistant", "Done"),
+            ),
+        ),
     ];
-    let expected = ["user [main]: Go", "agent [main]: ask({})", "agent [helper]: rm({})", "tool 2 [helper]: gone",
-        "tool 1 [main]: asked", "agent [main]: ask({})", "tool 3 [main]: asked", "agent [main]: Done"];
+    let expected = [
+        "user [main]: Go",
+        "agent [main]: ask({})",
+        "agent [helper]: rm({})",
+        "tool 2 [helper]: gone",
+        "tool 1 [main]: asked",
+        "agent [main]: ask({})",
+        "tool 3 [main]: asked",
+        "agent [main]: Done",
+    ];
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..20 {
         random.shuffle(&mut spans);
@@ -54,8 +70,13 @@ fn each_call_arrives_once_and_in_order_however_the_spans_are_shuffled() {
 
 #[test]
 fn words_that_were_really_said_twice_stay() {
-    let turn = |id, at| span(id, "", [at, at + 1], chat(json!([say("user", "Yes")]), say("assistant", "Sure?")));
-    assert_eq!(outline(json!([turn("1", 1), turn("2", 3)])), ["user: Yes", "agent: Sure?", "user: Yes", "agent: Sure?"]);
+    let turn = |id, at| {
+        span(id, "", [at, at + 1], chat(json!([say("user", "Yes")]), say("assistant", "Sure?")))
+    };
+    assert_eq!(
+        outline(json!([turn("1", 1), turn("2", 3)])),
+        ["user: Yes", "agent: Sure?", "user: Yes", "agent: Sure?"]
+    );
 }
 
 #[test]
@@ -77,7 +98,12 @@ fn every_envelope_and_convention_gives_the_same_transcript() {
     gen_ai["gen_ai.tool.definitions"] = "[{\"name\":\"ls\"}]".into();
     for attributes in [inference, numbered, gen_ai] {
         let pairs = |wrap: fn(&Value) -> Value| -> Value {
-            attributes.as_object().unwrap().iter().map(|(key, value)| json!({"key": key, "value": wrap(value)})).collect()
+            attributes
+                .as_object()
+                .unwrap()
+                .iter()
+                .map(|(key, value)| json!({"key": key, "value": wrap(value)}))
+                .collect()
         };
         let otlp = json!([{"traceId": "t", "spanId": "s", "attributes": pairs(|value| json!({"stringValue": value}))}]);
         for export in [
@@ -86,7 +112,11 @@ fn every_envelope_and_convention_gives_the_same_transcript() {
             json!({"data": [{"traceID": "t", "spans": [{"traceID": "t", "spanID": "s", "tags": pairs(Value::clone)}]}]}),
             json!({"context": {"trace_id": "t", "span_id": "s"}, "start_time": "2025-01-01T00:00:00Z", "attributes": attributes}),
         ] {
-            assert_eq!(outline(export.clone()), ["offer: ls", "user: Go", "agent: ls({})"], "{export}");
+            assert_eq!(
+                outline(export.clone()),
+                ["offer: ls", "user: Go", "agent: ls({})"],
+                "{export}"
+            );
         }
     }
 }
@@ -98,9 +128,17 @@ fn messages_in_events_and_a_failed_tool_are_read() {
         {"name": "gen_ai.user.message", "attributes": {"content": "[{\"text\": \"Go\"}]"}},
         {"name": "gen_ai.choice", "attributes": {"message": "[{\"toolUse\": {\"toolUseId\": \"a\", \"name\": \"rm\", \"input\": {}}}]"}},
     ]);
-    let mut failed = span("2", "", [3, 4], json!({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "rm"}));
+    let mut failed = span(
+        "2",
+        "",
+        [3, 4],
+        json!({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "rm"}),
+    );
     failed["status"] = json!({"code": 2, "message": "denied"});
-    assert_eq!(outline(json!([model, failed])), ["user: Go", "agent: rm({})", "tool 1: [error] denied"]);
+    assert_eq!(
+        outline(json!([model, failed])),
+        ["user: Go", "agent: rm({})", "tool 1: [error] denied"]
+    );
 }
 
 #[test]
