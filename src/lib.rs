@@ -35,6 +35,7 @@ mod cluster;
 mod curate;
 mod digest;
 mod embed;
+mod encoding;
 mod error;
 mod estimate;
 mod eval;
