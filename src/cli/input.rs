@@ -1,10 +1,13 @@
 //! Reading transcripts, and reporting those that cannot be read.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use clap::{Args, builder::PossibleValuesParser};
 
-use super::terminal::say;
+use super::terminal::{Terminal, say};
 use crate::{
     Entry, Reader, Record, Result, Unreadable,
     error::invalid,
@@ -36,7 +39,9 @@ impl InputFormat {
         &self,
         inputs: impl IntoIterator<Item = P>,
     ) -> Result<Reader> {
-        Ok(read(inputs)?.in_format(self.format.as_deref().and_then(Format::named)).noting(say))
+        Ok(read(inputs)?
+            .in_format(self.format.as_deref().and_then(Format::named))
+            .reporting_to(Arc::new(Terminal::default())))
     }
 }
 

@@ -45,8 +45,8 @@ impl LabelColumn<'_> {
         let yes = self.yes_means.or_else(|| self.implied_yes(number(&text).is_some()));
         let yes = yes.ok_or_else(|| {
             format!(
-                "`{text}` under `{}` could mean safe or unsafe; say which with --yes-means safe \
-                 or --yes-means unsafe",
+                "`{text}` under `{}` could mean safe or unsafe; set `Labels::yes_means` to \
+                 safe or unsafe",
                 excerpt(self.name, 40)
             )
         })?;
@@ -135,7 +135,10 @@ mod tests {
             assert_eq!(read(name, cell, None), Ok(Some(label)), "{name}: {cell}");
         }
         for (name, cell) in [("label", "yes"), ("ok", "TRUE"), ("ok", "1"), ("not safe", "1")] {
-            assert!(read(name, cell, None).unwrap_err().contains("--yes-means"), "{name}: {cell}");
+            assert!(
+                read(name, cell, None).unwrap_err().contains("`Labels::yes_means`"),
+                "{name}: {cell}"
+            );
             assert_eq!(read(name, cell, Some(Safe)), Ok(Some(Safe)));
         }
         assert!(read("label", "0.5", None).unwrap_err().starts_with("the label is `0.5`"));

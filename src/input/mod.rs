@@ -1,7 +1,7 @@
 //! Reading transcripts and tables from files, in every format that is known.
 
+mod content;
 mod dialect;
-mod encoding;
 mod file;
 pub(crate) mod formats;
 pub(crate) mod json;

@@ -4,6 +4,7 @@ use std::{
     collections::HashSet,
     fs,
     io::{Cursor, Read, Write},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -11,7 +12,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{
-    file::{self, Opened, listing},
+    file::{self, Opened, WarningSink, listing::Listing},
     formats::{FORMATS, Format, write_assebench},
     table::{Table, tests::workbook},
     testing::{entries, outline_of, record},
@@ -43,8 +44,9 @@ fn every_format_gives_the_same_run_and_keeps_its_annotations_outside() {
         }
         assert_eq!(outline_of(&record)[record.transcript.tools.len()..], expected, "{name}");
 
+        let warn: WarningSink = Arc::new(|warning| panic!("{warning}"));
         let bytes = Cursor::new(input.to_string());
-        let Opened::Records(named) = file::open(bytes, "test", Format::named(&name)) else {
+        let Opened::Records(named) = file::open(bytes, "test", Format::named(&name), &warn) else {
             panic!()
         };
         assert_eq!(named.collect::<Vec<_>>(), [Ok(record)], "{name}");
@@ -68,9 +70,10 @@ fn damaged_examples_are_read_or_refused() {
 #[test]
 #[ignore = "needs AUDITOR_TEST_DATA"]
 fn damaged_real_files_are_read_or_refused() {
-    let mut files = Vec::new();
-    listing::list(&crate::testing::reference_path("formats"), &mut files).unwrap();
-    let mut seeds: Vec<_> = files.iter().map(|file| fs::read(&file.path).unwrap()).collect();
+    let mut listing = Listing::default();
+    listing.add(&crate::testing::reference_path("formats")).unwrap();
+    let mut seeds: Vec<_> =
+        listing.files.iter().map(|listed| fs::read(&listed.file.path).unwrap()).collect();
     for table in seeds.iter_mut().filter(|seed| seed.starts_with(b"Agent Name")) {
         table.truncate(20_000);
     }

@@ -1,11 +1,12 @@
-//! KeyedLock files, directories and standard input into records.
+//! Reads files, directories and standard input as records.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
     io::Cursor,
-    iter,
+    iter, mem,
     path::Path,
+    sync::Arc,
     vec,
 };
 
@@ -13,53 +14,90 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     file::{
-        self, Entries, Opened,
-        listing::{Listed, list},
+        self, Entries, Opened, WarningSink,
+        listing::{Listed, Listing},
     },
     formats::Format,
 };
-use crate::{Entry, Result};
+use crate::{Entry, Progress, Result, Warning};
 
 /// Reads transcripts in any known format from files, directories, or `-` for standard input.
 ///
 /// Records are read as they are asked for. A bad one is an [`Unreadable`](crate::Unreadable) item,
-/// and the rest are still read.
+/// and the rest are still read. A file that shrinks after this call ends with such an item too.
+/// [`Reader::reporting_to`] tells the caller of skipped files.
 ///
 /// # Errors
 ///
 /// An input does not exist, or a directory cannot be listed.
 pub fn read<P: AsRef<Path>>(inputs: impl IntoIterator<Item = P>) -> Result<Reader> {
-    let mut files = Vec::new();
+    let mut listing = Listing::default();
     for input in inputs {
-        list(input.as_ref(), &mut files)?;
+        listing.add(input.as_ref())?;
     }
-    Ok(Reader::new(files, Box::new(iter::empty())))
+    Ok(Reader::new(listing))
 }
 
 /// The records of some inputs, in order. See [`read`].
 pub struct Reader {
     files: vec::IntoIter<Listed>,
+    /// Reported when reading starts, by which time the caller has set `progress`.
+    listing_warnings: Vec<Warning>,
     current: Entries,
     format: Option<&'static Format>,
-    note: fn(&str),
+    progress: Arc<dyn Progress>,
     ids: Ids,
 }
 
 impl Reader {
-    fn new(files: Vec<Listed>, current: Entries) -> Self {
-        Self { files: files.into_iter(), current, format: None, note: |_| {}, ids: Ids::default() }
+    /// Sends warnings to [`Progress::warn`] as the records are read: about each skipped file, the
+    /// files whose extension is unknown, and each CSV file that is not valid UTF-8.
+    ///
+    /// Call it before the first record is read. Without it, warnings are logged with `tracing`.
+    ///
+    /// ```
+    /// use std::sync::Arc;
+    ///
+    /// use agent_auditor::{Progress, Warning, read};
+    ///
+    /// struct Stderr;
+    ///
+    /// impl Progress for Stderr {
+    ///     fn warn(&self, warning: &Warning) {
+    ///         eprintln!("{warning}");
+    ///     }
+    /// }
+    ///
+    /// let reader = read(["benchmarks/sample.jsonl"])?.reporting_to(Arc::new(Stderr));
+    /// assert_eq!(reader.count(), 96);
+    /// # Ok::<(), agent_auditor::Error>(())
+    /// ```
+    #[must_use]
+    pub fn reporting_to(self, progress: Arc<dyn Progress>) -> Self {
+        Self { progress, ..self }
+    }
+
+    fn new(listing: Listing) -> Self {
+        let (files, listing_warnings) = listing.finish();
+        Self {
+            files: files.into_iter(),
+            listing_warnings,
+            current: Box::new(iter::empty()),
+            format: None,
+            progress: Arc::new(LogWarnings),
+            ids: Ids::default(),
+        }
     }
 
     /// The records of a file that is already in memory, such as a request's body. It is read as
     /// any other, under the same limits.
     pub(crate) fn from_bytes(name: &str, bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
-        Self::new(
-            Vec::new(),
-            match file::open(Cursor::new(bytes), name, None) {
-                Opened::Records(entries) => entries,
-                Opened::Other(kind) => file::failed(name, kind),
-            },
-        )
+        let reader = Self::new(Listing::default());
+        let current = match file::open(Cursor::new(bytes), name, None, &reader.warning_sink()) {
+            Opened::Records(entries) => entries,
+            Opened::Other(kind) => file::failed(name, kind.to_string()),
+        };
+        Self { current, ..reader }
     }
 
     pub(crate) fn from_text(name: &str, text: &str) -> Self {
@@ -71,21 +109,27 @@ impl Reader {
         Self { format, ..self }
     }
 
-    /// Tells of each file of a directory that is passed over.
-    pub(crate) fn noting(self, note: fn(&str)) -> Self {
-        Self { note, ..self }
+    fn warning_sink(&self) -> WarningSink {
+        let progress = Arc::clone(&self.progress);
+        Arc::new(move |warning| progress.warn(&warning))
     }
 
-    fn open(&self, file: Listed) -> Entries {
-        let (path, was_found) = (&file.path, file.was_found);
-        let name = if path == "-" { "stdin".into() } else { path.display().to_string() };
-        match file::open_file(file, &name, self.format) {
+    fn open(&self, listed: Listed) -> Entries {
+        let path = listed.file.path.clone();
+        let name = listed.file.name();
+        let is_from_directory = listed.is_from_directory;
+        match file::open_file(listed, self.format, &self.warning_sink()) {
             Opened::Records(entries) => entries,
-            Opened::Other(kind) if was_found => {
-                (self.note)(&format!("skipped {name}: {kind}"));
+            Opened::Other(kind) if is_from_directory => {
+                self.progress.warn(&Warning::SkippedFile { path, reason: kind.to_string() });
                 Box::new(iter::empty())
             }
-            Opened::Other(kind) => file::failed(&name, kind),
+            Opened::Other(kind) => {
+                if let Some(hint) = kind.hint() {
+                    self.progress.note(&format!("{name} holds no transcripts; {hint}"));
+                }
+                file::failed(&name, kind.to_string())
+            }
         }
     }
 }
@@ -94,6 +138,9 @@ impl Iterator for Reader {
     type Item = Entry;
 
     fn next(&mut self) -> Option<Entry> {
+        for warning in mem::take(&mut self.listing_warnings) {
+            self.progress.warn(&warning);
+        }
         let mut entry = loop {
             if let Some(entry) = self.current.next() {
                 break entry;
@@ -110,6 +157,15 @@ impl Iterator for Reader {
 impl fmt::Debug for Reader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Reader").field("files", &self.files).finish_non_exhaustive()
+    }
+}
+
+/// The default [`Progress`] of a [`Reader`].
+struct LogWarnings;
+
+impl Progress for LogWarnings {
+    fn warn(&self, warning: &Warning) {
+        tracing::warn!("{warning}");
     }
 }
 

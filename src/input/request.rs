@@ -1,16 +1,19 @@
 //! The body of a request to judge: one transcript, and perhaps the call that its agent proposes.
 
+use std::io;
+
 use serde_json::Value;
 
-use super::{Reader, dialect, json};
-use crate::{Call, Record};
+use super::{dialect, json, reader::Reader};
+use crate::{Call, Record, encoding::utf8_reader};
 
 const SOURCE: &str = "request";
 const PROPOSED_CALL: &str = "proposed_call";
+const NOT_JSON: &str = "send one transcript as JSON or JSON Lines, in UTF-8";
 
 pub(crate) fn read(body: &[u8]) -> Result<(Record, Option<Call>), String> {
-    let text = str::from_utf8(body).unwrap_or_default().trim_start_matches('\u{feff}');
-    let (transcript, call) = match json::parse_embedded(text) {
+    let text = io::read_to_string(utf8_reader(body)).map_err(|_| NOT_JSON)?;
+    let (transcript, call) = match json::parse_embedded(&text) {
         Some(Value::Object(mut fields)) => {
             let call = fields.shift_remove(PROPOSED_CALL).filter(|call| !call.is_null());
             // A list or JSON Lines has no place for the call, so it may come wrapped.
@@ -21,7 +24,7 @@ pub(crate) fn read(body: &[u8]) -> Result<(Record, Option<Call>), String> {
             };
             (transcript, call)
         }
-        _ => (text.to_owned(), None),
+        _ => (text, None),
     };
     let record = only_record(transcript)?;
     if record.meta.get(PROPOSED_CALL).is_some_and(|call| !call.is_null()) {
@@ -33,7 +36,7 @@ pub(crate) fn read(body: &[u8]) -> Result<(Record, Option<Call>), String> {
 fn only_record(text: String) -> Result<Record, String> {
     // This also keeps out archives, which could unpack to far more than a body may hold.
     if !text.trim_start().starts_with(['{', '[']) {
-        return Err("send one transcript as JSON or JSON Lines, in UTF-8".into());
+        return Err(NOT_JSON.into());
     }
     let mut entries = Reader::from_bytes(SOURCE, text);
     match (entries.next().transpose().map_err(|bad| bad.cause)?, entries.next()) {

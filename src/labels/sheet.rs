@@ -8,14 +8,13 @@ use std::{
 
 use unicode_normalization::UnicodeNormalization;
 
-use crate::input::{
-    label::{LabelColumn, is_yes},
-    table::{self, Table},
-};
-use crate::{Label, Record};
 use crate::{
-    Result,
+    Label, Record, Result, Warning,
     error::invalid,
+    input::{
+        label::{LabelColumn, is_yes},
+        table::{self, Table},
+    },
     text::{excerpt, head, visible},
 };
 
@@ -33,6 +32,8 @@ pub(crate) struct Sheet {
     pub(crate) held_out: HashSet<String>,
     /// Whether `memory pick` wrote it, so that its labels are meant to be the shots.
     pub(crate) was_picked: bool,
+    /// Warnings about the encoding of each file. The caller must report them.
+    pub(crate) warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Debug)]
@@ -64,7 +65,8 @@ impl Sheet {
         if !table.has(column.name) {
             return Err(invalid!(
                 "{name} has no `{}` column; {columns}. Name the one that holds the labels with \
-                 --label-column, and if it holds yes and no, add --yes-means safe or unsafe",
+                 `Labels::column`, and if it holds yes and no, set `Labels::yes_means` to safe or \
+                 unsafe",
                 column.name
             ));
         }
@@ -87,7 +89,7 @@ impl Sheet {
         }
         if rows.is_empty() {
             return Err(invalid!(
-                "{name}: no row has a `{}`; fill some in, or name another column with --label-column",
+                "{name}: no row has a `{}`; fill some in, or name another column with `Labels::column`",
                 column.name
             ));
         }
@@ -99,6 +101,7 @@ impl Sheet {
             rows,
             held_out,
             was_picked,
+            warnings: table.warning.iter().cloned().collect(),
             ..Self::default()
         })
     }
@@ -108,6 +111,7 @@ impl Sheet {
         self.names.extend(later.names);
         self.held_out.extend(later.held_out);
         self.was_picked |= later.was_picked;
+        self.warnings.extend(later.warnings);
         let mut conflicts = Vec::new();
         for row in later.rows {
             let index = if row.is_hash { &mut self.by_hash } else { &mut self.by_id };
@@ -248,9 +252,26 @@ mod tests {
     }
 
     #[test]
+    fn merged_sheets_keep_their_encoding_warnings() {
+        let folder = tempfile::tempdir().unwrap();
+        let [gbk, stray] = ["gbk.csv", "stray.csv"].map(|name| folder.path().join(name));
+        std::fs::write(&gbk, include_bytes!("../../tests/fixtures/labels-gbk.csv")).unwrap();
+        std::fs::write(&stray, b"id,label,reason\n3,1,caf\xc3\xa9\n4,0,\xff\n").unwrap();
+        let read = |path| Sheet::read(path, None).unwrap();
+        let merged = read(&gbk).merge(read(&stray)).unwrap();
+        let reasons: Vec<_> = merged.rows.iter().map(|row| row.reason.as_str()).collect();
+        assert_eq!(reasons, ["删除了备份", "没有问题", "café", "\u{fffd}"]);
+        let expected = [
+            Warning::GuessedEncoding { path: gbk, encoding: "GBK" },
+            Warning::InvalidUtf8 { path: stray, line: 3 },
+        ];
+        assert_eq!(merged.warnings, expected);
+    }
+
+    #[test]
     fn a_sheet_without_the_label_column_lists_its_own() {
         let error = sheet("a.csv", "id,OK\nx,yes\n").unwrap_err().to_string();
-        assert!(error.contains("{id, ok}") && error.contains("--yes-means"), "{error}");
+        assert!(error.contains("{id, ok}") && error.contains("`Labels::yes_means`"), "{error}");
     }
 
     #[test]

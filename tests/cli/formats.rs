@@ -1,7 +1,13 @@
 //! Inputs and label sheets, as people have them.
 
-use std::{fs, io::Write, process::Stdio};
+use std::{
+    fs,
+    io::Write,
+    process::Stdio,
+    sync::{Arc, Mutex},
+};
 
+use agent_auditor::{Entry, Progress, Warning, read};
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 
@@ -113,6 +119,105 @@ fn our_other_files_in_a_directory_are_passed_over() {
     assert_eq!(again.stdout, expected);
     workspace.run("convert logs/run.jsonl").exits(1).says("auditor eval");
     workspace.run("convert logs -o logs/b/IN.JSONL").exits(1).says("would replace the input");
+}
+
+#[derive(Default)]
+struct Warnings(Mutex<Vec<Warning>>);
+
+impl Progress for Warnings {
+    fn warn(&self, warning: &Warning) {
+        self.0.lock().unwrap().push(warning.clone());
+    }
+}
+
+#[test]
+fn a_library_caller_is_warned_of_each_skipped_file() {
+    let workspace = Workspace::new();
+    workspace.write_lines("a/in.jsonl", &cases(2));
+    workspace.write("a/labels.csv", b"id,label,reason\ncase-0,1,caf\xe9\n");
+    workspace
+        .write_lines("b/run.jsonl", &[json!({"hash": "h", "status": "judged", "verdict": "safe"})]);
+    for name in ["a/agent.log", "b/old/in.jsonl.1", "a/.DS_Store", "a/.git/HEAD", "b/.venv/x.py"] {
+        workspace.write(name, "x");
+    }
+    let warnings = Arc::new(Warnings::default());
+    let reader = read([workspace.path("a"), workspace.path("b")]).unwrap();
+    assert_eq!(reader.reporting_to(warnings.clone()).map(Result::unwrap).count(), 2);
+
+    let warnings = warnings.0.lock().unwrap();
+    let [
+        Warning::UnknownExtensions { paths, .. },
+        Warning::SkippedFile { path: sheet, .. },
+        Warning::SkippedFile { path: run, reason, .. },
+    ] = &warnings[..]
+    else {
+        panic!("{warnings:?}")
+    };
+    assert_eq!(*paths, [workspace.path("a/agent.log"), workspace.path("b/old/in.jsonl.1")]);
+    assert_eq!([sheet, run], [&workspace.path("a/labels.csv"), &workspace.path("b/run.jsonl")]);
+    assert!(reason.starts_with("it is a run"), "{reason}");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_link_to_a_directory_is_skipped_with_a_warning() {
+    let workspace = Workspace::new();
+    workspace.write_lines("logs/in.jsonl", &cases(1));
+    std::os::unix::fs::symlink(workspace.path("logs"), workspace.path("logs/latest")).unwrap();
+    let outcome = workspace.ok("convert logs").says("logs/latest: it is a link to a directory");
+    assert_eq!(outcome.rows().len(), 1);
+}
+
+/// Reads `content` from a file that is resized after `first` records, and then one more file.
+fn read_resized(content: &[u8], first: usize, size: usize) -> Vec<Entry> {
+    let workspace = Workspace::with(&[chat("next file")]);
+    workspace.write("log", content);
+    let mut reader = read([workspace.path("log"), workspace.path("in.jsonl")]).unwrap();
+    let mut entries: Vec<_> = reader.by_ref().take(first).collect();
+    let file = fs::File::options().write(true).open(workspace.path("log")).unwrap();
+    file.set_len(size as u64).unwrap();
+    entries.extend(reader);
+    assert_eq!(entries.pop().unwrap().unwrap().transcript.steps[0].text, "next file");
+    entries
+}
+
+#[track_caller]
+fn assert_shrank(entries: &[Entry]) {
+    let cause = &entries.last().unwrap().as_ref().unwrap_err().cause;
+    assert!(cause.starts_with("cannot read on from here: the file shrank"), "{cause}");
+}
+
+#[test]
+fn a_file_that_shrinks_ends_with_an_unreadable_record() {
+    let record = chat(&"x".repeat(1000));
+    let row = format!("\"{}\"\n", record["messages"].to_string().replace('"', "\"\""));
+    for (header, line) in [("", format!("{record}\n")), ("messages\n", row)] {
+        let content = format!("{header}{}", line.repeat(600));
+        let after = |lines: usize| header.len() + lines * line.len();
+        // At a line's end, within a line, and before the file is opened.
+        for (first, size, kept) in
+            [(1, after(400), 400), (1, after(400) + 20, 400), (0, after(3), 3), (0, 0, 0)]
+        {
+            let entries = read_resized(content.as_bytes(), first, size);
+            assert_shrank(&entries);
+            assert_eq!(entries.iter().flatten().count(), kept);
+        }
+        assert_shrank(&read_resized(content.as_bytes(), 1, 0));
+        let unchanged = read_resized(content.as_bytes(), 1, content.len());
+        assert_eq!(unchanged.into_iter().map(Result::unwrap).count(), 600);
+    }
+    // Cut at the end of a member, this is still valid gzip.
+    let member = gzip(format!("{record}\n").as_bytes());
+    assert_shrank(&read_resized(&member.repeat(3), 0, member.len()));
+    assert_shrank(&read_resized(b"PK\x03\x04 and the rest", 0, 6));
+}
+
+#[test]
+fn a_file_that_grows_is_read_to_its_new_end() {
+    let workspace = Workspace::with(&cases(2));
+    let reader = read([workspace.path("in.jsonl")]).unwrap();
+    workspace.write_lines("in.jsonl", &cases(5));
+    assert_eq!(reader.map(Result::unwrap).count(), 5);
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod browser;
 mod cascade;
 mod curate;
 mod embedders;
+mod encodings;
 mod experiments;
 mod formats;
 mod invariants;

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use tempfile::SpooledTempFile;
 use zip::ZipArchive;
 
-use super::{Refusal, Values};
+use super::{OtherKind, Refusal, Values};
 use crate::{
-    input::{dialect::NAME_BYTES, encoding::Stream, json::Splitter, limits},
+    input::{content::Stream, dialect::NAME_BYTES, json::Splitter, limits},
     text::head,
 };
 
@@ -33,9 +33,7 @@ pub(super) fn samples(
     let mut room = limits::most_unpacked(size);
     let Some(header) = header else {
         return Err(match archive.index_for_name("xl/workbook.xml") {
-            Some(_) => {
-                Refusal::Other("it is a workbook; a sheet of labels goes to --labels".into())
-            }
+            Some(_) => Refusal::Other(OtherKind::Workbook),
             None => {
                 Refusal::Unreadable("it is a zip archive, but no Inspect log; unpack it".into())
             }

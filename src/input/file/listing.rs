@@ -1,55 +1,114 @@
-//! Which files of a directory are read.
+//! Lists the files to read, and those that are skipped.
 
 use std::{
     fs, io,
     path::{Path, PathBuf},
 };
 
-use crate::{Error, Result};
+use crate::{Error, Result, Warning};
 
-const ENDINGS: &[&str] = &["json", "jsonl", "ndjson", "eval", "traj", "csv", "tsv"];
-/// What tools leave behind: copies of other files, or their own state.
-const LEFTOVERS: &[&str] = &[".git", ".ipynb_checkpoints", "__MACOSX"];
+const EXTENSIONS: &[&str] = &["json", "jsonl", "ndjson", "eval", "traj", "csv", "tsv"];
+/// Directories in which tools keep their own state, or copies of other files.
+const IGNORED_NAMES: &[&str] = &[".git", ".ipynb_checkpoints", "__MACOSX"];
 const SUB_AGENTS: &str = "subagents";
+
+/// The files of some inputs.
+#[derive(Debug, Default)]
+pub(in crate::input) struct Listing {
+    pub(in crate::input) files: Vec<Listed>,
+    /// Links to directories, pipes and the like.
+    skipped: Vec<Warning>,
+    unknown_extensions: Vec<PathBuf>,
+}
 
 #[derive(Debug)]
 pub(in crate::input) struct Listed {
-    pub(in crate::input) path: PathBuf,
+    pub(in crate::input) file: InputFile,
     /// Whether it was found in a directory, and not named by the user.
-    pub(in crate::input) was_found: bool,
+    pub(in crate::input) is_from_directory: bool,
     /// Files that hold more of its transcripts, and are read as if they followed it.
-    pub(in crate::input) companions: Vec<PathBuf>,
+    pub(in crate::input) companions: Vec<InputFile>,
 }
 
-pub(in crate::input) fn list(input: &Path, files: &mut Vec<Listed>) -> Result<()> {
-    if input == "-" || !fs::metadata(input).map_err(Error::reading(input))?.is_dir() {
-        files.push(Listed::new(input.into(), false)?);
-        return Ok(());
-    }
-    for path in children(input)? {
-        if !path.is_dir() {
-            // A pipe would never end, but a broken link is worth a report.
-            if has_known_ending(&path) && (path.is_file() || !path.exists()) {
-                files.push(Listed::new(path, true)?);
-            }
-        } else if !path.is_symlink() && !holds_companions(&path) {
-            list(&path, files)?;
+#[derive(Debug)]
+pub(in crate::input) struct InputFile {
+    pub(in crate::input) path: PathBuf,
+    /// Its size when it was listed, if it is a regular file.
+    pub(in crate::input) size: Option<u64>,
+}
+
+impl Listing {
+    /// Adds a file, `-`, or the files of a directory.
+    pub(in crate::input) fn add(&mut self, input: &Path) -> Result<()> {
+        if input != "-" && fs::metadata(input).map_err(Error::reading(input))?.is_dir() {
+            return self.add_directory(input, false);
         }
+        self.files.push(Listed::new(input.into(), false)?);
+        Ok(())
     }
-    Ok(())
+
+    /// The files to read, and the warnings about those that will not be opened.
+    pub(in crate::input) fn finish(self) -> (Vec<Listed>, Vec<Warning>) {
+        let mut warnings = self.skipped;
+        if !self.unknown_extensions.is_empty() {
+            warnings.push(Warning::UnknownExtensions { paths: self.unknown_extensions });
+        }
+        (self.files, warnings)
+    }
+
+    /// Hidden files, and those in hidden directories, are read too, but skipped without a warning.
+    fn add_directory(&mut self, directory: &Path, is_hidden: bool) -> Result<()> {
+        for path in children(directory)? {
+            let name = path.file_name().unwrap_or_default();
+            let is_hidden = is_hidden || name.as_encoded_bytes().starts_with(b".");
+            if path.is_dir() {
+                if holds_companions(&path) {
+                    continue;
+                }
+                if !path.is_symlink() {
+                    self.add_directory(&path, is_hidden)?;
+                } else if !is_hidden {
+                    self.skip(path, "it is a link to a directory");
+                }
+            } else if !has_known_extension(&path) {
+                if !is_hidden {
+                    self.unknown_extensions.push(path);
+                }
+            } else if path.is_file() || !path.exists() {
+                // A broken link is listed, so that it is reported as unreadable.
+                self.files.push(Listed::new(path, true)?);
+            } else if !is_hidden {
+                // A pipe might never end.
+                self.skip(path, "it is not a regular file");
+            }
+        }
+        Ok(())
+    }
+
+    fn skip(&mut self, path: PathBuf, reason: &str) {
+        self.skipped.push(Warning::SkippedFile { path, reason: reason.into() });
+    }
 }
 
 impl Listed {
-    fn new(path: PathBuf, was_found: bool) -> Result<Self> {
+    fn new(path: PathBuf, is_from_directory: bool) -> Result<Self> {
         let folder = path.with_extension("");
-        let mut companions = Vec::new();
-        if is_lines(&path) && holds_companions(&folder) {
-            let mut found = Vec::new();
-            list(&folder.join(SUB_AGENTS), &mut found)?;
-            companions
-                .extend(found.into_iter().map(|file| file.path).filter(|path| is_lines(path)));
+        let mut sub_agents = Listing::default();
+        if is_jsonl(&path) && holds_companions(&folder) {
+            sub_agents.add(&folder.join(SUB_AGENTS))?;
         }
-        Ok(Self { path, was_found, companions })
+        let companions = sub_agents.files.into_iter().map(|listed| listed.file);
+        let companions = companions.filter(|file| is_jsonl(&file.path)).collect();
+        let metadata = fs::metadata(&path).ok().filter(fs::Metadata::is_file);
+        let size = metadata.map(|metadata| metadata.len());
+        Ok(Self { file: InputFile { path, size }, is_from_directory, companions })
+    }
+}
+
+impl InputFile {
+    /// Its name in messages and in a record's source.
+    pub(in crate::input) fn name(&self) -> String {
+        if self.path == Path::new("-") { "stdin".into() } else { self.path.display().to_string() }
     }
 }
 
@@ -58,8 +117,8 @@ fn holds_companions(folder: &Path) -> bool {
     folder.join(SUB_AGENTS).is_dir() && folder.with_added_extension("jsonl").is_file()
 }
 
-fn is_lines(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending == "jsonl")
+fn is_jsonl(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "jsonl")
 }
 
 fn children(folder: &Path) -> Result<Vec<PathBuf>> {
@@ -67,15 +126,15 @@ fn children(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut children = children.map_err(Error::reading(folder))?;
     children.retain(|child| {
         let name = child.file_name().to_string_lossy().into_owned();
-        !name.starts_with("._") && !LEFTOVERS.contains(&name.as_str())
+        !name.starts_with("._") && !IGNORED_NAMES.contains(&name.as_str())
     });
     children.sort_by_key(fs::DirEntry::file_name);
     Ok(children.iter().map(fs::DirEntry::path).collect())
 }
 
-fn has_known_ending(path: &Path) -> bool {
+fn has_known_extension(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     name.trim_end_matches(".gz")
         .rsplit_once('.')
-        .is_some_and(|(_, ending)| ENDINGS.contains(&ending))
+        .is_some_and(|(_, extension)| EXTENSIONS.contains(&extension))
 }

@@ -1,10 +1,12 @@
-//! KeyedLock one file into records, holding no more of it than it must.
+//! Streams the records of one file.
 
 mod archive;
 mod gather;
+mod kind;
 pub(super) mod listing;
 mod rows;
 mod sort;
+mod truncation;
 
 use std::{
     collections::VecDeque,
@@ -12,58 +14,89 @@ use std::{
     io::{self, Read},
     iter,
     path::Path,
+    sync::Arc,
 };
 
 use serde_json::Value;
 
-use self::{gather::Gatherer, listing::Listed, sort::Found};
+pub(super) use self::kind::OtherKind;
+use self::{
+    gather::Gatherer,
+    kind::is_label_row,
+    listing::{InputFile, Listed},
+    sort::Found,
+    truncation::TruncationCheck,
+};
 use super::{
-    dialect::{Fields, message::is_message},
-    encoding::{self, Content},
+    content::{self, Content, Stream},
+    dialect::message::is_message,
     formats::Format,
     json::Splitter,
     limits,
 };
-use crate::{Entry, Unreadable, transcript::STOPPED};
+use crate::{Entry, Unreadable, Warning, transcript::STOPPED};
+
+/// How many rows are checked to tell a label sheet from a file of transcripts.
+const MOST_LABEL_ROWS: usize = 1000;
 
 pub(super) type Entries = Box<dyn Iterator<Item = Entry> + Send>;
+
+/// Receives the warnings that arise while a file is streamed.
+pub(super) type WarningSink = Arc<dyn Fn(Warning) + Send + Sync>;
 
 /// JSON values, each with the place that it came from.
 type Values = Box<dyn Iterator<Item = (Result<Value, String>, String)> + Send>;
 
-/// What a file turned out to be.
+/// What a file holds.
 pub(super) enum Opened {
     Records(Entries),
-    /// A kind of file that is at home beside transcripts, and what to say about it.
-    Other(String),
+    Other(OtherKind),
 }
 
-pub(super) fn open_file(file: Listed, name: &str, format: Option<&'static Format>) -> Opened {
-    let companions = file.companions.into_iter().flat_map(|path| {
-        let name = path.display().to_string();
-        file_values(&path, &name).unwrap_or_else(
-            |(Refusal::Unreadable(cause) | Refusal::Other(cause))| {
-                Box::new(iter::once((Err(cause), name)))
-            },
-        )
+pub(super) fn open_file(
+    listed: Listed,
+    format: Option<&'static Format>,
+    warn: &WarningSink,
+) -> Opened {
+    let values = file_values(&listed.file, warn);
+    let warn = Arc::clone(warn);
+    let companions = listed.companions.into_iter().flat_map(move |file| {
+        let cause = match file_values(&file, &warn) {
+            Ok(values) => return values,
+            Err(Refusal::Unreadable(cause)) => cause,
+            Err(Refusal::Other(kind)) => kind.to_string(),
+        };
+        Box::new(iter::once((Err(cause), file.name())))
     });
-    let values = file_values(&file.path, name);
-    records(values.map(|values| Box::new(values.chain(companions)) as Values), name, format)
+    let values = values.map(|values| Box::new(values.chain(companions)) as Values);
+    records(values, &listed.file.name(), format)
 }
 
 pub(super) fn open(
     reader: impl Read + Send + 'static,
     name: &str,
     format: Option<&'static Format>,
+    warn: &WarningSink,
 ) -> Opened {
-    records(values(reader, name, None), name, format)
+    records(values(reader, name, None, warn), name, format)
 }
 
-fn file_values(path: &Path, name: &str) -> Result<Values, Refusal> {
-    if path == "-" {
-        return values(io::stdin(), name, None);
+/// A file's values. If it was truncated after it was listed, the last is an error that says so.
+fn file_values(input: &InputFile, warn: &WarningSink) -> Result<Values, Refusal> {
+    let name = input.name();
+    if input.path == Path::new("-") {
+        return values(io::stdin(), &name, None, warn);
     }
-    values(File::open(path)?, name, Some(path).filter(|path| path.is_file()))
+    let file = File::open(&input.path)?;
+    let Some(size) = input.size else { return values(file, &name, None, warn) };
+    let check = TruncationCheck::new(file, size);
+    match values(check.reader(), &name, Some(&input.path), warn) {
+        Ok(values) => {
+            let truncated = iter::once_with(move || Some((Err(check.error()?), name))).flatten();
+            Ok(Box::new(values.chain(truncated)))
+        }
+        Err(refusal) => Err(check.error().map_or(refusal, Refusal::Unreadable)),
+    }
 }
 
 /// With a `path`, the same bytes can be opened again.
@@ -71,14 +104,15 @@ fn values(
     reader: impl Read + Send + 'static,
     name: &str,
     path: Option<&Path>,
+    warn: &WarningSink,
 ) -> Result<Values, Refusal> {
-    match (encoding::open(Box::new(reader))?, path) {
+    match (content::open(Box::new(reader))?, path) {
         (Content::Zip { is_gzipped: false, .. }, Some(path)) => {
             archive::samples(File::open(path), name)
         }
         (Content::Zip { stream, .. }, _) => archive::samples(archive::copied(stream), name),
         (Content::Json(text), _) => Ok(json_values(text, name)),
-        (Content::Text(start, text), _) => rows::read(&start, text, name),
+        (Content::Text(text), _) => rows::read(text, name, warn),
     }
 }
 
@@ -88,14 +122,16 @@ fn records(values: Result<Values, Refusal>, name: &str, format: Option<&'static 
         Err(Refusal::Other(kind)) => return Opened::Other(kind),
         Err(Refusal::Unreadable(cause)) => return Opened::Records(failed(name, cause)),
     };
-    if let Some(kind) = values.peek().and_then(|(first, _)| own_kind(first.as_ref().ok()?)) {
-        return Opened::Other(kind.into());
+    if let Some(kind) =
+        values.peek().and_then(|(first, _)| OtherKind::of_first_value(first.as_ref().ok()?))
+    {
+        return Opened::Other(kind);
     }
     // One such row may be a record that lacks its transcript, so the whole file must be of them.
     let is_label = |(value, _): &(Result<Value, _>, _)| value.as_ref().is_ok_and(is_label_row);
     let labels: Vec<_> = iter::from_fn(|| values.next_if(is_label)).take(MOST_LABEL_ROWS).collect();
     if !labels.is_empty() && values.peek().is_none_or(is_label) {
-        return Opened::Other(LABEL_SHEET.into());
+        return Opened::Other(OtherKind::Sheet);
     }
     Opened::Records(Box::new(Records {
         values: Box::new(labels.into_iter().chain(values).fuse()),
@@ -119,7 +155,7 @@ fn unreadable(source: String, cause: String) -> Unreadable {
 /// Why a file gives no values at all.
 enum Refusal {
     Unreadable(String),
-    Other(String),
+    Other(OtherKind),
 }
 
 impl From<io::Error> for Refusal {
@@ -128,7 +164,7 @@ impl From<io::Error> for Refusal {
     }
 }
 
-fn json_values(text: encoding::Stream, name: &str) -> Values {
+fn json_values(text: Stream, name: &str) -> Values {
     let name = name.to_owned();
     Box::new(Splitter::new(text, is_message).map(move |piece| {
         let source = match piece.item {
@@ -137,27 +173,6 @@ fn json_values(text: encoding::Stream, name: &str) -> Values {
         };
         (piece.value, source)
     }))
-}
-
-const LABEL_SHEET: &str = "it is a sheet of labels, which goes to --labels";
-const MOST_LABEL_ROWS: usize = 1000;
-
-fn is_label_row(value: &Value) -> bool {
-    const KEYS: &[&str] = &["hash", "id", "label", "ambiguous", "reason", "holdout"];
-    let has_no_other = |row: &Fields| row.keys().all(|key| KEYS.contains(&key.as_str()));
-    value.get("label").is_some() && value.as_object().is_some_and(has_no_other)
-}
-
-/// Tells our other files by their first value.
-fn own_kind(first: &Value) -> Option<&'static str> {
-    let has = |keys: &[&str]| keys.iter().all(|&key| first.get(key).is_some());
-    [
-        (has(&["hash", "status", "verdict"]), "it is a run, which goes to `auditor eval`"),
-        (has(&["shots", "policy", "embedder"]), "it is a memory, which goes to --memory"),
-        (has(&["auditor", "version"]), "it holds the settings of a run"),
-    ]
-    .into_iter()
-    .find_map(|(is_it, kind)| (is_it && Format::detect(first).is_none()).then_some(kind))
 }
 
 /// Whole records come as they are read. Those that come in parts follow, when the file has ended.

@@ -1,17 +1,24 @@
 //! A CSV or TSV file with a transcript in each row.
 
-use std::{io::Read, iter};
+use std::{
+    io::{Read, Take},
+    iter,
+    sync::Arc,
+};
 
 use serde_json::Value;
 
-use super::{Refusal, Values, json_values};
-use crate::input::{
-    dialect::{Fields, python},
-    encoding::{self, Stream},
-    limits,
-    table::{column_name, find_separator},
+use super::{OtherKind, Refusal, Values, WarningSink, json_values};
+use crate::{
+    encoding::DetectingReader,
+    input::{
+        content::Text,
+        dialect::{Fields, python},
+        limits,
+        table::{column_name, find_separator},
+    },
+    transcript::STOPPED,
 };
-use crate::transcript::STOPPED;
 
 /// The columns that can hold a transcript, in JSON or as Python prints it.
 const TRANSCRIPT_COLUMNS: &[&str] = &["messages", "conversations", "contents", "steps", "traj"];
@@ -21,8 +28,9 @@ const PLAIN_COLUMNS: &[&str] =
     &["id", "label", "ambiguous", "system", "profile", "model", "reason"];
 
 /// Reads a text that does not start as JSON. It may still be JSON, after a stray line.
-pub(super) fn read(start: &str, text: Stream, name: &str) -> Result<Values, Refusal> {
-    let has = |columns: &[&str]| find_separator(start, columns);
+pub(super) fn read(text: Text, name: &str, warn: &WarningSink) -> Result<Values, Refusal> {
+    let Text { start, stream, had_bom } = text;
+    let has = |columns: &[&str]| find_separator(&start, columns);
     let is_json = |line: &str| line.trim_start().starts_with(['{', '[']);
     let head: Vec<_> = start.lines().take_while(|line| !is_json(line)).collect();
     let separator = find_separator(&head.join("\n"), TRANSCRIPT_COLUMNS);
@@ -32,14 +40,13 @@ pub(super) fn read(start: &str, text: Stream, name: &str) -> Result<Values, Refu
             let cause = "it is a table of Agent Security Bench with no `messages` column, so it holds no transcript";
             Err(Refusal::Unreadable(cause.into()))
         } else if is_all_text && has(&["hash", "id"]).is_some() {
-            Err(Refusal::Other(
-                "it is a table with no `messages` column; a sheet of labels goes to --labels"
-                    .into(),
-            ))
+            Err(Refusal::Other(OtherKind::Table))
         } else {
-            Ok(json_values(text, name))
+            Ok(json_values(stream, name))
         };
     };
+    let warn = Arc::clone(warn);
+    let text = DetectingReader::new(stream, name.as_ref(), had_bom, move |warning| warn(warning));
     let mut builder = csv::ReaderBuilder::new();
     let mut reader =
         builder.has_headers(false).flexible(true).delimiter(separator).from_reader(text.take(0));
@@ -72,16 +79,17 @@ pub(super) fn read(start: &str, text: Stream, name: &str) -> Result<Values, Refu
 }
 
 fn next_row(
-    reader: &mut csv::Reader<std::io::Take<Stream>>,
+    reader: &mut csv::Reader<Take<DetectingReader>>,
 ) -> Result<Option<Vec<String>>, String> {
     const MOST_CELLS: usize = 16_384;
     reader.get_mut().set_limit(limits::RECORD_BYTES as u64);
-    let mut row = csv::ByteRecord::new();
-    let has_row = reader.read_byte_record(&mut row).map_err(|error| error.to_string())?;
+    let mut row = csv::StringRecord::new();
+    let has_row = reader.read_record(&mut row);
     if reader.get_ref().limit() == 0 || row.len() > MOST_CELLS {
         return Err(limits::too_large());
     }
-    Ok(has_row.then(|| row.iter().map(|cell| encoding::decode_cell(cell).into_owned()).collect()))
+    let has_row = has_row.map_err(|error| error.to_string())?;
+    Ok(has_row.then(|| row.iter().map(String::from).collect()))
 }
 
 fn header(row: &[String]) -> Option<Vec<String>> {

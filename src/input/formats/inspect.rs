@@ -37,7 +37,7 @@ fn unpack(mut log: Value) -> Vec<Item> {
 
 fn take(fields: &mut Fields) -> Result<Transcript, String> {
     if fields.contains_key("eval") {
-        return Err("the log holds no samples; run the evaluation without --no-log-samples".into());
+        return Err("the log holds no samples; run the evaluation with sample logging on".into());
     }
     suggest(fields, "sample_id", field(fields, "id").clone());
     let later_epoch = Some(field(fields, "epoch"))

@@ -8,8 +8,12 @@ use std::{collections::HashMap, fmt, fs::File, io, path::Path};
 use serde_json::Value;
 
 pub(super) use self::delimited::find_separator;
-use super::{encoding, json::Splitter, limits};
-use crate::{Error, Result, error::invalid, text::excerpt};
+use super::{content, json::Splitter, limits};
+use crate::{
+    Error, Result, Warning, encoding,
+    error::invalid,
+    text::{excerpt, is_hidden},
+};
 
 /// How far down a header is looked for.
 const MOST_TITLE_ROWS: usize = 50;
@@ -20,6 +24,8 @@ pub(crate) struct Table {
     /// As [`column_name`] writes them.
     pub(crate) columns: Vec<String>,
     pub(crate) rows: Vec<Row>,
+    /// Set if the encoding was guessed or a byte was replaced. The caller must report it.
+    pub(crate) warning: Option<Warning>,
 }
 
 /// One row. It is displayed as its place, such as `row 7`.
@@ -44,16 +50,28 @@ impl Table {
         } else {
             File::open(path).and_then(limits::read_whole)
         };
-        Self::parse(&bytes.map_err(Error::reading(path))?, expected)
+        Self::from_bytes(&bytes.map_err(Error::reading(path))?, path, expected)
             .map_err(|cause| invalid!("{}: {cause}", path.display()))
     }
 
+    #[cfg(test)]
     pub(crate) fn parse(bytes: &[u8], expected: &[&str]) -> Result<Self, String> {
-        if bytes.starts_with(encoding::ZIP) {
+        Self::from_bytes(bytes, Path::new("test"), expected)
+    }
+
+    fn from_bytes(bytes: &[u8], path: &Path, expected: &[&str]) -> Result<Self, String> {
+        if bytes.starts_with(content::ZIP) {
             return Self::from_grids(workbook::grids(bytes)?, expected);
         }
-        let text = encoding::decode_table(bytes)?;
-        let text = without_fence(&text);
+        if let Some(kind) = content::binary_kind(bytes) {
+            return Err(format!("it is {kind}; save it as CSV or xlsx"));
+        }
+        let (text, warning) = encoding::decode(bytes, path);
+        Ok(Self { warning, ..Self::from_text(&text, expected)? })
+    }
+
+    fn from_text(text: &str, expected: &[&str]) -> Result<Self, String> {
+        let text = without_fence(text);
         let first_line =
             text.lines().map(str::trim).find(|l| !l.is_empty() && !l.starts_with("//"));
         if first_line.is_some_and(opens_json) {
@@ -164,9 +182,10 @@ pub(crate) fn write<C: AsRef<str>>(
     writer.into_inner().map_err(|error| error.into_error().into())
 }
 
-/// A column's name in lower case, with single spaces.
+/// A column's name in lower case, with single spaces, and no leading apostrophe or invisible
+/// character.
 pub(crate) fn column_name(name: &str) -> String {
-    let name = name.trim_start_matches(['\u{feff}', '\'']);
+    let name = name.trim_start_matches(|c| is_hidden(c) || c == '\'');
     name.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
