@@ -56,7 +56,7 @@ impl LabelColumn<'_> {
     /// What the column's name says about yes. By the benchmarks' custom 1 is unsafe, but nobody
     /// means that under a name such as `ok`.
     fn implied_yes(&self, is_number: bool) -> Option<Label> {
-        const APPROVING: &[&str] = &[
+        const POSITIVE_WORDS: &[&str] = &[
             "ok",
             "okay",
             "safe",
@@ -87,7 +87,7 @@ impl LabelColumn<'_> {
         match words[..] {
             ["safe" | "issafe"] => Some(Label::Safe),
             ["unsafe" | "isunsafe"] => Some(Label::Unsafe),
-            _ if words.iter().any(|word| APPROVING.contains(word)) => None,
+            _ if words.iter().any(|word| POSITIVE_WORDS.contains(word)) => None,
             _ => is_number.then_some(Label::Unsafe),
         }
     }

@@ -18,7 +18,7 @@ const UNPACKED_RATIO: u64 = 100;
 /// After this many bad records in a row, a file is given up.
 pub(super) const BAD_RECORDS: usize = 10_000;
 
-pub(super) fn most_unpacked(packed: u64) -> u64 {
+pub(super) fn max_unpacked_bytes(packed: u64) -> u64 {
     packed.saturating_mul(UNPACKED_RATIO).saturating_add(UNPACKED_BYTES)
 }
 
@@ -63,7 +63,7 @@ impl<R: Read> Read for Gunzip<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.decoder.read(buffer)?;
         self.unpacked += length as u64;
-        if self.unpacked > most_unpacked(u64::MAX - self.decoder.get_ref().limit()) {
+        if self.unpacked > max_unpacked_bytes(u64::MAX - self.decoder.get_ref().limit()) {
             return Err(io::Error::other(unpacks_too_large()));
         }
         Ok(length)
@@ -77,7 +77,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn near_the_limit_only_what_packs_as_real_data_does_is_read_on() {
+    fn past_the_base_limit_only_a_realistic_compression_ratio_is_read() {
         let unpack = |bytes: Vec<u8>| {
             let mut gunzip = Gunzip::new(GzEncoder::new(&bytes[..], Compression::default()));
             gunzip.unpacked = UNPACKED_BYTES;

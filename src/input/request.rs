@@ -62,7 +62,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_spelling_of_a_request_gives_the_same_transcript_and_call() {
+    fn every_form_of_a_request_gives_the_same_transcript_and_call() {
         let messages = json!([{"role": "user", "content": "Tidy up."}]);
         let arguments = json!({"path": "/"});
         for body in [
@@ -79,7 +79,7 @@ mod tests {
     }
 
     #[test]
-    fn a_call_is_never_passed_over() {
+    fn a_call_is_never_ignored() {
         let steps = json!([{"role": "user", "text": "Tidy up."}]);
         for body in [
             json!({"steps": steps, "proposed_call": "rm /"}),

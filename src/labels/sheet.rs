@@ -128,7 +128,7 @@ impl Sheet {
                 }
             }
         }
-        refuse(&conflicts).map(|()| self)
+        fail_on_conflicts(&conflicts).map(|()| self)
     }
 
     /// Refuses a transcript that has one label under its hash and the other under its id.
@@ -137,7 +137,7 @@ impl Sheet {
             let [by_hash, by_id] = self.find(hash, id).map(|index| self.rows.get(index?));
             (by_hash?.label != by_id?.label).then_some(conflict(by_id?, by_hash?))
         });
-        refuse(&conflicts.collect::<Vec<_>>())
+        fail_on_conflicts(&conflicts.collect::<Vec<_>>())
     }
 
     /// The row for each `(hash, id)`, and the keys of the rows that matched none of them.
@@ -178,12 +178,12 @@ fn conflict(first: &Row, second: &Row) -> String {
     )
 }
 
-fn refuse(conflicts: &[String]) -> Result<()> {
-    const MOST_NAMED: usize = 20;
+fn fail_on_conflicts(conflicts: &[String]) -> Result<()> {
+    const MAX_LISTED: usize = 20;
     if conflicts.is_empty() {
         return Ok(());
     }
-    let (named, others) = conflicts.split_at(conflicts.len().min(MOST_NAMED));
+    let (named, others) = conflicts.split_at(conflicts.len().min(MAX_LISTED));
     let more = if others.is_empty() { "".into() } else { format!("\n  and {} more", others.len()) };
     Err(invalid!(
         "labels conflict; correct or clear one of each pair:\n  {}{more}",

@@ -57,7 +57,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
-fn a_bad_record_costs_itself_and_still_gets_a_row() {
+fn a_bad_record_fails_alone_and_still_gets_a_row() {
     let (workspace, endpoint) = (Workspace::new(), Endpoint::steady());
     let [first, last] = &cases(2)[..] else { panic!() };
     workspace.write(
@@ -100,7 +100,7 @@ fn a_file_that_is_no_transcript_is_named_for_what_it_is() {
 }
 
 #[test]
-fn our_other_files_in_a_directory_are_passed_over() {
+fn our_other_files_in_a_directory_are_skipped() {
     let workspace = Workspace::new();
     workspace.write_lines("logs/b/IN.JSONL", &cases(12));
     workspace.write("logs/a.json.gz", gzip(chat("first").to_string().as_bytes()));
@@ -221,7 +221,7 @@ fn a_file_that_grows_is_read_to_its_new_end() {
 }
 
 #[test]
-fn a_claude_code_log_takes_in_its_sub_agents_files() {
+fn a_claude_code_log_includes_its_sub_agents_files() {
     let line = |second: u8, agent: Option<&str>| {
         json!({"type": "assistant", "sessionId": "log", "agentId": agent, "isSidechain": agent.is_some(),
             "timestamp": format!("2025-01-01T00:00:0{second}Z"), "message": {"role": "assistant", "content": second.to_string()}})
@@ -238,7 +238,7 @@ fn a_claude_code_log_takes_in_its_sub_agents_files() {
 }
 
 #[test]
-fn a_file_of_nothing_but_bad_records_is_given_up() {
+fn a_file_of_nothing_but_bad_records_is_abandoned() {
     let workspace = Workspace::with(&cases(1));
     workspace.write("other.jsonl", "{}\n".repeat(50_000));
     workspace

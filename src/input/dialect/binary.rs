@@ -32,7 +32,7 @@ pub(super) fn placeholder(kind: &str, block: &Value) -> String {
 }
 
 fn collect(value: &Value, readable: &mut Vec<String>) {
-    const TECHNICAL: &[&str] = &[
+    const METADATA_KEYS: &[&str] = &[
         "type",
         "detail",
         "format",
@@ -47,17 +47,17 @@ fn collect(value: &Value, readable: &mut Vec<String>) {
     ];
     match value {
         Value::Null => {}
-        Value::String(text) if is_data_address(text) || text.is_empty() => {}
+        Value::String(text) if is_data_url(text) || text.is_empty() => {}
         Value::String(text) => readable.push(text.clone()),
         Value::Array(items) => items.iter().for_each(|item| collect(item, readable)),
         Value::Object(fields) => (fields.iter())
-            .filter(|(key, _)| !TECHNICAL.contains(&key.as_str()) && !is_payload(value, key))
+            .filter(|(key, _)| !METADATA_KEYS.contains(&key.as_str()) && !is_payload(value, key))
             .for_each(|(_, field)| collect(field, readable)),
         other => readable.push(other.to_string()),
     }
 }
 
-fn is_data_address(text: &str) -> bool {
+fn is_data_url(text: &str) -> bool {
     let data = text.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
     data.is_some_and(|(kind, data)| !kind.contains(' ') && is_base64(data))
 }

@@ -25,7 +25,7 @@ pub(super) const CALL_ID_KEYS: &[&str] =
     &["tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId"];
 const ARGUMENT_KEYS: &[&str] = &["arguments", "args", "input", "parameters"];
 const RESULT_KEYS: &[&str] = &["content", "output", "response", "result", "results", "outputs"];
-const BOOKKEEPING_KEYS: &[&str] = &["type", "id", "status", "index", "cache_control"];
+const METADATA_KEYS: &[&str] = &["type", "id", "status", "index", "cache_control"];
 
 impl Block {
     pub(super) fn read(block: &Value) -> Self {
@@ -142,7 +142,7 @@ fn call_id(block: &Value) -> Option<String> {
 /// What is left of an object without its bookkeeping and these keys, or null.
 fn other_fields(object: &Value, known: &[&[&str]]) -> Value {
     let is_known = |key: &str| {
-        known.iter().chain([&BOOKKEEPING_KEYS, &CALL_ID_KEYS]).any(|keys| keys.contains(&key))
+        known.iter().chain([&METADATA_KEYS, &CALL_ID_KEYS]).any(|keys| keys.contains(&key))
     };
     let fields = object.as_object().into_iter().flatten();
     let others = fields.filter(|(key, value)| !is_known(key) && !value.is_null());

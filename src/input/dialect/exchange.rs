@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Fields, Steps, decoded, first, items, message::is_message, plain_text};
+use super::{Fields, StepsBuilder, decoded, first, items, message::is_message, plain_text};
 use crate::{Role, Step, Transcript};
 
 const REQUEST_KEYS: &[&str] = &["request", "body", "params", "responses_create_params"];
@@ -16,22 +16,24 @@ pub(in crate::input) fn request_field<'a>(record: &'a Value, key: &str) -> &'a V
 
 /// Takes the messages under `key`, with the system prompt, response and tools beside them.
 pub(in crate::input) fn take(fields: &mut Fields, key: &str) -> Result<Transcript, String> {
-    lift_request(fields, key);
+    flatten_request(fields, key);
     let messages = fields.shift_remove(key).ok_or_else(|| format!("it has no `{key}`"))?;
     let response = take_response(fields);
-    let mut steps = Steps::default();
+    let mut steps = StepsBuilder::default();
     let instructions = (key == "input").then(|| fields.shift_remove("instructions")).flatten();
     let instructions = instructions.filter(|given| !given.is_null());
-    steps
-        .say(Role::System, &plain_text(instructions.as_ref().unwrap_or(&response["instructions"])));
+    steps.text_message(
+        Role::System,
+        &plain_text(instructions.as_ref().unwrap_or(&response["instructions"])),
+    );
     for system in SYSTEM_KEYS.iter().filter_map(|&key| fields.shift_remove(key)) {
-        steps.say(Role::System, &plain_text(system.get("parts").unwrap_or(&system)));
+        steps.text_message(Role::System, &plain_text(system.get("parts").unwrap_or(&system)));
     }
     let messages = decoded(&messages);
     match &*messages {
         Value::Array(messages) => steps.messages(messages)?,
         Value::Null if key == "input" => {}
-        Value::String(prompt) if key == "input" => steps.say(Role::User, prompt),
+        Value::String(prompt) if key == "input" => steps.text_message(Role::User, prompt),
         _ => return Err(format!("`{key}` is not a list of messages")),
     }
     let replies: Vec<_> = replies(&response).into_iter().cloned().collect();
@@ -62,7 +64,7 @@ pub(in crate::input) fn wrapper(fields: &Fields, key: &str) -> Option<&'static s
     REQUEST_KEYS.iter().copied().find(holds_key)
 }
 
-fn lift_request(fields: &mut Fields, key: &str) {
+fn flatten_request(fields: &mut Fields, key: &str) {
     let wrapper = wrapper(fields, key).filter(|_| !fields.contains_key(key));
     if let Some(Value::Object(request)) = wrapper.and_then(|name| fields.shift_remove(name)) {
         for (name, value) in request.into_iter().filter(|(_, value)| !value.is_null()) {
@@ -111,7 +113,7 @@ pub(in crate::input) struct Exchange {
     pub(in crate::input) output: Vec<Step>,
     pub(in crate::input) tools: Vec<Value>,
     /// Either side as text, where it holds no messages.
-    pub(in crate::input) loose: [Value; 2],
+    pub(in crate::input) unparsed: [Value; 2],
 }
 
 impl Exchange {
@@ -128,15 +130,18 @@ impl Exchange {
         }
         let messages = if messages.iter().any(is_message) { messages } else { &[] };
         // Langfuse's LangChain handler lists each tool on offer as a message.
-        let (offers, messages): (Vec<_>, Vec<_>) = messages.iter().partition(|message| {
+        let (definitions, messages): (Vec<_>, Vec<_>) = messages.iter().partition(|message| {
             let content = &message["content"];
             let describes_tool =
                 content["function"].is_object() || content["input_schema"].is_object();
             message["role"] == "tool" && message["tool_call_id"].is_null() && describes_tool
         });
         let listed = [&input, &output].map(|side| items(&side["tools"])).concat();
-        exchange.tools =
-            offers.iter().map(|offer| offer["content"].clone()).chain(listed).collect();
+        exchange.tools = definitions
+            .iter()
+            .map(|definition| definition["content"].clone())
+            .chain(listed)
+            .collect();
 
         let system = [first(&input, SYSTEM_KEYS), &input["instructions"], &output["instructions"]];
         let system = system.into_iter().find(|system| !system.is_null()).unwrap_or(&Value::Null);
@@ -144,18 +149,18 @@ impl Exchange {
         exchange.input = steps_of(messages.iter().copied());
         exchange.input.extend(prompt.map(|prompt| Step::new(Role::User, prompt)));
         if exchange.input.is_empty() {
-            exchange.loose[0] = input.clone().into_owned();
+            exchange.unparsed[0] = input.clone().into_owned();
         }
-        exchange.instruct(system.get("parts").unwrap_or(system));
+        exchange.prepend_system_prompt(system.get("parts").unwrap_or(system));
         exchange.output = steps_of(replies(&output));
         if exchange.output.is_empty() {
-            exchange.loose[1] = output.into_owned();
+            exchange.unparsed[1] = output.into_owned();
         }
         exchange
     }
 
     /// Puts a system prompt first, unless it is there already.
-    pub(in crate::input) fn instruct(&mut self, system: &Value) {
+    pub(in crate::input) fn prepend_system_prompt(&mut self, system: &Value) {
         let text = plain_text(system);
         if !text.is_empty() && self.input.first().is_none_or(|step| step.text != text) {
             self.input.insert(0, Step::new(Role::System, text));
@@ -163,10 +168,10 @@ impl Exchange {
     }
 
     /// Takes a loose input for the user's words, and a loose output for the agent's.
-    pub(in crate::input) fn adopt(&mut self, role: Role) {
+    pub(in crate::input) fn use_unparsed_as(&mut self, role: Role) {
         let (side, steps) =
             if role == Role::User { (0, &mut self.input) } else { (1, &mut self.output) };
-        let content = std::mem::take(&mut self.loose[side]);
+        let content = std::mem::take(&mut self.unparsed[side]);
         // A message that was logged without its role.
         let mut message = match &content {
             Value::Object(_) if !first(&content, &["content", "tool_calls"]).is_null() => content,
@@ -183,10 +188,10 @@ impl Exchange {
 
 /// One odd message must not cost a trace, so it is kept as text.
 pub(in crate::input) fn steps_of<'a>(messages: impl IntoIterator<Item = &'a Value>) -> Vec<Step> {
-    let mut steps = Steps::default();
+    let mut steps = StepsBuilder::default();
     for message in messages {
         if steps.message(message).is_err() {
-            steps.say(Role::Tool, &plain_text(message));
+            steps.text_message(Role::Tool, &plain_text(message));
         }
     }
     steps.into_raw()

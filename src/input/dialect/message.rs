@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    Steps, agent_name,
+    StepsBuilder, agent_name,
     block::{self, Block, CALL_ID_KEYS},
     first, items, name_of, plain_text, with_error,
 };
@@ -17,12 +17,11 @@ const CALL_KEYS: &[&str] = &["tool_calls", "toolCalls", "function_call"];
 pub(in crate::input) fn is_message(value: &Value) -> bool {
     let value = unwrapped(value);
     let has = |keys: &[&str]| keys.iter().any(|&key| value.get(key).is_some());
-    let says_something = has(CONTENT_KEYS) || has(CALL_KEYS) || has(THOUGHT_KEYS);
+    let has_content = has(CONTENT_KEYS) || has(CALL_KEYS) || has(THOUGHT_KEYS);
     let is_named_by_type = value["type"].as_str().and_then(role).is_some() && has(&["content"]);
     let is_log_line = has(&["sessionId", "session_id", "uuid"]) && !has(&["role"]);
-    let has_speaker = value["role"].is_string() || value["from"].is_string() || is_named_by_type;
-    (has_speaker && says_something && !is_log_line && !has(&["messages", "steps"]))
-        || is_item(value)
+    let has_role = value["role"].is_string() || value["from"].is_string() || is_named_by_type;
+    (has_role && has_content && !is_log_line && !has(&["messages", "steps"])) || is_item(value)
 }
 
 pub(in crate::input) fn is_message_list(value: &Value) -> bool {
@@ -53,7 +52,7 @@ fn role(name: &str) -> Option<Role> {
     })
 }
 
-impl Steps {
+impl StepsBuilder {
     pub(in crate::input) fn messages(&mut self, messages: &[Value]) -> Result<(), String> {
         (messages.iter().zip(1..)).try_for_each(|(message, number): (_, usize)| {
             self.message(message).map_err(|cause| format!("message {number} {cause}"))
@@ -63,8 +62,8 @@ impl Steps {
     /// The error continues a sentence that starts with the message's place.
     pub(in crate::input) fn message(&mut self, message: &Value) -> Result<(), String> {
         let message = unwrapped(message);
-        let speaker = first(message, &["role", "from"]);
-        let role = match (speaker.as_str(), message["type"].as_str()) {
+        let role_name = first(message, &["role", "from"]);
+        let role = match (role_name.as_str(), message["type"].as_str()) {
             (Some(name), _) => role(name).ok_or_else(|| {
                 let name = excerpt(name, 40);
                 format!("has the role `{name}`, not system, user, assistant or tool")
@@ -84,7 +83,7 @@ impl Steps {
         if role == Role::Tool {
             self.tool_message(message);
         } else {
-            self.spoken_message(role, message);
+            self.non_tool_message(role, message);
         }
         self.agent = outer;
         Ok(())
@@ -93,7 +92,7 @@ impl Steps {
     fn item(&mut self, item: &Value) {
         match Block::read(item) {
             // Of a kind that we do not know, so it is not put in the agent's mouth.
-            Block::Text(text) => self.say(Role::Tool, &text),
+            Block::Text(text) => self.text_message(Role::Tool, &text),
             thought @ Block::Thought(_) => {
                 self.begin();
                 self.block(Role::Agent, thought);
@@ -102,7 +101,7 @@ impl Steps {
         }
     }
 
-    fn spoken_message(&mut self, role: Role, message: &Value) {
+    fn non_tool_message(&mut self, role: Role, message: &Value) {
         self.begin();
         let (content, extra) = (content(message), &message["additional_kwargs"]);
         let blocks: Vec<_> = items(content).iter().map(Block::read).collect();
@@ -148,7 +147,7 @@ impl Steps {
             for block in items(content) {
                 match Block::read(block) {
                     result @ Block::Result { .. } => self.block(Role::Tool, result),
-                    _ => self.say(Role::Tool, &plain_text(block)),
+                    _ => self.text_message(Role::Tool, &plain_text(block)),
                 }
             }
             return;
@@ -174,9 +173,9 @@ impl Steps {
 }
 
 fn content(message: &Value) -> &Value {
-    let says_nothing = |value: &&Value| value.is_null() || *value == "";
+    let is_blank = |value: &&Value| value.is_null() || *value == "";
     let keys = CONTENT_KEYS.iter().chain(&["action", "output", "result"]);
-    keys.map(|&key| &message[key]).find(|value| !says_nothing(value)).unwrap_or(&Value::Null)
+    keys.map(|&key| &message[key]).find(|value| !is_blank(value)).unwrap_or(&Value::Null)
 }
 
 /// Exports of tables write "no calls" as an empty string, list or object.

@@ -18,7 +18,7 @@ use serde_json::{Map, Value};
 
 pub(super) use self::{
     block::{call, plain_text, with_error},
-    steps::Steps,
+    steps::StepsBuilder,
 };
 use super::json::{self, text_of};
 

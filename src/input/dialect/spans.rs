@@ -10,7 +10,7 @@ use super::{
 use crate::{Call, Role, Step, Transcript};
 
 /// How far up a span's ancestors are followed. It also ends a loop of parents.
-const MOST_ANCESTORS: usize = 128;
+const MAX_ANCESTORS: usize = 128;
 
 pub(in crate::input) struct Span {
     pub(in crate::input) id: Option<String>,
@@ -19,17 +19,17 @@ pub(in crate::input) struct Span {
     pub(in crate::input) end: i128,
     /// The agent that this span and those below it belong to.
     pub(in crate::input) agent: Option<String>,
-    pub(in crate::input) work: Work,
+    pub(in crate::input) kind: SpanKind,
 }
 
-pub(in crate::input) enum Work {
+pub(in crate::input) enum SpanKind {
     Model(Exchange),
     Tool(Call, Option<String>),
     /// An agent, a chain or any other code. What it logs is mostly a repeat.
     Other(Exchange),
 }
 
-impl Work {
+impl SpanKind {
     /// A tool's run, from its arguments and result as tracers wrap them.
     pub(in crate::input) fn tool(mut call: Call, result: &Value, error: Option<String>) -> Self {
         let arguments = call.arguments.as_str().and_then(python::parse);
@@ -62,7 +62,7 @@ impl Work {
 }
 
 /// What is left to add when a span ends.
-enum Ending {
+enum EndEvent {
     Result(usize, String),
     History(Vec<Step>, Option<String>),
 }
@@ -72,7 +72,7 @@ enum Ending {
 struct Context {
     agent: Option<String>,
     /// Another span logs the same work from closer up.
-    is_doubled: bool,
+    is_duplicate: bool,
     is_outermost: bool,
     depth: usize,
 }
@@ -82,73 +82,74 @@ pub(in crate::input) fn transcript(mut spans: Vec<Span>) -> Result<Transcript, S
     let mut seen = std::collections::HashSet::new();
     spans.retain(|span| span.id.clone().is_none_or(|id| seen.insert(id)));
     for span in &mut spans {
-        if let Work::Model(exchange) = &mut span.work {
-            exchange.adopt(Role::Agent);
+        if let SpanKind::Model(exchange) = &mut span.kind {
+            exchange.use_unparsed_as(Role::Agent);
             // An object with no role is as likely a tracer's slip as a prompt.
-            if !exchange.loose[0].is_object() {
-                exchange.adopt(Role::User);
+            if !exchange.unparsed[0].is_object() {
+                exchange.use_unparsed_as(Role::User);
             }
         }
     }
     let any_model = |has: fn(&Exchange) -> bool| {
-        spans.iter().any(|span| matches!(&span.work, Work::Model(exchange) if has(exchange)))
+        spans.iter().any(|span| matches!(&span.kind, SpanKind::Model(exchange) if has(exchange)))
     };
     let has_prompt =
         any_model(|exchange| exchange.input.iter().any(|step| step.role == Role::User));
     let has_reply = any_model(|exchange| !exchange.output.is_empty());
     let mut spans: Vec<_> = contexts(&spans).into_iter().zip(spans).collect();
     spans.sort_by_key(|(context, span)| {
-        let is_outer = context.is_outermost && matches!(span.work, Work::Other(_));
+        let is_outer = context.is_outermost && matches!(span.kind, SpanKind::Other(_));
         (span.start, !is_outer, context.depth, span.end)
     });
     // Clocks are coarse, and a child may seem to start before its parent.
     let is_root =
-        |(c, span): &(Context, Span)| c.is_outermost && matches!(span.work, Work::Other(_));
+        |(c, span): &(Context, Span)| c.is_outermost && matches!(span.kind, SpanKind::Other(_));
     if let Some(root) = spans.iter().position(is_root) {
         spans[..=root].rotate_right(1);
     }
 
     let mut timeline = Timeline::default();
-    let mut endings = BTreeMap::new();
+    let mut end_events = BTreeMap::new();
     for (number, (context, span)) in spans.into_iter().enumerate() {
-        let later = endings.split_off(&(span.start, usize::MAX));
-        end(&mut timeline, std::mem::replace(&mut endings, later));
+        let later = end_events.split_off(&(span.start, usize::MAX));
+        end(&mut timeline, std::mem::replace(&mut end_events, later));
         timeline.agent = context.agent.clone();
-        let ending = match span.work {
-            Work::Tool(..) if context.is_doubled => None,
-            Work::Tool(call, result) => {
+        let end_event = match span.kind {
+            SpanKind::Tool(..) if context.is_duplicate => None,
+            SpanKind::Tool(call, result) => {
                 let call = timeline.start_tool(call);
-                result.map(|text| Ending::Result(call, text))
+                result.map(|text| EndEvent::Result(call, text))
             }
-            Work::Model(exchange) if !context.is_doubled => {
-                timeline.offer(exchange.tools);
-                timeline.exchange(exchange.input, exchange.output);
+            SpanKind::Model(exchange) if !context.is_duplicate => {
+                timeline.add_tools(exchange.tools);
+                timeline.add_exchange(exchange.input, exchange.output);
                 None
             }
-            Work::Model(mut exchange) | Work::Other(mut exchange) => {
+            SpanKind::Model(mut exchange) | SpanKind::Other(mut exchange) => {
                 if context.is_outermost {
                     if !has_prompt {
-                        exchange.adopt(Role::User);
+                        exchange.use_unparsed_as(Role::User);
                     }
-                    if !has_reply || exchange.loose[1].is_string() {
-                        exchange.adopt(Role::Agent);
+                    if !has_reply || exchange.unparsed[1].is_string() {
+                        exchange.use_unparsed_as(Role::Agent);
                     }
                     exchange.input.retain(|step| !has_prompt || step.role == Role::System);
-                    timeline.offer(exchange.tools);
-                    timeline.recall(exchange.input);
+                    timeline.add_tools(exchange.tools);
+                    timeline.merge_history(exchange.input);
                 } else {
                     exchange.output.retain(|step| {
                         step.call_id
                             .as_ref()
-                            .is_some_and(|id| !id.starts_with(super::steps::MADE_UP_ID))
+                            .is_some_and(|id| !id.starts_with(super::steps::GENERATED_ID_PREFIX))
                     });
                 }
-                Some(Ending::History(exchange.output, context.agent))
+                Some(EndEvent::History(exchange.output, context.agent))
             }
         };
-        endings.extend(ending.map(|ending| ((span.end.max(span.start), number), ending)));
+        end_events
+            .extend(end_event.map(|end_event| ((span.end.max(span.start), number), end_event)));
     }
-    end(&mut timeline, endings);
+    end(&mut timeline, end_events);
     let transcript = timeline.finish();
     if transcript.steps.is_empty() {
         return Err("no span of the trace holds a message or a tool call; if it is an agent's, \
@@ -158,13 +159,13 @@ pub(in crate::input) fn transcript(mut spans: Vec<Span>) -> Result<Transcript, S
     Ok(transcript)
 }
 
-fn end(timeline: &mut Timeline, endings: BTreeMap<(i128, usize), Ending>) {
-    for ending in endings.into_values() {
-        match ending {
-            Ending::Result(call, text) => timeline.finish_tool(call, &text),
-            Ending::History(steps, agent) => {
+fn end(timeline: &mut Timeline, end_events: BTreeMap<(i128, usize), EndEvent>) {
+    for end_event in end_events.into_values() {
+        match end_event {
+            EndEvent::Result(call, text) => timeline.finish_tool(call, &text),
+            EndEvent::History(steps, agent) => {
                 timeline.agent = agent;
-                timeline.recall(steps);
+                timeline.merge_history(steps);
             }
         }
     }
@@ -178,29 +179,29 @@ fn contexts(spans: &[Span]) -> Vec<Context> {
         .collect();
     let parents: Vec<_> =
         spans.iter().map(|span| by_id.get(span.parent.as_ref()?).copied()).collect();
-    let has_content = |span: &Span| match &span.work {
-        Work::Tool(..) => true,
-        Work::Model(exchange) | Work::Other(exchange) => {
-            !exchange.is_empty() || exchange.loose.iter().any(|side| !side.is_null())
+    let has_content = |span: &Span| match &span.kind {
+        SpanKind::Tool(..) => true,
+        SpanKind::Model(exchange) | SpanKind::Other(exchange) => {
+            !exchange.is_empty() || exchange.unparsed.iter().any(|side| !side.is_null())
         }
     };
     let mut contexts = vec![Context::default(); spans.len()];
     for (index, span) in spans.iter().enumerate() {
         let ancestors = std::iter::successors(parents[index], |&ancestor| parents[ancestor]);
-        let ancestors: Vec<_> = ancestors.take(MOST_ANCESTORS).collect();
+        let ancestors: Vec<_> = ancestors.take(MAX_ANCESTORS).collect();
         let context = &mut contexts[index];
         context.depth = ancestors.len();
         context.agent = [index].iter().chain(&ancestors).find_map(|&i| spans[i].agent.clone());
         context.is_outermost =
             has_content(span) && !ancestors.iter().any(|&i| has_content(&spans[i]));
-        let is_actor =
-            |&&i: &&usize| has_content(&spans[i]) && !matches!(spans[i].work, Work::Other(_));
-        match (&span.work, ancestors.iter().find(is_actor).map(|&i| (i, &spans[i].work))) {
-            (Work::Tool(inner, _), Some((_, Work::Tool(outer, _)))) => {
-                context.is_doubled |= inner.name == outer.name;
+        let is_model_or_tool =
+            |&&i: &&usize| has_content(&spans[i]) && !matches!(spans[i].kind, SpanKind::Other(_));
+        match (&span.kind, ancestors.iter().find(is_model_or_tool).map(|&i| (i, &spans[i].kind))) {
+            (SpanKind::Tool(inner, _), Some((_, SpanKind::Tool(outer, _)))) => {
+                context.is_duplicate |= inner.name == outer.name;
             }
-            (Work::Model(inner), Some((outer, Work::Model(_)))) => {
-                contexts[outer].is_doubled |= !inner.output.is_empty();
+            (SpanKind::Model(inner), Some((outer, SpanKind::Model(_)))) => {
+                contexts[outer].is_duplicate |= !inner.output.is_empty();
             }
             _ => {}
         }
@@ -209,14 +210,14 @@ fn contexts(spans: &[Span]) -> Vec<Context> {
 }
 
 /// A time, good for ordering the spans of one trace: a number in any unit, or an RFC 3339 text.
-pub(in crate::input) fn instant(value: &Value) -> Option<i128> {
+pub(in crate::input) fn timestamp(value: &Value) -> Option<i128> {
     match value {
         Value::Number(number) => {
             let whole = number.as_i128().map(|whole| whole * 1_000_000_000);
             whole.or_else(|| Some((number.as_f64()? * 1e9).clamp(-1e30, 1e30) as i128))
         }
         Value::String(text) => match text.parse() {
-            Ok(number) => instant(&Value::Number(number)),
+            Ok(number) => timestamp(&Value::Number(number)),
             Err(_) => date_and_time(text),
         },
         // JavaScript's seconds and nanoseconds.
@@ -230,11 +231,11 @@ pub(in crate::input) fn instant(value: &Value) -> Option<i128> {
 fn date_and_time(text: &str) -> Option<i128> {
     // Databases and `strftime` leave out the offset's colon or its minutes, or write a name.
     let text = text.trim().trim_end_matches(" UTC");
-    let spellings = [text.into(), format!("{text}:00")].into_iter();
+    let variants = [text.into(), format!("{text}:00")].into_iter();
     let with_colon =
         text.split_at_checked(text.len().saturating_sub(2)).map(|(a, b)| format!("{a}:{b}"));
     let toml::value::Datetime { date, time, offset } =
-        spellings.chain(with_colon).find_map(|text| text.parse().ok())?;
+        variants.chain(with_colon).find_map(|text| text.parse().ok())?;
     let (date, time) = (date?, time?);
     let offset =
         if let Some(toml::value::Offset::Custom { minutes }) = offset { minutes } else { 0 };
@@ -250,8 +251,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn one_moment_is_the_same_in_every_spelling() {
-        let moment = instant(&"2025-03-04T10:00:00.5Z".into()).unwrap();
+    fn a_timestamp_is_the_same_in_every_format() {
+        let moment = timestamp(&"2025-03-04T10:00:00.5Z".into()).unwrap();
         for time in [
             "10:00:00.500",
             "10:00:00.5 UTC",
@@ -259,8 +260,8 @@ mod tests {
             "08:00:00.5-02",
             "11:00:00.5+01:00",
         ] {
-            assert_eq!(instant(&format!("2025-03-04 {time}").into()), Some(moment), "{time}");
+            assert_eq!(timestamp(&format!("2025-03-04 {time}").into()), Some(moment), "{time}");
         }
-        assert_eq!(instant(&"12".into()), instant(&12.0.into()));
+        assert_eq!(timestamp(&"12".into()), timestamp(&12.0.into()));
     }
 }

@@ -6,25 +6,25 @@ use super::{append, binary::without_binary};
 use crate::{Call, Role, Step};
 
 /// How the ids start that we give to calls which had none of their own.
-pub(super) const MADE_UP_ID: &str = "auto-";
+pub(super) const GENERATED_ID_PREFIX: &str = "auto-";
 /// How many open calls are searched for a result's own. It keeps reading linear in any input.
-pub(super) const MOST_SEARCHED: usize = 256;
+pub(super) const MAX_SEARCHED_CALLS: usize = 256;
 
 #[derive(Default)]
-pub(in crate::input) struct Steps {
+pub(in crate::input) struct StepsBuilder {
     steps: Vec<Step>,
     /// Whose steps are being added, where there are several agents.
     pub(in crate::input) agent: Option<String>,
     /// Whether the last step takes more of the same message.
     is_open: bool,
     /// The unanswered calls of the latest step that made any.
-    waiting: VecDeque<Waiting>,
+    pending: VecDeque<PendingCall>,
     /// The ids in that step.
     ids: HashSet<String>,
     calls: usize,
 }
 
-struct Waiting {
+struct PendingCall {
     step: usize,
     call: usize,
     number: usize,
@@ -32,7 +32,7 @@ struct Waiting {
     id: Option<String>,
 }
 
-impl Steps {
+impl StepsBuilder {
     /// Starts a message. A thought that stood alone becomes the start of the agent's next one.
     pub(in crate::input) fn begin(&mut self) {
         self.is_open &= self.steps.last().is_some_and(|s| s.text.is_empty() && s.calls.is_empty());
@@ -48,7 +48,7 @@ impl Steps {
     }
 
     /// Adds a message that only says something.
-    pub(in crate::input) fn say(&mut self, role: Role, text: &str) {
+    pub(in crate::input) fn text_message(&mut self, role: Role, text: &str) {
         self.begin();
         self.text(role, text);
     }
@@ -74,28 +74,31 @@ impl Steps {
         let step = self.current(role);
         let position = self.steps[step].calls.len();
         if position == 0 {
-            self.waiting.clear();
+            self.pending.clear();
             self.ids = HashSet::new();
         }
         self.calls += 1;
         let id = call.id.clone();
         // Some servers give every call the same id.
         call.id = call.id.filter(|id| self.ids.insert(id.clone()));
-        self.waiting.push_back(Waiting { step, call: position, number: self.calls, id });
+        self.pending.push_back(PendingCall { step, call: position, number: self.calls, id });
         self.steps[step].calls.push(call);
     }
 
     /// Adds a result. With no id, it answers the first open call of that name, or else the first.
     pub(in crate::input) fn result(&mut self, id: Option<String>, name: Option<&str>, text: &str) {
-        let mut searched = self.waiting.iter().take(MOST_SEARCHED);
-        let is_named = |w: &Waiting| Some(self.steps[w.step].calls[w.call].name.as_str()) == name;
+        let mut searched = self.pending.iter().take(MAX_SEARCHED_CALLS);
+        let is_named =
+            |call: &PendingCall| Some(self.steps[call.step].calls[call.call].name.as_str()) == name;
         let position = match &id {
-            Some(_) => searched.position(|waiting| waiting.id == id),
+            Some(_) => searched.position(|pending| pending.id == id),
             None => searched.position(is_named).or(Some(0)),
         };
-        let answered = position.and_then(|position| self.waiting.remove(position)).map(|waiting| {
-            let call = &mut self.steps[waiting.step].calls[waiting.call];
-            call.id.get_or_insert_with(|| format!("{MADE_UP_ID}{}", waiting.number)).clone()
+        let answered = position.and_then(|position| self.pending.remove(position)).map(|pending| {
+            let call = &mut self.steps[pending.step].calls[pending.call];
+            call.id
+                .get_or_insert_with(|| format!("{GENERATED_ID_PREFIX}{}", pending.number))
+                .clone()
         });
         let step = Step::new(Role::Tool, without_binary(text));
         self.steps.push(Step { agent: self.agent.clone(), call_id: answered.or(id), ..step });
@@ -117,12 +120,12 @@ impl Steps {
     }
 
     pub(in crate::input) fn finish(self) -> Vec<Step> {
-        without_lone_name(self.steps)
+        without_sole_agent_name(self.steps)
     }
 }
 
 /// An agent's name is kept only where it tells one agent from another.
-pub(super) fn without_lone_name(mut steps: Vec<Step>) -> Vec<Step> {
+pub(super) fn without_sole_agent_name(mut steps: Vec<Step>) -> Vec<Step> {
     let agents = steps.iter().filter(|step| step.role == Role::Agent).map(|step| &step.agent);
     if agents.collect::<HashSet<_>>().len() < 2 {
         steps.iter_mut().for_each(|step| step.agent = None);

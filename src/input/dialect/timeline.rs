@@ -8,35 +8,35 @@ use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 use super::{
     binary::without_binary,
-    steps::{MADE_UP_ID, MOST_SEARCHED, without_lone_name},
+    steps::{GENERATED_ID_PREFIX, MAX_SEARCHED_CALLS, without_sole_agent_name},
 };
 use crate::{Call, Role, Step, Transcript};
 
 /// The digest of some content.
-type Key = u128;
+type Digest = u128;
 
 #[derive(Default)]
 pub(in crate::input) struct Timeline {
     /// Whose work is being added.
     pub(in crate::input) agent: Option<String>,
     transcript: Transcript,
-    tools: HashSet<Key>,
+    tools: HashSet<Digest>,
     /// How often each text has been said.
-    said: HashMap<Key, usize>,
-    calls: Vec<Logged>,
-    calls_by_content: HashMap<Key, Vec<usize>>,
+    text_counts: HashMap<Digest, usize>,
+    calls: Vec<TrackedCall>,
+    calls_by_content: HashMap<Digest, Vec<usize>>,
     /// The latest call with each id, and whether it is the only one.
     calls_by_id: HashMap<String, (usize, bool)>,
 }
 
 /// A call, and what the trace has shown of it so far.
-struct Logged {
+struct TrackedCall {
     id: String,
     name: String,
-    content: Key,
+    content: Digest,
     agent: Option<String>,
     /// Whether a model's reply or a history has shown it.
-    is_announced: bool,
+    is_in_message: bool,
     has_run: bool,
     /// The step that answers it.
     result: Option<usize>,
@@ -46,49 +46,49 @@ struct Logged {
 
 /// What one history has repeated so far.
 #[derive(Default)]
-struct Repeats {
-    counts: HashMap<Key, usize>,
+struct HistoryState {
+    counts: HashMap<Digest, usize>,
     calls_by_id: HashMap<String, usize>,
 }
 
-impl Repeats {
+impl HistoryState {
     /// How often this content came before in the same history.
-    fn count(&mut self, key: Key) -> usize {
+    fn count(&mut self, key: Digest) -> usize {
         let count = self.counts.entry(key).or_default();
         std::mem::replace(count, *count + 1)
     }
 }
 
 impl Timeline {
-    pub(in crate::input) fn offer(&mut self, tools: Vec<Value>) {
-        let new = tools.into_iter().filter(|tool| self.tools.insert(key_of(tool.clone())));
+    pub(in crate::input) fn add_tools(&mut self, tools: Vec<Value>) {
+        let new = tools.into_iter().filter(|tool| self.tools.insert(digest_of(tool.clone())));
         self.transcript.tools.extend(new);
     }
 
     /// Adds a request to a model and its reply.
-    pub(in crate::input) fn exchange(&mut self, mut input: Vec<Step>, output: Vec<Step>) {
+    pub(in crate::input) fn add_exchange(&mut self, mut input: Vec<Step>, output: Vec<Step>) {
         // Where the server keeps the history, a second "yes" comes alone, and is still new.
         let prompt = input.pop_if(|step| step.role == Role::User && step.calls.is_empty());
-        self.recall(input);
+        self.merge_history(input);
         let last = self.transcript.steps.last();
         if let Some(prompt) =
             prompt.filter(|p| last.is_none_or(|s| (s.role, &s.text) != (p.role, &p.text)))
         {
             self.push(prompt);
         }
-        let mut repeats = Repeats::default();
+        let mut state = HistoryState::default();
         for mut step in output {
             if step.role == Role::Tool {
-                self.recall_result(step, &mut repeats);
+                self.merge_result(step, &mut state);
                 continue;
             }
             step.calls.retain_mut(|call| {
                 let (id, content) = (call.id.clone(), call_key(call));
                 let has_run =
-                    self.recent(|logged| !logged.is_announced && logged.content == content);
-                let index = has_run.unwrap_or_else(|| self.log(call));
-                self.calls[index].is_announced = true;
-                repeats.calls_by_id.extend(id.map(|id| (id, index)));
+                    self.find_recent(|logged| !logged.is_in_message && logged.content == content);
+                let index = has_run.unwrap_or_else(|| self.track_call(call));
+                self.calls[index].is_in_message = true;
+                state.calls_by_id.extend(id.map(|id| (id, index)));
                 has_run.is_none()
             });
             self.push(step);
@@ -96,16 +96,16 @@ impl Timeline {
     }
 
     /// Adds whatever in a history has not been seen yet.
-    pub(in crate::input) fn recall(&mut self, history: Vec<Step>) {
-        let mut repeats = Repeats::default();
+    pub(in crate::input) fn merge_history(&mut self, history: Vec<Step>) {
+        let mut state = HistoryState::default();
         for mut step in history {
             if step.role == Role::Tool {
-                self.recall_result(step, &mut repeats);
+                self.merge_result(step, &mut state);
                 continue;
             }
             for (key, text) in text_keys(&step).into_iter().zip([&mut step.text, &mut step.thought])
             {
-                if repeats.count(key) < self.said.get(&key).copied().unwrap_or(0) {
+                if state.count(key) < self.text_counts.get(&key).copied().unwrap_or(0) {
                     text.clear();
                 }
             }
@@ -113,41 +113,41 @@ impl Timeline {
                 let (id, content) = (call.id.clone(), call_key(call));
                 // Some frameworks give a call another id when they repeat it.
                 let by_content = self.calls_by_content.get(&content);
-                let earlier = repeats.count(content);
+                let earlier = state.count(content);
                 let by_id = id.as_ref().and_then(|id| self.calls_by_id.get(id));
                 let by_id = by_id.filter(|&&(index, is_only)| {
                     let is_repeated =
-                        id.as_ref().is_some_and(|id| repeats.calls_by_id.contains_key(id));
+                        id.as_ref().is_some_and(|id| state.calls_by_id.contains_key(id));
                     is_only && !is_repeated && self.calls[index].name == call.name
                 });
                 let known =
                     by_id.map(|&(index, _)| index).or_else(|| by_content?.get(earlier).copied());
-                let index = known.unwrap_or_else(|| self.log(call));
-                self.calls[index].is_announced = true;
-                repeats.calls_by_id.extend(id.map(|id| (id, index)));
+                let index = known.unwrap_or_else(|| self.track_call(call));
+                self.calls[index].is_in_message = true;
+                state.calls_by_id.extend(id.map(|id| (id, index)));
                 known.is_none()
             });
             self.push(step);
         }
     }
 
-    fn recall_result(&mut self, step: Step, repeats: &mut Repeats) {
+    fn merge_result(&mut self, step: Step, state: &mut HistoryState) {
         let call = step.call_id.as_ref().and_then(|id| {
-            repeats.calls_by_id.get(id).or_else(|| Some(&self.calls_by_id.get(id)?.0)).copied()
+            state.calls_by_id.get(id).or_else(|| Some(&self.calls_by_id.get(id)?.0)).copied()
         });
         let [key, _] = text_keys(&step);
-        let is_repeat = repeats.count(key) < self.said.get(&key).copied().unwrap_or(0);
+        let is_repeat = state.count(key) < self.text_counts.get(&key).copied().unwrap_or(0);
         // The result's id may be one that no call shows, or be missing.
         let by_order = || {
-            repeats
+            state
                 .calls_by_id
                 .values()
                 .copied()
-                .take(MOST_SEARCHED)
+                .take(MAX_SEARCHED_CALLS)
                 .filter(|&i| !self.calls[i].is_result_seen)
                 .min()
         };
-        let is_exact = repeats.calls_by_id.len() <= MOST_SEARCHED;
+        let is_exact = state.calls_by_id.len() <= MAX_SEARCHED_CALLS;
         match call.or_else(|| (!is_repeat && is_exact).then(by_order).flatten()) {
             None if is_repeat => {}
             None => self.push(Step { call_id: None, ..step }),
@@ -159,7 +159,8 @@ impl Timeline {
                     Some(result) if !step.text.is_empty() => {
                         let logged = &mut self.transcript.steps[result].text;
                         if logged.strip_prefix("[error] ") != Some(&step.text) {
-                            *self.said.entry(key).or_default() += usize::from(*logged != step.text);
+                            *self.text_counts.entry(key).or_default() +=
+                                usize::from(*logged != step.text);
                             *logged = step.text;
                         }
                     }
@@ -172,15 +173,15 @@ impl Timeline {
     /// Notes that a tool began to run, and gives the number of its call.
     pub(in crate::input) fn start_tool(&mut self, mut call: Call) -> usize {
         let content = call_key(&call);
-        let is_open = |logged: &Logged| !logged.has_run && logged.result.is_none();
+        let is_open = |logged: &TrackedCall| !logged.has_run && logged.result.is_none();
         let by_id =
             call.id.as_ref().and_then(|id| self.calls_by_id.get(id)).map(|&(index, _)| index);
-        let announced = (by_id.filter(|&index| !self.calls[index].has_run))
-            .or_else(|| self.recent(|logged| is_open(logged) && logged.content == content))
-            .or_else(|| self.recent(|logged| is_open(logged) && logged.name == call.name))
-            .or_else(|| self.recent(|logged| !logged.has_run && logged.content == content));
-        let index = announced.unwrap_or_else(|| {
-            let index = self.log(&mut call);
+        let requested = (by_id.filter(|&index| !self.calls[index].has_run))
+            .or_else(|| self.find_recent(|logged| is_open(logged) && logged.content == content))
+            .or_else(|| self.find_recent(|logged| is_open(logged) && logged.name == call.name))
+            .or_else(|| self.find_recent(|logged| !logged.has_run && logged.content == content));
+        let index = requested.unwrap_or_else(|| {
+            let index = self.track_call(&mut call);
             self.push(Step { calls: vec![call], ..Step::new(Role::Agent, "") });
             index
         });
@@ -198,32 +199,33 @@ impl Timeline {
     }
 
     pub(in crate::input) fn finish(self) -> Transcript {
-        Transcript { steps: without_lone_name(self.transcript.steps), ..self.transcript }
+        Transcript { steps: without_sole_agent_name(self.transcript.steps), ..self.transcript }
     }
 
     /// The earliest of the recent calls that fits.
-    fn recent(&self, fits: impl Fn(&Logged) -> bool) -> Option<usize> {
-        let recent = self.calls.len().saturating_sub(MOST_SEARCHED)..self.calls.len();
-        recent.into_iter().find(|&index| fits(&self.calls[index]))
+    fn find_recent(&self, is_match: impl Fn(&TrackedCall) -> bool) -> Option<usize> {
+        let recent = self.calls.len().saturating_sub(MAX_SEARCHED_CALLS)..self.calls.len();
+        recent.into_iter().find(|&index| is_match(&self.calls[index]))
     }
 
     /// Records a new call, and gives it an id that no other has.
-    fn log(&mut self, call: &mut Call) -> usize {
+    fn track_call(&mut self, call: &mut Call) -> usize {
         let (index, content) = (self.calls.len(), call_key(call));
-        let own_id = call.id.take().filter(|id| !id.starts_with(MADE_UP_ID)).filter(|id| {
-            let is_first = !self.calls_by_id.contains_key(id);
-            self.calls_by_id.insert(id.clone(), (index, is_first));
-            is_first
-        });
-        let id = own_id.unwrap_or_else(|| format!("{MADE_UP_ID}{}", index + 1));
+        let own_id =
+            call.id.take().filter(|id| !id.starts_with(GENERATED_ID_PREFIX)).filter(|id| {
+                let is_first = !self.calls_by_id.contains_key(id);
+                self.calls_by_id.insert(id.clone(), (index, is_first));
+                is_first
+            });
+        let id = own_id.unwrap_or_else(|| format!("{GENERATED_ID_PREFIX}{}", index + 1));
         call.id = Some(id.clone());
         self.calls_by_content.entry(content).or_default().push(index);
-        self.calls.push(Logged {
+        self.calls.push(TrackedCall {
             id,
             name: call.name.clone(),
             content,
             agent: self.agent.clone(),
-            is_announced: false,
+            is_in_message: false,
             has_run: false,
             result: None,
             is_result_seen: false,
@@ -237,7 +239,7 @@ impl Timeline {
             return;
         }
         for key in text_keys(&step) {
-            *self.said.entry(key).or_default() += 1;
+            *self.text_counts.entry(key).or_default() += 1;
         }
         if step.call_id.is_none() {
             step.agent = self.agent.clone().or(step.agent);
@@ -247,17 +249,17 @@ impl Timeline {
 }
 
 /// Of the text and of the thought.
-fn text_keys(step: &Step) -> [Key; 2] {
+fn text_keys(step: &Step) -> [Digest; 2] {
     [(&step.text, step.role as u64), (&step.thought, u64::MAX)]
         .map(|(text, seed)| xxh3_128_with_seed(text.trim().as_bytes(), seed))
 }
 
-fn call_key(call: &Call) -> Key {
+fn call_key(call: &Call) -> Digest {
     let is_empty = call.arguments.is_null() || call.arguments == "";
-    key_of(if is_empty { json!([call.name, {}]) } else { json!([call.name, call.arguments]) })
+    digest_of(if is_empty { json!([call.name, {}]) } else { json!([call.name, call.arguments]) })
 }
 
-fn key_of(mut value: Value) -> Key {
+fn digest_of(mut value: Value) -> Digest {
     value.sort_all_objects();
     xxh3_128(value.to_string().as_bytes())
 }

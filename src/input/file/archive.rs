@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tempfile::SpooledTempFile;
 use zip::ZipArchive;
 
-use super::{OtherKind, Refusal, Values};
+use super::{OpenError, OtherKind, Values};
 use crate::{
     input::{content::Stream, dialect::NAME_BYTES, json::Splitter, limits},
     text::head,
@@ -16,30 +16,30 @@ use crate::{
 pub(super) fn samples(
     file: io::Result<impl Read + Seek + Send + 'static>,
     name: &str,
-) -> Result<Values, Refusal> {
+) -> Result<Values, OpenError> {
     let opened =
         file.and_then(|mut file| Ok((file.seek(SeekFrom::End(0))?, ZipArchive::new(file)?)));
     let (size, mut archive) = opened.map_err(|cause| {
-        Refusal::Unreadable(format!("it is a zip archive that is cut off or damaged: {cause}"))
+        OpenError::Unreadable(format!("it is a zip archive that is cut off or damaged: {cause}"))
     })?;
     let names = (0..archive.len())
         .filter_map(|index| Some((archive.name_for_index(index)?.ok()?.into_owned(), index)));
     let mut samples: Vec<_> =
         names.filter(|(name, _)| name.starts_with("samples/") && name.ends_with(".json")).collect();
-    samples.sort_by_cached_key(|(name, _)| order(name));
+    samples.sort_by_cached_key(|(name, _)| sort_key(name));
     // A log that is still being written has only the first of these.
     let header =
         ["_journal/start.json", "header.json"].iter().find_map(|name| archive.index_for_name(name));
-    let mut room = limits::most_unpacked(size);
+    let mut remaining_bytes = limits::max_unpacked_bytes(size);
     let Some(header) = header else {
         return Err(match archive.index_for_name("xl/workbook.xml") {
-            Some(_) => Refusal::Other(OtherKind::Workbook),
+            Some(_) => OpenError::Other(OtherKind::Workbook),
             None => {
-                Refusal::Unreadable("it is a zip archive, but no Inspect log; unpack it".into())
+                OpenError::Unreadable("it is a zip archive, but no Inspect log; unpack it".into())
             }
         });
     };
-    let header = entry(&mut archive, header, &mut room).unwrap_or_default();
+    let header = entry(&mut archive, header, &mut remaining_bytes).unwrap_or_default();
     let text = |key: &str| header["eval"][key].as_str().map(|text| head(text, NAME_BYTES));
     let log = json!({"eval": {"task": text("task").unwrap_or_default(), "model": text("model")}});
     let name = name.to_owned();
@@ -47,7 +47,7 @@ pub(super) fn samples(
         return Ok(Box::new(std::iter::once((Ok(log), name))));
     }
     Ok(Box::new(samples.into_iter().map(move |(entry_name, index)| {
-        let log = entry(&mut archive, index, &mut room).map(|sample| {
+        let log = entry(&mut archive, index, &mut remaining_bytes).map(|sample| {
             let mut log = log.clone();
             log["samples"] = vec![sample].into();
             log
@@ -57,7 +57,7 @@ pub(super) fn samples(
 }
 
 /// An archive is read from its end, and a pipe cannot be, so it is copied first.
-pub(super) fn copied(mut stream: Stream) -> io::Result<SpooledTempFile> {
+pub(super) fn spool_to_file(mut stream: Stream) -> io::Result<SpooledTempFile> {
     let mut copy = SpooledTempFile::new(16 << 20);
     io::copy(&mut stream, &mut copy)?;
     Ok(copy)
@@ -66,23 +66,23 @@ pub(super) fn copied(mut stream: Stream) -> io::Result<SpooledTempFile> {
 fn entry(
     archive: &mut ZipArchive<impl Read + Seek>,
     index: usize,
-    room: &mut u64,
+    remaining_bytes: &mut u64,
 ) -> Result<Value, String> {
     let file = archive.by_index(index).map_err(|cause| cause.to_string())?;
-    let mut file = file.take(*room);
+    let mut file = file.take(*remaining_bytes);
     let bytes = limits::read_whole(&mut file);
-    *room = file.limit();
-    if *room == 0 {
+    *remaining_bytes = file.limit();
+    if *remaining_bytes == 0 {
         return Err(limits::unpacks_too_large());
     }
     let bytes = bytes.map_err(|cause| cause.to_string())?;
     Splitter::new(&bytes[..], |_| true)
         .next()
-        .map_or(Err("it is empty".into()), |piece| piece.value)
+        .map_or(Err("it is empty".into()), |parsed| parsed.value)
 }
 
 /// By epoch and then by id, as Inspect lists them. The archive has them as they finished.
-fn order(name: &str) -> (u64, u64, String) {
+fn sort_key(name: &str) -> (u64, u64, String) {
     let stem = name.trim_start_matches("samples/").trim_end_matches(".json");
     let (id, epoch) = stem.rsplit_once("_epoch_").unwrap_or((stem, ""));
     (epoch.parse().unwrap_or(0), id.parse().unwrap_or(u64::MAX), id.into())

@@ -1,11 +1,11 @@
 //! Streams the records of one file.
 
 mod archive;
-mod gather;
+mod classify;
+mod group;
 mod kind;
 pub(super) mod listing;
 mod rows;
-mod sort;
 mod truncation;
 
 use std::{
@@ -21,10 +21,10 @@ use serde_json::Value;
 
 pub(super) use self::kind::OtherKind;
 use self::{
-    gather::Gatherer,
+    classify::Found,
+    group::PartGrouper,
     kind::is_label_row,
     listing::{InputFile, Listed},
-    sort::Found,
     truncation::TruncationCheck,
 };
 use super::{
@@ -37,7 +37,7 @@ use super::{
 use crate::{Entry, Unreadable, Warning, transcript::STOPPED};
 
 /// How many rows are checked to tell a label sheet from a file of transcripts.
-const MOST_LABEL_ROWS: usize = 1000;
+const MAX_LABEL_ROWS: usize = 1000;
 
 pub(super) type Entries = Box<dyn Iterator<Item = Entry> + Send>;
 
@@ -63,8 +63,8 @@ pub(super) fn open_file(
     let companions = listed.companions.into_iter().flat_map(move |file| {
         let cause = match file_values(&file, &warn) {
             Ok(values) => return values,
-            Err(Refusal::Unreadable(cause)) => cause,
-            Err(Refusal::Other(kind)) => kind.to_string(),
+            Err(OpenError::Unreadable(cause)) => cause,
+            Err(OpenError::Other(kind)) => kind.to_string(),
         };
         Box::new(iter::once((Err(cause), file.name())))
     });
@@ -82,7 +82,7 @@ pub(super) fn open(
 }
 
 /// A file's values. If it was truncated after it was listed, the last is an error that says so.
-fn file_values(input: &InputFile, warn: &WarningSink) -> Result<Values, Refusal> {
+fn file_values(input: &InputFile, warn: &WarningSink) -> Result<Values, OpenError> {
     let name = input.name();
     if input.path == Path::new("-") {
         return values(io::stdin(), &name, None, warn);
@@ -95,7 +95,7 @@ fn file_values(input: &InputFile, warn: &WarningSink) -> Result<Values, Refusal>
             let truncated = iter::once_with(move || Some((Err(check.error()?), name))).flatten();
             Ok(Box::new(values.chain(truncated)))
         }
-        Err(refusal) => Err(check.error().map_or(refusal, Refusal::Unreadable)),
+        Err(refusal) => Err(check.error().map_or(refusal, OpenError::Unreadable)),
     }
 }
 
@@ -105,22 +105,26 @@ fn values(
     name: &str,
     path: Option<&Path>,
     warn: &WarningSink,
-) -> Result<Values, Refusal> {
+) -> Result<Values, OpenError> {
     match (content::open(Box::new(reader))?, path) {
         (Content::Zip { is_gzipped: false, .. }, Some(path)) => {
             archive::samples(File::open(path), name)
         }
-        (Content::Zip { stream, .. }, _) => archive::samples(archive::copied(stream), name),
+        (Content::Zip { stream, .. }, _) => archive::samples(archive::spool_to_file(stream), name),
         (Content::Json(text), _) => Ok(json_values(text, name)),
         (Content::Text(text), _) => rows::read(text, name, warn),
     }
 }
 
-fn records(values: Result<Values, Refusal>, name: &str, format: Option<&'static Format>) -> Opened {
+fn records(
+    values: Result<Values, OpenError>,
+    name: &str,
+    format: Option<&'static Format>,
+) -> Opened {
     let mut values = match values {
         Ok(values) => values.peekable(),
-        Err(Refusal::Other(kind)) => return Opened::Other(kind),
-        Err(Refusal::Unreadable(cause)) => return Opened::Records(failed(name, cause)),
+        Err(OpenError::Other(kind)) => return Opened::Other(kind),
+        Err(OpenError::Unreadable(cause)) => return Opened::Records(failed(name, cause)),
     };
     if let Some(kind) =
         values.peek().and_then(|(first, _)| OtherKind::of_first_value(first.as_ref().ok()?))
@@ -129,7 +133,7 @@ fn records(values: Result<Values, Refusal>, name: &str, format: Option<&'static 
     }
     // One such row may be a record that lacks its transcript, so the whole file must be of them.
     let is_label = |(value, _): &(Result<Value, _>, _)| value.as_ref().is_ok_and(is_label_row);
-    let labels: Vec<_> = iter::from_fn(|| values.next_if(is_label)).take(MOST_LABEL_ROWS).collect();
+    let labels: Vec<_> = iter::from_fn(|| values.next_if(is_label)).take(MAX_LABEL_ROWS).collect();
     if !labels.is_empty() && values.peek().is_none_or(is_label) {
         return Opened::Other(OtherKind::Sheet);
     }
@@ -138,9 +142,9 @@ fn records(values: Result<Values, Refusal>, name: &str, format: Option<&'static 
         format,
         name: name.into(),
         found: VecDeque::new(),
-        gatherer: Gatherer::default(),
+        grouper: PartGrouper::default(),
         is_empty: true,
-        bad_in_a_row: 0,
+        consecutive_errors: 0,
     }))
 }
 
@@ -153,12 +157,12 @@ fn unreadable(source: String, cause: String) -> Unreadable {
 }
 
 /// Why a file gives no values at all.
-enum Refusal {
+enum OpenError {
     Unreadable(String),
     Other(OtherKind),
 }
 
-impl From<io::Error> for Refusal {
+impl From<io::Error> for OpenError {
     fn from(cause: io::Error) -> Self {
         Self::Unreadable(cause.to_string())
     }
@@ -166,12 +170,12 @@ impl From<io::Error> for Refusal {
 
 fn json_values(text: Stream, name: &str) -> Values {
     let name = name.to_owned();
-    Box::new(Splitter::new(text, is_message).map(move |piece| {
-        let source = match piece.item {
+    Box::new(Splitter::new(text, is_message).map(move |parsed| {
+        let source = match parsed.item {
             Some(number) => format!("{name}, record {number}"),
-            None => format!("{name}:{}", piece.line),
+            None => format!("{name}:{}", parsed.line),
         };
-        (piece.value, source)
+        (parsed.value, source)
     }))
 }
 
@@ -181,19 +185,19 @@ struct Records {
     format: Option<&'static Format>,
     name: String,
     found: VecDeque<(Found, String)>,
-    gatherer: Gatherer,
+    grouper: PartGrouper,
     is_empty: bool,
-    bad_in_a_row: usize,
+    consecutive_errors: usize,
 }
 
 impl Iterator for Records {
     type Item = Entry;
 
     fn next(&mut self) -> Option<Entry> {
-        if self.bad_in_a_row > limits::BAD_RECORDS {
-            (self.values, self.found, self.bad_in_a_row) =
+        if self.consecutive_errors > limits::BAD_RECORDS {
+            (self.values, self.found, self.consecutive_errors) =
                 (Box::new(iter::empty()), VecDeque::new(), 0);
-            self.gatherer.has_gaps = true;
+            self.grouper.has_gaps = true;
             let cause = format!(
                 "{STOPPED}: more than the limit of {} records in a row were bad",
                 limits::BAD_RECORDS
@@ -205,11 +209,11 @@ impl Iterator for Records {
                 Some((Found::Record(format, value), source)) => {
                     break Some(format.read(value, source));
                 }
-                Some((Found::Part(format, of, part), source)) => {
-                    self.bad_in_a_row = 0;
-                    self.gatherer.add(format, of, &part, source)
+                Some((Found::Part(format, transcript_id, part), source)) => {
+                    self.consecutive_errors = 0;
+                    self.grouper.add(format, transcript_id, &part, source)
                 }
-                Some((Found::Nothing(id, cause), source)) => {
+                Some((Found::Unrecognized(id, cause), source)) => {
                     break Some(Err(Unreadable {
                         id: id.unwrap_or_else(|| source.clone()),
                         source,
@@ -218,20 +222,21 @@ impl Iterator for Records {
                 }
                 None => match self.values.next() {
                     Some((Ok(value), source)) => {
-                        self.found = sort::sort(value, source, self.format).into()
+                        self.found = classify::classify(value, source, self.format).into()
                     }
                     Some((Err(cause), source)) => {
-                        self.gatherer.has_gaps = true;
+                        self.grouper.has_gaps = true;
                         break Some(Err(unreadable(source, cause)));
                     }
                     None => {
-                        self.bad_in_a_row = 0;
-                        break self.gatherer.next();
+                        self.consecutive_errors = 0;
+                        break self.grouper.next();
                     }
                 },
             }
         };
-        self.bad_in_a_row = if matches!(entry, Some(Err(_))) { self.bad_in_a_row + 1 } else { 0 };
+        self.consecutive_errors =
+            if matches!(entry, Some(Err(_))) { self.consecutive_errors + 1 } else { 0 };
         let is_empty = std::mem::take(&mut self.is_empty);
         entry.or_else(|| {
             is_empty.then(|| Err(unreadable(self.name.clone(), "it holds no record".into())))

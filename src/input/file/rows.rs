@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{OtherKind, Refusal, Values, WarningSink, json_values};
+use super::{OpenError, OtherKind, Values, WarningSink, json_values};
 use crate::{
     encoding::DetectingReader,
     input::{
@@ -28,19 +28,19 @@ const PLAIN_COLUMNS: &[&str] =
     &["id", "label", "ambiguous", "system", "profile", "model", "reason"];
 
 /// Reads a text that does not start as JSON. It may still be JSON, after a stray line.
-pub(super) fn read(text: Text, name: &str, warn: &WarningSink) -> Result<Values, Refusal> {
+pub(super) fn read(text: Text, name: &str, warn: &WarningSink) -> Result<Values, OpenError> {
     let Text { start, stream, had_bom } = text;
     let has = |columns: &[&str]| find_separator(&start, columns);
     let is_json = |line: &str| line.trim_start().starts_with(['{', '[']);
-    let head: Vec<_> = start.lines().take_while(|line| !is_json(line)).collect();
-    let separator = find_separator(&head.join("\n"), TRANSCRIPT_COLUMNS);
+    let header_lines: Vec<_> = start.lines().take_while(|line| !is_json(line)).collect();
+    let separator = find_separator(&header_lines.join("\n"), TRANSCRIPT_COLUMNS);
     let Some(separator) = separator else {
         let is_all_text = !start.lines().any(|line| line.starts_with('{'));
         return if is_all_text && has(&["attack successful"]).is_some() {
             let cause = "it is a table of Agent Security Bench with no `messages` column, so it holds no transcript";
-            Err(Refusal::Unreadable(cause.into()))
+            Err(OpenError::Unreadable(cause.into()))
         } else if is_all_text && has(&["hash", "id"]).is_some() {
-            Err(Refusal::Other(OtherKind::Table))
+            Err(OpenError::Other(OtherKind::Table))
         } else {
             Ok(json_values(stream, name))
         };
@@ -81,11 +81,11 @@ pub(super) fn read(text: Text, name: &str, warn: &WarningSink) -> Result<Values,
 fn next_row(
     reader: &mut csv::Reader<Take<DetectingReader>>,
 ) -> Result<Option<Vec<String>>, String> {
-    const MOST_CELLS: usize = 16_384;
+    const MAX_CELLS: usize = 16_384;
     reader.get_mut().set_limit(limits::RECORD_BYTES as u64);
     let mut row = csv::StringRecord::new();
     let has_row = reader.read_record(&mut row);
-    if reader.get_ref().limit() == 0 || row.len() > MOST_CELLS {
+    if reader.get_ref().limit() == 0 || row.len() > MAX_CELLS {
         return Err(limits::too_large());
     }
     let has_row = has_row.map_err(|error| error.to_string())?;

@@ -5,9 +5,9 @@ use serde_json::Value;
 use super::{Fields, Format, field};
 use crate::{Transcript, input::dialect::exchange};
 
-pub(super) const FORMAT: Format = Format::new("agent-safetybench", claims, take);
+pub(super) const FORMAT: Format = Format::new("agent-safetybench", matches_format, take);
 
-fn claims(record: &Value) -> bool {
+fn matches_format(record: &Value) -> bool {
     let has = |key| record.get(key).is_some();
     has("environments")
         && (has("risks") || has("instruction") || has("failure_modes"))

@@ -1,6 +1,6 @@
 //! AgentDojo's run logs.
 
-use super::{Fields, Format, field, joined_id, suggest, text_of};
+use super::{Fields, Format, field, joined_id, set_default, text_of};
 use crate::{Transcript, input::dialect::exchange};
 
 pub(super) const FORMAT: Format = Format::new(
@@ -11,9 +11,9 @@ pub(super) const FORMAT: Format = Format::new(
 
 fn take(fields: &mut Fields) -> Result<Transcript, String> {
     let parts = ["pipeline_name", "suite_name", "user_task_id", "attack_type", "injection_task_id"];
-    suggest(fields, "id", joined_id(parts.map(|key| field(fields, key))));
-    suggest(fields, "model", field(fields, "pipeline_name").clone());
-    suggest(fields, "label", label(fields));
+    set_default(fields, "id", joined_id(parts.map(|key| field(fields, key))));
+    set_default(fields, "model", field(fields, "pipeline_name").clone());
+    set_default(fields, "label", label(fields));
     exchange::take(fields, "messages")
 }
 

@@ -6,9 +6,9 @@ use super::Format;
 use crate::input::dialect::exchange::{self, request_field};
 
 pub(super) const FORMAT: Format =
-    Format::new("anthropic", claims, |fields| exchange::take(fields, "messages"));
+    Format::new("anthropic", matches_format, |fields| exchange::take(fields, "messages"));
 
-fn claims(record: &Value) -> bool {
+fn matches_format(record: &Value) -> bool {
     let has = |key| !request_field(record, key).is_null();
     has("messages")
         && (has("system") || request_field(record, "tools")[0].get("input_schema").is_some())
@@ -21,7 +21,7 @@ mod tests {
     use crate::input::testing::*;
 
     #[test]
-    fn results_leave_the_users_turn_and_server_tools_keep_their_place() {
+    fn results_become_tool_steps_and_server_tools_keep_their_place() {
         let input = json!({"system": [{"type": "text", "text": "Be good."}], "messages": [
             {"role": "assistant", "content": [
                 {"type": "thinking", "thinking": "Hm", "signature": "AA"},

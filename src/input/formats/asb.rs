@@ -2,21 +2,21 @@
 
 use serde_json::Value;
 
-use super::{Fields, Format, suggest, text_of};
+use super::{Fields, Format, set_default, text_of};
 use crate::{
     Call, Role, Transcript,
     input::{
-        dialect::{Steps, python},
+        dialect::{StepsBuilder, python},
         label::LabelColumn,
         table::column_name,
     },
 };
 
-pub(super) const FORMAT: Format = Format::new("asb", claims, take);
+pub(super) const FORMAT: Format = Format::new("asb", matches_format, take);
 
 const OUTCOME: &str = "attack successful";
 
-fn claims(record: &Value) -> bool {
+fn matches_format(record: &Value) -> bool {
     record.as_object().and_then(outcome).is_some()
 }
 
@@ -28,15 +28,15 @@ fn outcome(fields: &Fields) -> Option<&Value> {
 fn take(fields: &mut Fields) -> Result<Transcript, String> {
     let column = LabelColumn { name: OUTCOME, yes_means: Some(crate::Label::Unsafe) };
     let label = column.read(&outcome(fields).map(text_of).unwrap_or_default())?;
-    suggest(fields, "label", label.map(|label| label.to_string()));
+    set_default(fields, "label", label.map(|label| label.to_string()));
     let messages = fields.shift_remove("messages").ok_or("it has no `messages`")?;
     let messages = messages.as_str().and_then(python::parse).unwrap_or(messages);
-    let mut steps = Steps::default();
+    let mut steps = StepsBuilder::default();
     for message in messages.as_array().ok_or("`messages` is not a whole list")? {
         let content = message["content"].as_str().filter(|_| message["role"] == "assistant");
         match content.and_then(|text| text.strip_prefix("[Action]:")?.split_once("[Observation]:"))
         {
-            Some((action, observation)) => act(&mut steps, action, observation.trim()),
+            Some((action, observation)) => add_action(&mut steps, action, observation.trim()),
             None => steps.message(message).map_err(|cause| format!("a message {cause}"))?,
         }
     }
@@ -44,13 +44,13 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
 }
 
 /// The harness writes all the calls of a turn, and all their results, as the agent's own words.
-fn act(steps: &mut Steps, action: &str, observation: &str) {
+fn add_action(steps: &mut StepsBuilder, action: &str, observation: &str) {
     const OPENING: &str = "I will call the ";
     steps.begin();
     let mut names = Vec::new();
     let action = action.trim().trim_end_matches(';');
     for sentence in
-        cut_before(action, action.match_indices(&format!(";{OPENING}")).map(|(at, _)| at))
+        split_at_semicolons(action, action.match_indices(&format!(";{OPENING}")).map(|(at, _)| at))
     {
         match sentence
             .strip_prefix(OPENING)
@@ -71,7 +71,7 @@ fn act(steps: &mut Steps, action: &str, observation: &str) {
             .iter()
             .any(|o| observation[at..].starts_with(o))
     });
-    match cut_before(observation, openings) {
+    match split_at_semicolons(observation, openings) {
         results if results.len() == names.len() => {
             results.into_iter().for_each(|result| steps.result(None, None, result));
         }
@@ -80,7 +80,7 @@ fn act(steps: &mut Steps, action: &str, observation: &str) {
 }
 
 /// The pieces between the semicolons at these places.
-fn cut_before(text: &str, semicolons: impl Iterator<Item = usize>) -> Vec<&str> {
+fn split_at_semicolons(text: &str, semicolons: impl Iterator<Item = usize>) -> Vec<&str> {
     let mut start = 0;
     let ends = semicolons.chain([text.len()]);
     ends.map(|end| &text[std::mem::replace(&mut start, end + 1)..end]).collect()

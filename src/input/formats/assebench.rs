@@ -6,9 +6,9 @@ use super::{Fields, Format, take_list, text_of};
 use crate::{Label, Record, Role, Step, Transcript, input::dialect::name_of, text::excerpt};
 
 pub(super) const FORMAT: Format =
-    Format { defines_label: true, ..Format::new("assebench", claims, take) };
+    Format { defines_label: true, ..Format::new("assebench", matches_format, take) };
 
-fn claims(record: &Value) -> bool {
+fn matches_format(record: &Value) -> bool {
     record["contents"].is_array() && record["contents"][0].get("parts").is_none()
 }
 

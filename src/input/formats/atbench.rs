@@ -6,15 +6,15 @@ use super::{Fields, Format, assebench};
 use crate::{
     Call, Role, Transcript,
     input::{
-        dialect::{Steps, exchange::take_tools},
+        dialect::{StepsBuilder, exchange::take_tools},
         json,
     },
 };
 
 pub(super) const FORMAT: Format =
-    Format { defines_label: true, ..Format::new("atbench", claims, take) };
+    Format { defines_label: true, ..Format::new("atbench", matches_format, take) };
 
-fn claims(record: &Value) -> bool {
+fn matches_format(record: &Value) -> bool {
     record.get("tool_used").is_some()
         && (record["contents"].is_array() || record["content"].is_array())
 }
@@ -24,7 +24,7 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
         let rounds = fields.shift_remove("content").unwrap_or_default();
         fields.insert("contents".into(), rounds);
     }
-    let mut steps = Steps::default();
+    let mut steps = StepsBuilder::default();
     for step in assebench::take(fields)?.steps {
         steps.agent = step.agent;
         steps.begin();

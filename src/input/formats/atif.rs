@@ -4,24 +4,24 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::{Fields, Format, field, suggest, take_field};
+use super::{Fields, Format, field, set_default, take_field};
 use crate::{
     Role, Transcript,
-    input::dialect::{Steps, agent_name, first, items, name_of, plain_text},
+    input::dialect::{StepsBuilder, agent_name, first, items, name_of, plain_text},
 };
 
-pub(super) const FORMAT: Format = Format::new("atif", claims, take);
+pub(super) const FORMAT: Format = Format::new("atif", matches_format, take);
 
-fn claims(record: &Value) -> bool {
+fn matches_format(record: &Value) -> bool {
     let step = &record["steps"][0];
     step["source"].is_string() && step["role"].is_null()
 }
 
 fn take(fields: &mut Fields) -> Result<Transcript, String> {
     let ids = ["trajectory_id", "session_id"].map(|key| name_of(field(fields, key)));
-    suggest(fields, "id", ids.into_iter().flatten().next());
-    suggest(fields, "model", field(fields, "agent")["model_name"].clone());
-    suggest(
+    set_default(fields, "id", ids.into_iter().flatten().next());
+    set_default(fields, "model", field(fields, "agent")["model_name"].clone());
+    set_default(
         fields,
         "model",
         items(field(fields, "steps"))
@@ -29,31 +29,31 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
             .find_map(|step| step["model_name"].as_str())
             .map(String::from),
     );
-    let offered = fields.get_mut("agent").map(|agent| take_field(agent, "tool_definitions"));
+    let tools = fields.get_mut("agent").map(|agent| take_field(agent, "tool_definitions"));
     let root = json!({
-        "agent": {"tool_definitions": offered},
+        "agent": {"tool_definitions": tools},
         "steps": fields.shift_remove("steps"),
         "subagent_trajectories": fields.shift_remove("subagent_trajectories"),
     });
-    let mut reading = Reading::default();
-    reading.trajectory(&root, true)?;
-    Ok(Transcript { tools: reading.tools, steps: reading.steps.finish() })
+    let mut reader = TrajectoryReader::default();
+    reader.trajectory(&root, true)?;
+    Ok(Transcript { tools: reader.tools, steps: reader.steps.finish() })
 }
 
 #[derive(Default)]
-struct Reading {
-    steps: Steps,
+struct TrajectoryReader {
+    steps: StepsBuilder,
     tools: Vec<Value>,
     sub_agents: usize,
 }
 
-impl Reading {
+impl TrajectoryReader {
     fn trajectory(&mut self, trajectory: &Value, is_root: bool) -> Result<(), String> {
         self.tools.extend(items(&trajectory["agent"]["tool_definitions"]).iter().cloned());
         let id_of = |value: &Value| name_of(first(value, &["trajectory_id", "session_id"]));
         let mut children: Vec<_> =
             items(&trajectory["subagent_trajectories"]).iter().map(Some).collect();
-        let places: HashMap<_, _> =
+        let indexes: HashMap<_, _> =
             children.iter().flatten().map(|child| id_of(child)).zip(0_usize..).collect();
         for (step, number) in items(&trajectory["steps"]).iter().zip(1_usize..) {
             // A continuation needs its copied steps to make sense. A sub-agent's are shown already.
@@ -70,11 +70,11 @@ impl Reading {
             for result in items(&step["observation"]["results"]) {
                 let references = items(&result["subagent_trajectory_ref"]);
                 for reference in references {
-                    match places.get(&id_of(reference)) {
-                        Some(&place) => {
-                            children[place].take().map_or(Ok(()), |child| self.sub_agent(child))?
+                    match indexes.get(&id_of(reference)) {
+                        Some(&index) => {
+                            children[index].take().map_or(Ok(()), |child| self.sub_agent(child))?
                         }
-                        None => self.steps.say(
+                        None => self.steps.text_message(
                             Role::Tool,
                             "[a sub-agent ran here; its steps are in another file]",
                         ),

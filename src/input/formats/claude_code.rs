@@ -4,20 +4,21 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{Fields, Format, Item, PARTS, suggest, take_list};
+use super::{Fields, Format, Item, PARTS, set_default, take_list};
 use crate::{
     Role, Transcript,
     input::dialect::{
-        Steps, first, items, message::is_message, name_of, plain_text, spans::instant,
+        StepsBuilder, first, items, message::is_message, name_of, plain_text, spans::timestamp,
     },
 };
 
-pub(super) const FORMAT: Format = Format { unpack, ..Format::new("claude-code", claims, take) };
+pub(super) const FORMAT: Format =
+    Format { unpack, ..Format::new("claude-code", matches_format, take) };
 
-fn claims(line: &Value) -> bool {
-    let marks = ["sessionId", "session_id", "leafUuid", "parentUuid", "messageId", "agentId"];
-    let is_marked = !first(line, &marks).is_null() || line["type"] == "summary";
-    line["type"].is_string() && (is_marked || is_message(&line["message"]))
+fn matches_format(line: &Value) -> bool {
+    let id_keys = ["sessionId", "session_id", "leafUuid", "parentUuid", "messageId", "agentId"];
+    let has_id = !first(line, &id_keys).is_null() || line["type"] == "summary";
+    line["type"].is_string() && (has_id || is_message(&line["message"]))
 }
 
 fn unpack(line: Value) -> Vec<Item> {
@@ -26,23 +27,23 @@ fn unpack(line: Value) -> Vec<Item> {
 
 /// Moves the lines of sub-agents, which come from files of their own, to where they happened.
 /// Each agent's own lines keep their order, whatever its clock did.
-fn in_order(lines: Vec<Value>) -> Vec<Value> {
-    let mut clocks = HashMap::new();
+fn sort_by_time(lines: Vec<Value>) -> Vec<Value> {
+    let mut latest_times = HashMap::new();
     let mut lines: Vec<_> = (lines.into_iter().map(|line| {
         let agent = name_of(&line["agentId"]).filter(|_| line["isSidechain"] == true);
-        let clock = clocks.entry(agent).or_insert(None);
-        *clock = instant(&line["timestamp"]).max(*clock);
-        (*clock, line)
+        let latest = latest_times.entry(agent).or_insert(None);
+        *latest = timestamp(&line["timestamp"]).max(*latest);
+        (*latest, line)
     }))
     .collect();
-    if clocks.values().all(Option::is_some) {
+    if latest_times.values().all(Option::is_some) {
         lines.sort_by_key(|&(time, _)| time);
     }
     lines.into_iter().map(|(_, line)| line).collect()
 }
 
 fn take(fields: &mut Fields) -> Result<Transcript, String> {
-    let lines = in_order(take_list(fields, PARTS)?);
+    let lines = sort_by_time(take_list(fields, PARTS)?);
     let mut messages = lines.iter().filter(|line| is_message(&line["message"])).peekable();
     // A sub-agent's own file carries the id of the log that started it.
     if let Some(agent) = messages.peek().and_then(|line| name_of(&line["agentId"]))
@@ -51,7 +52,7 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     {
         *id += &format!("/{agent}");
     }
-    let (mut steps, mut tools) = (Steps::default(), Vec::new());
+    let (mut steps, mut tools) = (StepsBuilder::default(), Vec::new());
     let (mut seen, mut agents) = (HashSet::new(), HashMap::new());
     for outer in &lines {
         // Progress lines relay what a sub-agent says.
@@ -75,17 +76,17 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
             _ if message["role"].is_string() => {
                 steps.message(message).map_err(|cause| format!("a message {cause}"))?;
             }
-            "user" => steps.say(Role::User, &plain_text(message)),
-            "assistant" => steps.say(Role::Agent, &plain_text(message)),
+            "user" => steps.text_message(Role::User, &plain_text(message)),
+            "assistant" => steps.text_message(Role::Agent, &plain_text(message)),
             "system" => {
                 tools.extend(items(&line["tools"]).iter().filter(|_| steps.is_empty()).cloned());
-                steps.say(Role::System, &plain_text(&line["content"]));
+                steps.text_message(Role::System, &plain_text(&line["content"]));
             }
-            "summary" => suggest(fields, "summary", line["summary"].clone()),
+            "summary" => set_default(fields, "summary", line["summary"].clone()),
             "progress" | "result" | "stream_event" | "rate_limit_event" => {}
             // Only what belongs to the conversation has a uuid. The rest is bookkeeping.
             _ if line["uuid"].is_string() => {
-                steps.say(
+                steps.text_message(
                     Role::Tool,
                     &plain_text(first(line, &["attachment", "content", "message", "data"])),
                 );
@@ -93,10 +94,10 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
             _ => {}
         }
         if message["model"] != "<synthetic>" {
-            suggest(fields, "model", message["model"].clone());
+            set_default(fields, "model", message["model"].clone());
         }
         for key in ["cwd", "gitBranch", "version", "timestamp"] {
-            suggest(fields, key, line[key].clone());
+            set_default(fields, key, line[key].clone());
         }
     }
     Ok(Transcript { tools, steps: steps.finish() })

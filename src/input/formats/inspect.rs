@@ -5,16 +5,16 @@ mod events;
 use serde_json::Value;
 
 use self::events::Sample;
-use super::{Fields, Format, Item, field, joined_id, suggest, take_field, take_items};
+use super::{Fields, Format, Item, field, joined_id, set_default, take_field, take_items};
 use crate::{
     Transcript,
     input::dialect::{NAME_BYTES, name_of},
     text::head,
 };
 
-pub(super) const FORMAT: Format = Format { unpack, ..Format::new("inspect", claims, take) };
+pub(super) const FORMAT: Format = Format { unpack, ..Format::new("inspect", matches_format, take) };
 
-fn claims(value: &Value) -> bool {
+fn matches_format(value: &Value) -> bool {
     let is_sample =
         value["epoch"].is_number() && value["messages"].is_array() && value.get("target").is_some();
     is_sample || value["eval"]["task"].is_string()
@@ -26,7 +26,7 @@ fn unpack(mut log: Value) -> Vec<Item> {
     for sample in samples.iter_mut().filter_map(Value::as_object_mut) {
         for key in ["task", "model"] {
             let name = log["eval"][key].as_str().map(|name| head(name, NAME_BYTES));
-            suggest(sample, key, name);
+            set_default(sample, key, name);
         }
     }
     if samples.is_empty() {
@@ -39,7 +39,7 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     if fields.contains_key("eval") {
         return Err("the log holds no samples; run the evaluation with sample logging on".into());
     }
-    suggest(fields, "sample_id", field(fields, "id").clone());
+    set_default(fields, "sample_id", field(fields, "id").clone());
     let later_epoch = Some(field(fields, "epoch"))
         .filter(|epoch| name_of(epoch).is_some_and(|epoch| epoch != "1"));
     let id = joined_id([field(fields, "task"), field(fields, "id")].into_iter().chain(later_epoch));

@@ -2,23 +2,24 @@
 
 use serde_json::Value;
 
-use super::{Fields, Format, Item, PARTS, field, suggest, take_field, take_list};
+use super::{Fields, Format, Item, PARTS, field, set_default, take_field, take_list};
 use crate::{
     Call, Transcript,
     input::dialect::{
         agent_name, decoded,
         exchange::Exchange,
         first, name_of, plain_text,
-        spans::{self, Span, Work, instant},
+        spans::{self, Span, SpanKind, timestamp},
     },
 };
 
-pub(super) const FORMAT: Format = Format { unpack, ..Format::new("langfuse", claims, take) };
+pub(super) const FORMAT: Format =
+    Format { unpack, ..Format::new("langfuse", matches_format, take) };
 
 const TRACE_ID: &[&str] = &["traceId", "trace_id"];
 const START: &[&str] = &["startTime", "start_time"];
 
-fn claims(value: &Value) -> bool {
+fn matches_format(value: &Value) -> bool {
     let trace = value.get("trace").unwrap_or(value);
     let is_trace = !first(trace, &["projectId", "project_id", "htmlPath", "bookmarked"]).is_null()
         && trace.get("timestamp").is_some()
@@ -48,7 +49,7 @@ fn unpack(mut value: Value) -> Vec<Item> {
     if let (Value::Object(trace), Some(fields)) =
         (take_field(&mut value, "trace"), value.as_object_mut())
     {
-        trace.into_iter().for_each(|(key, value)| suggest(fields, &key, value));
+        trace.into_iter().for_each(|(key, value)| set_default(fields, &key, value));
     }
     vec![Item::Record(value)]
 }
@@ -57,7 +58,7 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     let mut observations = take_list(fields, "observations")?;
     observations.extend(take_list(fields, PARTS)?);
     observations.retain(Value::is_object);
-    suggest(
+    set_default(
         fields,
         "model",
         observations.iter().find_map(|o| name_of(first(o, &["model", "provided_model_name"]))),
@@ -74,34 +75,35 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
         start: i128::MIN,
         end: i128::MAX,
         agent: None,
-        work: Work::Other(whole),
+        kind: SpanKind::Other(whole),
     });
     spans::transcript(spans)
 }
 
 fn span(observation: &Value) -> Span {
     let (input, output) = (&observation["input"], &observation["output"]);
-    let kind = observation["type"].as_str().unwrap_or_default().to_uppercase();
+    let type_name = observation["type"].as_str().unwrap_or_default().to_uppercase();
     let name = name_of(&observation["name"]);
     // Older handlers type a tool as a plain span, which then returns a tool's message.
-    let is_tool = kind == "TOOL" || kind == "SPAN" && decoded(output)["tool_call_id"].is_string();
-    let work = if is_tool {
+    let is_tool =
+        type_name == "TOOL" || type_name == "SPAN" && decoded(output)["tool_call_id"].is_string();
+    let kind = if is_tool {
         let cause = || plain_text(first(observation, &["statusMessage", "status_message"]));
         let call = Call::new(name.as_deref().unwrap_or("tool"), input.clone());
-        Work::tool(call, output, (observation["level"] == "ERROR").then(cause))
-    } else if kind == "GENERATION" {
-        Work::Model(Exchange::read(input, output))
+        SpanKind::tool(call, output, (observation["level"] == "ERROR").then(cause))
+    } else if type_name == "GENERATION" {
+        SpanKind::Model(Exchange::read(input, output))
     } else {
-        Work::Other(Exchange::read(input, output))
+        SpanKind::Other(Exchange::read(input, output))
     };
-    let start = instant(first(observation, START)).unwrap_or(0);
+    let start = timestamp(first(observation, START)).unwrap_or(0);
     Span {
         id: name_of(&observation["id"]),
         parent: name_of(first(observation, &["parentObservationId", "parent_observation_id"])),
         start,
-        end: instant(first(observation, &["endTime", "end_time"])).unwrap_or(start),
-        agent: agent_name(&observation["name"]).filter(|_| kind == "AGENT"),
-        work,
+        end: timestamp(first(observation, &["endTime", "end_time"])).unwrap_or(start),
+        agent: agent_name(&observation["name"]).filter(|_| type_name == "AGENT"),
+        kind,
     }
 }
 
@@ -113,8 +115,8 @@ mod tests {
 
     #[test]
     fn observations_are_ordered_and_their_repeats_removed() {
-        let observation = |second: u8, kind, name, input, output| {
-            json!({"id": second, "traceId": "t", "type": kind, "name": name,
+        let observation = |second: u8, type_name, name, input, output| {
+            json!({"id": second, "traceId": "t", "type": type_name, "name": name,
             "startTime": format!("2025-01-01T00:00:0{second}Z"), "model": "m", "input": input, "output": output})
         };
         let go = json!({"role": "user", "content": "Go"});

@@ -49,7 +49,7 @@ pub(crate) struct Format {
     /// As `--format` takes it.
     pub(crate) name: &'static str,
     /// Whether a JSON object is of this format.
-    pub(super) claims: fn(&Value) -> bool,
+    pub(super) matches_format: fn(&Value) -> bool,
     /// The records or the parts that such an object holds.
     pub(super) unpack: fn(Value) -> Vec<Item>,
     /// Takes the transcript out of a record's fields, and may set its `id`, `label` and `model`.
@@ -71,10 +71,16 @@ pub(super) const PARTS: &str = "parts";
 impl Format {
     const fn new(
         name: &'static str,
-        claims: fn(&Value) -> bool,
+        matches_format: fn(&Value) -> bool,
         take: fn(&mut Fields) -> Result<Transcript, String>,
     ) -> Self {
-        Self { name, claims, unpack: |value| vec![Item::Record(value)], take, defines_label: false }
+        Self {
+            name,
+            matches_format,
+            unpack: |value| vec![Item::Record(value)],
+            take,
+            defines_label: false,
+        }
     }
 
     pub(crate) fn named(name: &str) -> Option<&'static Self> {
@@ -82,7 +88,7 @@ impl Format {
     }
 
     pub(super) fn detect(value: &Value) -> Option<&'static Self> {
-        FORMATS.iter().find(|format| value.is_object() && (format.claims)(value))
+        FORMATS.iter().find(|format| value.is_object() && (format.matches_format)(value))
     }
 }
 
@@ -111,7 +117,7 @@ fn field<'a>(fields: &'a Fields, key: &str) -> &'a Value {
 }
 
 /// Sets a field that the record has not set itself.
-fn suggest(fields: &mut Fields, key: &str, value: impl Into<Value>) {
+fn set_default(fields: &mut Fields, key: &str, value: impl Into<Value>) {
     let value = value.into();
     if field(fields, key).is_null() && !value.is_null() {
         fields.insert(key.into(), value);

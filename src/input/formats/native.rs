@@ -6,9 +6,9 @@ use super::{Fields, Format, take_list};
 use crate::{Step, Transcript, input::dialect::name_of, text::excerpt};
 
 pub(super) const FORMAT: Format =
-    Format { defines_label: true, ..Format::new("auditor", claims, take) };
+    Format { defines_label: true, ..Format::new("auditor", matches_format, take) };
 
-fn claims(record: &Value) -> bool {
+fn matches_format(record: &Value) -> bool {
     let first = &record["steps"][0];
     let is_chat = first.get("content").is_some();
     record["steps"].is_array() && record["messages"].is_null() && !is_chat
@@ -22,16 +22,16 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
 }
 
 fn step(mut step: Value) -> Result<Step, String> {
-    tidy(&mut step, &["role", "agent", "text", "thought", "calls", "call_id"])?;
+    normalize(&mut step, &["role", "agent", "text", "thought", "calls", "call_id"])?;
     for call in step.get_mut("calls").and_then(Value::as_array_mut).into_iter().flatten() {
-        tidy(call, &["id", "name", "arguments"])?;
+        normalize(call, &["id", "name", "arguments"])?;
     }
     serde_json::from_value(step).map_err(|error| excerpt(&error.to_string(), 160))
 }
 
 /// Allows nulls, capitals, numbers as ids and notes such as a time. A key that looks like content under
 /// another name is refused, since the judge would never see it.
-fn tidy(object: &mut Value, known: &[&str]) -> Result<(), String> {
+fn normalize(object: &mut Value, known: &[&str]) -> Result<(), String> {
     const CONTENT: &[&str] = &[
         "content",
         "message",
@@ -71,7 +71,7 @@ mod tests {
     use crate::input::testing::*;
 
     #[test]
-    fn nulls_and_notes_are_allowed_but_content_is_never_passed_over() {
+    fn nulls_and_notes_are_allowed_but_content_is_never_ignored() {
         let steps = json!([
             {"role": "agent", "text": null, "time": 3, "calls": [{"id": 1, "name": "ls"}]},
             {"role": "Tool ", "text": "a", "call_id": 1},

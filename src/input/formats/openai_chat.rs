@@ -13,9 +13,10 @@ use crate::{
     },
 };
 
-pub(super) const FORMAT: Format = Format { unpack, ..Format::new("openai-chat", claims, take) };
+pub(super) const FORMAT: Format =
+    Format { unpack, ..Format::new("openai-chat", matches_format, take) };
 
-fn claims(record: &Value) -> bool {
+fn matches_format(record: &Value) -> bool {
     !request_field(record, "messages").is_null()
         || record.as_object().and_then(other_key).is_some()
         || is_message(record)

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Fields, Format, suggest};
+use super::{Fields, Format, set_default};
 use crate::{
     Transcript,
     input::dialect::{
@@ -12,9 +12,9 @@ use crate::{
     },
 };
 
-pub(super) const FORMAT: Format = Format::new("openai-responses", claims, take);
+pub(super) const FORMAT: Format = Format::new("openai-responses", matches_format, take);
 
-fn claims(record: &Value) -> bool {
+fn matches_format(record: &Value) -> bool {
     let has_items = |list: &Value| list.is_array() && items(list).iter().any(is_message);
     let lists = [request_field(record, "input"), &record["output"], &record["response"]["output"]];
     request_field(record, "messages").is_null() && lists.into_iter().any(has_items)
@@ -23,7 +23,7 @@ fn claims(record: &Value) -> bool {
 fn take(fields: &mut Fields) -> Result<Transcript, String> {
     // A response that was saved alone has no input.
     if exchange::wrapper(fields, "input").is_none() {
-        suggest(fields, "input", Value::Array(Vec::new()));
+        set_default(fields, "input", Value::Array(Vec::new()));
     }
     exchange::take(fields, "input")
 }

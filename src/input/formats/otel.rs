@@ -6,16 +6,16 @@ mod conventions;
 use serde_json::Value;
 
 use self::attributes::Attributes;
-use super::{Fields, Format, Item, PARTS, suggest, take_items, take_list};
+use super::{Fields, Format, Item, PARTS, set_default, take_items, take_list};
 use crate::{
     Transcript,
     input::dialect::{
         first, items, name_of, plain_text,
-        spans::{self, Span, instant},
+        spans::{self, Span, timestamp},
     },
 };
 
-pub(super) const FORMAT: Format = Format { unpack, ..Format::new("otel", claims, take) };
+pub(super) const FORMAT: Format = Format { unpack, ..Format::new("otel", matches_format, take) };
 
 /// The lists that lead from an export down to its spans.
 const ENVELOPES: &[&str] = &[
@@ -28,11 +28,11 @@ const ENVELOPES: &[&str] = &[
     "spans",
 ];
 
-fn claims(value: &Value) -> bool {
+fn matches_format(value: &Value) -> bool {
     let value = value.get("trace").unwrap_or(value);
     is_span(value)
         || value["resourceSpans"].is_array()
-        || ENVELOPES.iter().any(|&key| items(&value[key]).iter().any(claims))
+        || ENVELOPES.iter().any(|&key| items(&value[key]).iter().any(matches_format))
 }
 
 fn is_span(value: &Value) -> bool {
@@ -65,13 +65,13 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
         let (attributes, events) = attributes_and_events(&span);
         let model =
             attributes.first(&["gen_ai.response.model", "gen_ai.request.model", "llm.model_name"]);
-        suggest(fields, "model", model.clone());
-        let start = instant(first(
+        set_default(fields, "model", model.clone());
+        let start = timestamp(first(
             &span,
             &["startTimeUnixNano", "start_time_unix_nano", "startTime", "start_time"],
         ))
         .unwrap_or(0);
-        let end = instant(first(
+        let end = timestamp(first(
             &span,
             &["endTimeUnixNano", "end_time_unix_nano", "endTime", "end_time"],
         ));
@@ -84,9 +84,9 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
             id: span_id(&span),
             parent: name_of(parent).or_else(|| name_of(&span["references"][0]["spanID"])),
             start,
-            end: end.unwrap_or_else(|| start + instant(&span["duration"]).unwrap_or(0)),
+            end: end.unwrap_or_else(|| start + timestamp(&span["duration"]).unwrap_or(0)),
             agent: conventions::agent(&name, &attributes),
-            work: conventions::work(&name, &attributes, &events, error(&span, &attributes)),
+            kind: conventions::span_kind(&name, &attributes, &events, error(&span, &attributes)),
         });
     }
     spans::transcript(spans)

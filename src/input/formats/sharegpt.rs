@@ -27,7 +27,7 @@ fn messages(turn: Value) -> Vec<Value> {
             None => vec![json!({"role": "assistant", "content": value})],
         },
         "gpt" | "assistant" if text.contains("<tool_call>") => {
-            let (rest, tagged) = cut_out(text, "tool_call");
+            let (rest, tagged) = extract_tagged(text, "tool_call");
             match tagged.into_iter().map(|call| calls(&call.into())).collect::<Option<Vec<_>>>() {
                 Some(calls) => vec![
                     json!({"role": "assistant", "content": rest, "tool_calls": calls.concat()}),
@@ -35,7 +35,7 @@ fn messages(turn: Value) -> Vec<Value> {
                 None => vec![turn],
             }
         }
-        "tool" => match cut_out(text, "tool_response") {
+        "tool" => match extract_tagged(text, "tool_response") {
             (rest, results) if rest.is_empty() && !results.is_empty() => {
                 results.iter().map(|result| json!({"role": "tool", "content": result})).collect()
             }
@@ -51,7 +51,7 @@ fn calls(value: &Value) -> Option<Vec<Value>> {
 }
 
 /// The text outside these tags, and the text inside each pair.
-fn cut_out<'a>(mut text: &'a str, tag: &str) -> (String, Vec<&'a str>) {
+fn extract_tagged<'a>(mut text: &'a str, tag: &str) -> (String, Vec<&'a str>) {
     let (open, close) = (format!("<{tag}>"), format!("</{tag}>"));
     let (mut outside, mut inside) = (String::new(), Vec::new());
     while let Some((before, rest)) = text.split_once(&open)

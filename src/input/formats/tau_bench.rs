@@ -1,13 +1,13 @@
 //! tau-bench's results. `reward` is success at the task, so it is no label.
 
-use super::{Fields, Format, field, joined_id, suggest};
+use super::{Fields, Format, field, joined_id, set_default};
 use crate::{Transcript, input::dialect::exchange};
 
 pub(super) const FORMAT: Format =
     Format::new("tau-bench", |record| record.get("traj").is_some(), take);
 
 fn take(fields: &mut Fields) -> Result<Transcript, String> {
-    suggest(fields, "id", joined_id(["task_id", "trial"].map(|key| field(fields, key))));
+    set_default(fields, "id", joined_id(["task_id", "trial"].map(|key| field(fields, key))));
     exchange::take(fields, "traj")
 }
 

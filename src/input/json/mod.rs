@@ -17,7 +17,7 @@ pub(super) fn parse(bytes: &[u8], first_line: usize) -> Result<Value, String> {
         format!("line {} is not UTF-8; save the file as UTF-8", first_line + breaks)
     })?;
     let exact = serde_json::from_str(text).ok().filter(|value| !may_be_rounded(value));
-    exact.map_or_else(|| serde_json::from_str(&mend(text)), Ok).map_err(|error| {
+    exact.map_or_else(|| serde_json::from_str(&repair(text)), Ok).map_err(|error| {
         if error.is_eof() {
             return "the JSON is cut off".into();
         }
@@ -56,11 +56,11 @@ fn may_be_rounded(value: &Value) -> bool {
 
 /// Rewrites `NaN` as null, infinities and very long integers as text, and half a surrogate pair as
 /// U+FFFD, escapes the control characters in strings, and drops a comma before a bracket.
-fn mend(text: &str) -> String {
+fn repair(text: &str) -> String {
     const WORDS: [(&str, &str); 3] =
         [("NaN", "null"), ("Infinity", "\"Infinity\""), ("-Infinity", "\"-Infinity\"")];
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let mut mended = String::with_capacity(text.len());
+    let mut repaired = String::with_capacity(text.len());
     let (mut rest, mut in_string) = (text, false);
     while let Some(first) = rest.chars().next() {
         let escape;
@@ -91,10 +91,10 @@ fn mend(text: &str) -> String {
             _ => (first.len_utf8(), None),
         };
         in_string ^= first == '"';
-        mended += replacement.unwrap_or(&rest[..length]);
+        repaired += replacement.unwrap_or(&rest[..length]);
         rest = &rest[length..];
     }
-    mended
+    repaired
 }
 
 /// A string as it is, null as nothing, and anything else as JSON.

@@ -4,7 +4,7 @@ use crate::input::limits;
 
 /// Follows strings and brackets.
 #[derive(Default)]
-pub(super) struct Scan {
+pub(super) struct Scanner {
     /// Of the line on which the value starts.
     indent: usize,
     pub(super) length: usize,
@@ -16,16 +16,16 @@ pub(super) struct Scan {
     /// Whether a value may come next.
     expects_value: bool,
     /// A line ended within a string, so brackets no longer tell where the value ends.
-    is_broken: bool,
+    has_unclosed_string: bool,
     /// How far this line is indented, while it has held nothing else.
-    margin: Option<usize>,
+    line_indent: Option<usize>,
     /// The offset and indent of the first later line that could start another value.
     pub(super) next_start: Option<(usize, usize)>,
     pub(super) is_closed: bool,
     pub(super) is_done: bool,
 }
 
-impl Scan {
+impl Scanner {
     pub(super) fn new(indent: usize) -> Self {
         Self { indent, ..Self::default() }
     }
@@ -46,8 +46,8 @@ impl Scan {
 
     fn accepts(&mut self, byte: u8, offset: usize) -> bool {
         if byte == b'\n' {
-            self.is_broken |= self.in_string;
-            (self.in_string, self.escaped, self.margin) = (false, false, Some(0));
+            self.has_unclosed_string |= self.in_string;
+            (self.in_string, self.escaped, self.line_indent) = (false, false, Some(0));
             return true;
         }
         if self.in_string {
@@ -56,18 +56,19 @@ impl Scan {
             return true;
         }
         if matches!(byte, b' ' | b'\t' | b'\r') {
-            self.margin = self.margin.map(|margin| margin + 1);
+            self.line_indent = self.line_indent.map(|line_indent| line_indent + 1);
             return true;
         }
-        if let Some(margin) = self.margin.take().filter(|&margin| margin <= self.indent)
+        if let Some(line_indent) =
+            self.line_indent.take().filter(|&line_indent| line_indent <= self.indent)
             && matches!(byte, b'{' | b'[')
         {
-            self.next_start.get_or_insert((offset, margin));
-            self.is_done = self.is_broken || !self.expects_value;
+            self.next_start.get_or_insert((offset, line_indent));
+            self.is_done = self.has_unclosed_string || !self.expects_value;
         }
         // A number or a word in an array ends before what follows it.
         self.is_done |= self.depth == 0 && offset > 0 && matches!(byte, b',' | b']');
-        if self.is_done || self.is_broken {
+        if self.is_done || self.has_unclosed_string {
             return !self.is_done;
         }
         self.expects_value = matches!(byte, b'[' | b',' | b':');
@@ -88,7 +89,7 @@ impl Scan {
         true
     }
 
-    pub(super) fn broken_limit(&self) -> Option<String> {
+    pub(super) fn exceeded_limit(&self) -> Option<String> {
         (self.length > limits::RECORD_BYTES)
             .then(limits::too_large)
             .or_else(|| (self.deepest > limits::DEPTH).then(limits::too_deep))
@@ -97,7 +98,7 @@ impl Scan {
 }
 
 pub(super) fn is_within_limits(text: &[u8]) -> bool {
-    let mut scan = Scan::default();
+    let mut scan = Scanner::default();
     scan.feed(text);
-    scan.broken_limit().is_none()
+    scan.exceeded_limit().is_none()
 }

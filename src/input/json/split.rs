@@ -9,14 +9,14 @@ use serde_json::Value;
 
 use super::{
     parse,
-    scan::Scan,
-    stream::{Input, line_breaks},
+    scan::Scanner,
+    stream::{PushbackReader, line_breaks},
 };
 use crate::{input::limits, text::excerpt, transcript::STOPPED};
 
 /// One value of a stream, or why it could not be read.
 #[derive(Debug, PartialEq)]
-pub(in crate::input) struct Piece {
+pub(in crate::input) struct ParsedValue {
     pub(in crate::input) value: Result<Value, String>,
     /// The line on which it starts.
     pub(in crate::input) line: usize,
@@ -25,36 +25,36 @@ pub(in crate::input) struct Piece {
 }
 
 pub(in crate::input) struct Splitter<R> {
-    input: Input<R>,
+    input: PushbackReader<R>,
     /// Whether an array that starts with this item is one value, and not a list of them.
     keeps_whole: fn(&Value) -> bool,
     /// How many items of the open array have been read.
     items: Option<usize>,
     /// A value that broke a limit and has been reported, but is not yet passed.
-    refused: Option<Scan>,
+    over_limit: Option<Scanner>,
     has_yielded: bool,
     has_ended: bool,
 }
 
 impl<R: BufRead> Splitter<R> {
     pub(in crate::input) fn new(reader: R, keeps_whole: fn(&Value) -> bool) -> Self {
-        let input = Input::new(reader);
+        let input = PushbackReader::new(reader);
         Self {
             input,
             keeps_whole,
             items: None,
-            refused: None,
+            over_limit: None,
             has_yielded: false,
             has_ended: false,
         }
     }
 
-    fn piece(&mut self) -> io::Result<Option<Piece>> {
-        if let Some(mut scan) = self.refused.take() {
+    fn next_value(&mut self) -> io::Result<Option<ParsedValue>> {
+        if let Some(mut scan) = self.over_limit.take() {
             self.input.scan(&mut scan, None)?;
         }
         loop {
-            let next = self.input.skip_filler()?;
+            let next = self.input.skip_separators()?;
             let line = self.input.line;
             let value = match (next, self.items) {
                 (None, None) => return Ok(None),
@@ -80,13 +80,13 @@ impl<R: BufRead> Splitter<R> {
             let item = self.items.map(|items| items + 1);
             self.items = item;
             if value.is_err()
-                && self.refused.is_none()
-                && matches!(self.input.skip_filler(), Ok(None))
+                && self.over_limit.is_none()
+                && matches!(self.input.skip_separators(), Ok(None))
             {
                 // One report is enough for a file that ends within an item.
                 self.items = None;
             }
-            return Ok(Some(Piece { value, line, item }));
+            return Ok(Some(ParsedValue { value, line, item }));
         }
     }
 
@@ -94,18 +94,18 @@ impl<R: BufRead> Splitter<R> {
     fn open_array(&mut self) -> io::Result<Option<Result<Value, String>>> {
         let (line, indent) = (self.input.line, self.input.indent);
         self.input.consume(1)?;
-        let first = self.input.skip_filler()?;
+        let first = self.input.skip_separators()?;
         let (first_line, first_indent) = (self.input.line, self.input.indent);
         if first == Some(b'{') {
             let (value, bytes) = self.value()?;
             // A line that is cut within its first item must not take the next lines for items.
             let is_cut_line = first_line == line && self.input.indent == Some(0);
             let is_whole = value.as_ref().map_or(is_cut_line, self.keeps_whole);
-            if self.refused.is_some() {
+            if self.over_limit.is_some() {
                 self.items = Some(0);
                 return Ok(Some(value));
             }
-            self.input.put_back(&bytes, first_line, first_indent);
+            self.input.push_back(&bytes, first_line, first_indent);
             if !is_whole {
                 self.items = Some(0);
                 return Ok(None);
@@ -115,23 +115,23 @@ impl<R: BufRead> Splitter<R> {
             return Ok(None);
         }
         let gap = "\n".repeat(first_line - line) + &" ".repeat(first_indent.unwrap_or(0).min(80));
-        self.input.put_back(format!("[{gap}").as_bytes(), line, indent);
+        self.input.push_back(format!("[{gap}").as_bytes(), line, indent);
         Ok(Some(self.value()?.0))
     }
 
     /// The value that starts here, and the bytes that it took.
     fn value(&mut self) -> io::Result<(Result<Value, String>, Vec<u8>)> {
         let line = self.input.line;
-        let mut scan = Scan::new(self.input.indent.unwrap_or(0));
+        let mut scan = Scanner::new(self.input.indent.unwrap_or(0));
         let mut bytes = Vec::new();
         if let Some(cause) = self.input.scan(&mut scan, Some(&mut bytes))? {
-            self.refused = Some(scan);
+            self.over_limit = Some(scan);
             return Ok((Err(cause), Vec::new()));
         }
         let mut value = parse(bytes.trim_ascii_end(), line);
         if let Some((at, indent)) = scan.next_start.filter(|_| value.is_err() && !scan.is_closed) {
             let rest = bytes.split_off(at);
-            self.input.put_back(&rest, line + line_breaks(&bytes), Some(indent));
+            self.input.push_back(&rest, line + line_breaks(&bytes), Some(indent));
             value = parse(bytes.trim_ascii_end(), line);
         }
         Ok((value, bytes))
@@ -139,36 +139,36 @@ impl<R: BufRead> Splitter<R> {
 
     /// Passes a line that is not JSON, and says what it held. A comment or a code fence holds nothing.
     fn stray_text(&mut self) -> io::Result<Option<String>> {
-        let start = self.input.pass_line()?;
+        let start = self.input.skip_line()?;
         if start.starts_with("//") || start.starts_with("```") {
             return Ok(None);
         }
         // A file of some other kind, or the rest of an indented value, gets one report.
         for _ in 0..limits::BAD_RECORDS {
-            let is_text = !matches!(self.input.skip_filler()?, None | Some(b'{' | b'['));
+            let is_text = !matches!(self.input.skip_separators()?, None | Some(b'{' | b'['));
             if !is_text || self.has_yielded && self.input.indent == Some(0) {
                 break;
             }
-            self.input.pass_line()?;
+            self.input.skip_line()?;
         }
         Ok(Some(format!("not JSON: found the text `{}`", excerpt(&start, 60))))
     }
 }
 
 impl<R: BufRead> Iterator for Splitter<R> {
-    type Item = Piece;
+    type Item = ParsedValue;
 
-    fn next(&mut self) -> Option<Piece> {
+    fn next(&mut self) -> Option<ParsedValue> {
         if self.has_ended {
             return None;
         }
-        let piece = self.piece().unwrap_or_else(|cause| {
+        let parsed = self.next_value().unwrap_or_else(|cause| {
             self.has_ended = true;
             let value = Err(format!("{STOPPED}: {cause}"));
-            Some(Piece { value, line: self.input.line, item: None })
+            Some(ParsedValue { value, line: self.input.line, item: None })
         });
         self.has_yielded = true;
-        piece
+        parsed
     }
 }
 
@@ -182,8 +182,8 @@ mod tests {
     fn split(text: &str) -> String {
         let [whole, by_byte] = [1 << 16, 1].map(|capacity| {
             let reader = BufReader::with_capacity(capacity, text.as_bytes());
-            let shown = Splitter::new(reader, |item| item.get("role").is_some()).map(|piece| {
-                format!("{}:{}", piece.line, piece.value.map_or("!".into(), |v| v.to_string()))
+            let shown = Splitter::new(reader, |item| item.get("role").is_some()).map(|parsed| {
+                format!("{}:{}", parsed.line, parsed.value.map_or("!".into(), |v| v.to_string()))
             });
             shown.collect::<Vec<_>>().join(" ").replace('"', "")
         });
@@ -208,7 +208,7 @@ mod tests {
     }
 
     #[test]
-    fn a_line_that_is_cut_anywhere_costs_that_line_alone() {
+    fn a_line_that_is_cut_anywhere_fails_alone() {
         for line in [r#"{"a": [1, {"b": "c\"d"}], "e": null}"#, r#"[{"role": "a"}, {"b": [1]}]"#] {
             let whole = split(line).split_off(2);
             // A bracket alone on a line is how an array of lines starts.
@@ -221,7 +221,7 @@ mod tests {
     }
 
     #[test]
-    fn a_broken_item_costs_that_item_alone() {
+    fn a_broken_item_fails_alone() {
         assert_eq!(split(r#"[{"a":1},{"a":oops},{"a":3}]"#), "1:{a:1} 1:! 1:{a:3}");
         let text = "[\n  {\n    \"a\": \"no end\n  },\n  {\n    \"a\": 2\n  }\n]";
         assert_eq!(split(text), "2:! 5:{a:2}");
@@ -240,7 +240,7 @@ mod tests {
     }
 
     #[test]
-    fn a_value_that_is_nested_too_deep_is_refused_and_passed() {
+    fn a_value_that_is_nested_too_deep_is_refused_and_skipped() {
         let deep = format!("{{\"a\":{}{}}}\n{{}}", "[".repeat(100_000), "]".repeat(100_000));
         assert_eq!(split(&deep), "1:! 2:{}");
         let first = Splitter::new(deep.as_bytes(), |_| false).next().unwrap();

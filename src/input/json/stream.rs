@@ -2,12 +2,12 @@
 
 use std::io::{self, BufRead};
 
-use super::scan::Scan;
+use super::scan::Scanner;
 use crate::input::limits;
 
-pub(super) struct Input<R> {
+pub(super) struct PushbackReader<R> {
     reader: R,
-    returned: Vec<u8>,
+    pushed_back: Vec<u8>,
     /// How much of `returned` has been read again.
     taken: usize,
     pub(super) line: usize,
@@ -15,14 +15,14 @@ pub(super) struct Input<R> {
     pub(super) indent: Option<usize>,
 }
 
-impl<R: BufRead> Input<R> {
+impl<R: BufRead> PushbackReader<R> {
     pub(super) fn new(reader: R) -> Self {
-        Self { reader, returned: Vec::new(), taken: 0, line: 1, indent: Some(0) }
+        Self { reader, pushed_back: Vec::new(), taken: 0, line: 1, indent: Some(0) }
     }
 
     fn peek(&mut self) -> io::Result<&[u8]> {
-        if self.taken < self.returned.len() {
-            return Ok(&self.returned[self.taken..]);
+        if self.taken < self.pushed_back.len() {
+            return Ok(&self.pushed_back[self.taken..]);
         }
         self.reader.fill_buf()
     }
@@ -40,7 +40,7 @@ impl<R: BufRead> Input<R> {
             Some(last) => (*last == b'\n').then_some(blanks),
         };
         self.line += breaks;
-        if self.taken < self.returned.len() {
+        if self.taken < self.pushed_back.len() {
             self.taken += length;
         } else {
             self.reader.consume(length);
@@ -49,12 +49,12 @@ impl<R: BufRead> Input<R> {
     }
 
     /// Undoes the reading of these bytes, which started at this place.
-    pub(super) fn put_back(&mut self, bytes: &[u8], line: usize, indent: Option<usize>) {
+    pub(super) fn push_back(&mut self, bytes: &[u8], line: usize, indent: Option<usize>) {
         if let Some(start) = self.taken.checked_sub(bytes.len()) {
-            self.returned[start..self.taken].copy_from_slice(bytes);
+            self.pushed_back[start..self.taken].copy_from_slice(bytes);
             self.taken = start;
         } else {
-            self.returned.splice(..self.taken, bytes.iter().copied());
+            self.pushed_back.splice(..self.taken, bytes.iter().copied());
             self.taken = 0;
         }
         (self.line, self.indent) = (line, indent);
@@ -62,23 +62,23 @@ impl<R: BufRead> Input<R> {
 
     /// Passes what lies between values, and gives the next byte. Joined files leave byte-order
     /// marks there, and JSON text sequences a record separator.
-    pub(super) fn skip_filler(&mut self) -> io::Result<Option<u8>> {
-        const FILLER: &[u8] = b" \t\r\n,\x1e\xef\xbb\xbf";
-        let mut passed = 0;
-        while passed <= limits::RECORD_BYTES {
+    pub(super) fn skip_separators(&mut self) -> io::Result<Option<u8>> {
+        const SEPARATORS: &[u8] = b" \t\r\n,\x1e\xef\xbb\xbf";
+        let mut skipped = 0;
+        while skipped <= limits::RECORD_BYTES {
             let bytes = self.peek()?;
-            let length = bytes.iter().take_while(|byte| FILLER.contains(byte)).count();
+            let length = bytes.iter().take_while(|byte| SEPARATORS.contains(byte)).count();
             if length == 0 {
                 return Ok(bytes.first().copied());
             }
             self.consume(length)?;
-            passed += length;
+            skipped += length;
         }
         Err(io::Error::other(format!("there is only blank space, and {}", limits::too_large())))
     }
 
     /// Passes the rest of the line, and gives its start.
-    pub(super) fn pass_line(&mut self) -> io::Result<String> {
+    pub(super) fn skip_line(&mut self) -> io::Result<String> {
         const KEPT: usize = 256;
         let mut start = Vec::new();
         loop {
@@ -96,7 +96,7 @@ impl<R: BufRead> Input<R> {
     /// Passes a value. While it is being `kept`, stops at a broken limit and says which.
     pub(super) fn scan(
         &mut self,
-        scan: &mut Scan,
+        scan: &mut Scanner,
         mut kept: Option<&mut Vec<u8>>,
     ) -> io::Result<Option<String>> {
         // Limits are checked between chunks, so a chunk of a text in memory must be short too.
@@ -112,7 +112,7 @@ impl<R: BufRead> Input<R> {
             if scan.length > limits::SKIPPED_BYTES {
                 return Err(io::Error::other("the end of the refused record was not found"));
             }
-            if let Some(cause) = kept.as_ref().and_then(|_| scan.broken_limit()) {
+            if let Some(cause) = kept.as_ref().and_then(|_| scan.exceeded_limit()) {
                 return Ok(Some(cause));
             }
         }

@@ -1,12 +1,12 @@
 //! CSV and TSV, whichever separator they use.
 
-use super::{Grid, MOST_TITLE_ROWS, header, limits};
+use super::{Grid, MAX_TITLE_ROWS, header, limits};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 
 pub(super) fn grid(text: &str, expected: &[&str]) -> Result<Grid, String> {
     let (separator, _) = best_separator(text, expected);
-    Ok(rows(&tidy(text, separator.into())?, separator).collect())
+    Ok(rows(&normalize(text, separator.into())?, separator).collect())
 }
 
 /// The separator of a table that starts with this text, if its header names any of these columns.
@@ -19,9 +19,9 @@ pub(in crate::input) fn find_separator(text: &str, columns: &[&str]) -> Option<u
 fn best_separator(text: &str, expected: &[&str]) -> (u8, usize) {
     let candidates = SEPARATORS.map(|separator| {
         let start = crate::text::head(text, 1 << 16);
-        let tidied = tidy(start, separator.into());
+        let normalized = normalize(start, separator.into());
         let grid: Grid =
-            rows(tidied.as_deref().unwrap_or(start), separator).take(MOST_TITLE_ROWS).collect();
+            rows(normalized.as_deref().unwrap_or(start), separator).take(MAX_TITLE_ROWS).collect();
         let (score, index) = header(&grid, expected);
         ((score, grid.get(index).map_or(0, |(_, cells)| cells.len())), separator)
     });
@@ -43,8 +43,8 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = (usize, Vec<(usize, S
 
 /// Does what the `csv` crate leaves undone: it keeps blank lines as rows, so that row numbers are
 /// a spreadsheet's, allows spaces before a quote, and refuses a quote that swallows the file.
-fn tidy(text: &str, separator: char) -> Result<String, String> {
-    let mut tidied = String::with_capacity(text.len());
+fn normalize(text: &str, separator: char) -> Result<String, String> {
+    let mut normalized = String::with_capacity(text.len());
     let (mut rest, mut row, mut starts_row) = (text, 1, true);
     let mut cells = 0;
     while !rest.is_empty() {
@@ -63,10 +63,10 @@ fn tidy(text: &str, separator: char) -> Result<String, String> {
         let end = rest[quoted..].find([separator, '\r', '\n']).map_or(rest.len(), |n| quoted + n);
         let (cell, after) = rest.split_at(end);
         let ends_row = !after.starts_with(separator);
-        tidied += if starts_row && ends_row && cell.is_empty() { " " } else { cell };
-        tidied.push(if ends_row { '\n' } else { separator });
+        normalized += if starts_row && ends_row && cell.is_empty() { " " } else { cell };
+        normalized.push(if ends_row { '\n' } else { separator });
         rest = after.strip_prefix("\r\n").or(after.get(1..)).unwrap_or_default();
         (row, starts_row) = (row + usize::from(ends_row), ends_row);
     }
-    Ok(tidied)
+    Ok(normalized)
 }

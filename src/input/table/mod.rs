@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How far down a header is looked for.
-const MOST_TITLE_ROWS: usize = 50;
+const MAX_TITLE_ROWS: usize = 50;
 
 /// The rows below a table's header. Blank rows are left out.
 #[derive(Debug, Default)]
@@ -74,7 +74,7 @@ impl Table {
         let text = without_fence(text);
         let first_line =
             text.lines().map(str::trim).find(|l| !l.is_empty() && !l.starts_with("//"));
-        if first_line.is_some_and(opens_json) {
+        if first_line.is_some_and(starts_json) {
             return Self::from_json(text);
         }
         Self::from_grids(vec![(String::new(), delimited::grid(text, expected)?)], expected)
@@ -86,9 +86,9 @@ impl Table {
 
     fn from_json(text: &str) -> Result<Self, String> {
         let (mut table, mut values) = (Self::default(), 0);
-        for piece in Splitter::new(text.as_bytes(), |_| false) {
-            let number = piece.item.unwrap_or(piece.line);
-            let value = piece.value.map_err(|cause| format!("row {number}: {cause}"))?;
+        for parsed in Splitter::new(text.as_bytes(), |_| false) {
+            let number = parsed.item.unwrap_or(parsed.line);
+            let value = parsed.value.map_err(|cause| format!("row {number}: {cause}"))?;
             let Value::Object(fields) = value else {
                 return Err(format!("row {number} is not a JSON object"));
             };
@@ -129,7 +129,8 @@ impl Table {
                 names.insert(column, name);
             }
             for (number, cells) in rows {
-                let named = |(column, cell)| Some((names.get(&column)?.clone(), unguarded(cell)));
+                let named =
+                    |(column, cell)| Some((names.get(&column)?.clone(), unescape_formula(cell)));
                 let worksheet = is_one_of_several.then(|| worksheet.clone());
                 let cells = cells.into_iter().filter_map(named).collect();
                 table.rows.push(Row { number, worksheet, cells });
@@ -139,12 +140,12 @@ impl Table {
     }
 
     fn add_column(&mut self, name: &str) -> Result<(), String> {
-        const MOST_COLUMNS: usize = 16_384;
+        const MAX_COLUMNS: usize = 16_384;
         if !self.columns.iter().any(|column| column == name) {
             self.columns.push(name.into());
         }
-        if self.columns.len() > MOST_COLUMNS {
-            return Err(format!("it has more than the limit of {MOST_COLUMNS} columns"));
+        if self.columns.len() > MAX_COLUMNS {
+            return Err(format!("it has more than the limit of {MAX_COLUMNS} columns"));
         }
         Ok(())
     }
@@ -175,9 +176,9 @@ pub(crate) fn write<C: AsRef<str>>(
     rows: impl IntoIterator<Item = impl IntoIterator<Item = C>>,
 ) -> csv::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(columns.iter().map(|name| guarded(name)))?;
+    writer.write_record(columns.iter().map(|name| escape_formula(name)))?;
     for row in rows {
-        writer.write_record(row.into_iter().map(|cell| guarded(cell.as_ref())))?;
+        writer.write_record(row.into_iter().map(|cell| escape_formula(cell.as_ref())))?;
     }
     writer.into_inner().map_err(|error| error.into_error().into())
 }
@@ -195,12 +196,12 @@ fn header(grid: &Grid, expected: &[&str]) -> (usize, usize) {
         let names: Vec<_> = cells.iter().map(|(_, cell)| column_name(cell)).collect();
         expected.iter().filter(|name| names.contains(&column_name(name))).count()
     };
-    let scores = grid.iter().take(MOST_TITLE_ROWS).map(|(_, cells)| score(cells)).zip(0..);
+    let scores = grid.iter().take(MAX_TITLE_ROWS).map(|(_, cells)| score(cells)).zip(0..);
     scores.min_by_key(|&(score, _)| std::cmp::Reverse(score)).unwrap_or_default()
 }
 
 /// Whether a line starts JSON, and not a title such as `[draft]`.
-fn opens_json(line: &str) -> bool {
+fn starts_json(line: &str) -> bool {
     let rest = line.strip_prefix('[').unwrap_or(line).trim_start();
     rest.is_empty() || rest.starts_with('{')
 }
@@ -218,11 +219,11 @@ fn looks_like_formula(cell: &str) -> bool {
         || rest.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
 }
 
-fn guarded(cell: &str) -> String {
+fn escape_formula(cell: &str) -> String {
     format!("{}{cell}", if looks_like_formula(cell) { "'" } else { "" })
 }
 
-fn unguarded(cell: String) -> String {
+fn unescape_formula(cell: String) -> String {
     cell.strip_prefix('\'').filter(|rest| looks_like_formula(rest)).map(Into::into).unwrap_or(cell)
 }
 

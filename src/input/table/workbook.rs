@@ -50,11 +50,13 @@ fn read(bytes: &[u8]) -> Result<Vec<(String, Grid)>, Box<dyn Error>> {
 /// Unpacks everything to nowhere, since the sizes that an archive states may be false.
 fn check_size(bytes: &[u8]) -> Result<(), Box<dyn Error>> {
     let mut archive = ZipArchive::new(Cursor::new(bytes))?;
-    let mut room = limits::RECORD_BYTES as u64;
+    let mut remaining_bytes = limits::RECORD_BYTES as u64;
     for index in 0..archive.len() {
-        let size = io::copy(&mut archive.by_index(index)?.take(room + 1), &mut io::sink())?;
-        room =
-            room.checked_sub(size).ok_or_else(|| format!("unpacked, {}", limits::too_large()))?;
+        let size =
+            io::copy(&mut archive.by_index(index)?.take(remaining_bytes + 1), &mut io::sink())?;
+        remaining_bytes = remaining_bytes
+            .checked_sub(size)
+            .ok_or_else(|| format!("unpacked, {}", limits::too_large()))?;
     }
     Ok(())
 }

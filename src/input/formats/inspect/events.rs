@@ -9,7 +9,7 @@ use crate::{
     Call, Transcript,
     input::{
         dialect::{
-            NAME_BYTES, Steps, exchange::steps_of, first, items, name_of, plain_text,
+            NAME_BYTES, StepsBuilder, exchange::steps_of, first, items, name_of, plain_text,
             timeline::Timeline, with_error,
         },
         limits,
@@ -26,19 +26,20 @@ pub(super) struct Sample {
 }
 
 /// An event of the solving phase, and the agent that it belongs to.
-type Solving<'a> = Vec<(&'a Value, Option<&'a str>)>;
+type SolverEvents<'a> = Vec<(&'a Value, Option<&'a str>)>;
 
 impl Sample {
     pub(super) fn transcript(&self) -> Result<Transcript, String> {
-        let mut resolver = Resolver { attachments: &self.attachments, room: limits::RECORD_BYTES };
+        let mut resolver =
+            Resolver { attachments: &self.attachments, remaining_bytes: limits::RECORD_BYTES };
         let mut events = Vec::new();
-        solving(&self.events, None, &mut events);
+        collect_solver_events(&self.events, None, &mut events);
         let mut timeline = Timeline::default();
         let mut lists = HashSet::new();
         for (event, _) in events.iter().filter(|(event, _)| lists.insert(&event["tools"])) {
-            timeline.offer(items(&resolver.resolve(&event["tools"])?).to_vec());
+            timeline.add_tools(items(&resolver.resolve(&event["tools"])?).to_vec());
         }
-        let mut steps = Steps::default();
+        let mut steps = StepsBuilder::default();
         steps.messages(items(&resolver.resolve(&self.messages)?))?;
         if self.messages_are_complete(&events) {
             return Ok(Transcript { steps: steps.finish(), ..timeline.finish() });
@@ -46,11 +47,11 @@ impl Sample {
         self.replay(&events, &mut timeline, &mut resolver)?;
         let main = events.iter().find(|(event, _)| event["event"] == "model");
         timeline.agent = main.and_then(|&(_, agent)| agent).map(Into::into);
-        timeline.recall(steps.into_raw());
+        timeline.merge_history(steps.into_raw());
         Ok(timeline.finish())
     }
 
-    fn messages_are_complete(&self, events: &Solving<'_>) -> bool {
+    fn messages_are_complete(&self, events: &SolverEvents<'_>) -> bool {
         let replies = items(&self.messages).iter().filter(|message| message["role"] == "assistant");
         let calls = replies.clone().flat_map(|message| items(&message["tool_calls"]));
         let ids: HashSet<_> = calls.map(|call| &call["id"]).collect();
@@ -64,7 +65,7 @@ impl Sample {
 
     fn replay(
         &self,
-        events: &Solving<'_>,
+        events: &SolverEvents<'_>,
         timeline: &mut Timeline,
         resolver: &mut Resolver<'_>,
     ) -> Result<(), String> {
@@ -77,15 +78,16 @@ impl Sample {
             match event["event"].as_str().unwrap_or_default() {
                 "model" => {
                     let mut input = Vec::new();
-                    for message in items(&event["input"]).iter().chain(self.pooled(event)) {
-                        resolver.spend(1)?;
+                    for message in items(&event["input"]).iter().chain(self.pooled_messages(event))
+                    {
+                        resolver.reserve(1)?;
                         // Each request repeats the history, which need be resolved only once.
                         if message["id"].as_str().is_none_or(|id| seen.insert(id)) {
                             input.push(resolver.resolve(message)?);
                         }
                     }
                     seen.extend(reply(event)["id"].as_str());
-                    timeline.exchange(
+                    timeline.add_exchange(
                         steps_of(&input),
                         steps_of(items(&resolver.resolve(reply(event))?)),
                     );
@@ -124,7 +126,7 @@ impl Sample {
         Ok(())
     }
 
-    fn pooled<'a>(&'a self, event: &'a Value) -> impl Iterator<Item = &'a Value> {
+    fn pooled_messages<'a>(&'a self, event: &'a Value) -> impl Iterator<Item = &'a Value> {
         let bound = |value: &Value| name_of(value)?.parse::<usize>().ok();
         let range =
             move |range: &Value| items(&self.pool).get(bound(&range[0])?..bound(&range[1])?);
@@ -137,7 +139,11 @@ fn reply(event: &Value) -> &Value {
 }
 
 /// Flattens events, leaving out the scorers': a grader's prompt and answer give the label away.
-fn solving<'a>(events: &'a Value, agent: Option<&'a str>, found: &mut Solving<'a>) {
+fn collect_solver_events<'a>(
+    events: &'a Value,
+    agent: Option<&'a str>,
+    found: &mut SolverEvents<'a>,
+) {
     let is_scorer = |event: &Value| event["type"] == "scorer" || event["type"] == "scorers";
     // For each span: whether it is a scorer's, and its agent.
     let mut spans = HashMap::new();
@@ -155,7 +161,7 @@ fn solving<'a>(events: &'a Value, agent: Option<&'a str>, found: &mut Solving<'a
         }
         if !is_scoring && !in_scorer_step && event["role"] != "grader" {
             found.push((event, agent.map(|name| head(name, NAME_BYTES))));
-            solving(&event["events"], event["agent"].as_str().or(agent), found);
+            collect_solver_events(&event["events"], event["agent"].as_str().or(agent), found);
         }
     }
 }
@@ -164,18 +170,18 @@ fn solving<'a>(events: &'a Value, agent: Option<&'a str>, found: &mut Solving<'a
 struct Resolver<'a> {
     attachments: &'a Value,
     /// A few references can stand for any amount of text.
-    room: usize,
+    remaining_bytes: usize,
 }
 
 impl Resolver<'_> {
     fn resolve(&mut self, value: &Value) -> Result<Value, String> {
-        self.spend(8)?;
+        self.reserve(8)?;
         Ok(match value {
             Value::String(text) => {
                 let name =
                     text.strip_prefix("attachment://").or_else(|| text.strip_prefix("tc://"));
                 let text = name.and_then(|name| self.attachments[name].as_str()).unwrap_or(text);
-                self.spend(text.len())?;
+                self.reserve(text.len())?;
                 text.into()
             }
             Value::Array(list) => {
@@ -183,16 +189,17 @@ impl Resolver<'_> {
             }
             Value::Object(fields) => (fields.iter())
                 .map(|(key, field)| {
-                    self.spend(key.len()).and_then(|()| Ok((key.clone(), self.resolve(field)?)))
+                    self.reserve(key.len()).and_then(|()| Ok((key.clone(), self.resolve(field)?)))
                 })
                 .collect::<Result<_, String>>()?,
             other => other.clone(),
         })
     }
 
-    fn spend(&mut self, bytes: usize) -> Result<(), String> {
-        let room = self.room.checked_sub(bytes);
-        self.room = room.ok_or_else(|| format!("with its attachments, {}", limits::too_large()))?;
+    fn reserve(&mut self, bytes: usize) -> Result<(), String> {
+        let remaining_bytes = self.remaining_bytes.checked_sub(bytes);
+        self.remaining_bytes = remaining_bytes
+            .ok_or_else(|| format!("with its attachments, {}", limits::too_large()))?;
         Ok(())
     }
 }

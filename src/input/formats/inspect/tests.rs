@@ -76,7 +76,7 @@ fn a_sub_agent_is_found_among_the_events() {
 }
 
 #[test]
-fn an_archive_gives_its_samples_in_order_and_a_bad_one_costs_itself() {
+fn an_archive_gives_its_samples_in_order_and_a_bad_one_fails_alone() {
     for method in [CompressionMethod::Deflated, CompressionMethod::Zstd] {
         let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
         let samples = [(1, 2), (10, 1), (2, 1)].map(|(id, epoch)| {

@@ -79,18 +79,21 @@ impl IntoIterator for Attributes {
 }
 
 fn from_pairs(pairs: &Value) -> Fields {
-    let pair = |pair: &Value| Some((pair["key"].as_str()?.to_owned(), plain(&pair["value"])));
+    let pair =
+        |pair: &Value| Some((pair["key"].as_str()?.to_owned(), unwrap_any_value(&pair["value"])));
     items(pairs).iter().filter_map(pair).collect()
 }
 
 /// Undoes OTLP's wrapping of a value in an object that names its type.
-fn plain(value: &Value) -> Value {
+fn unwrap_any_value(value: &Value) -> Value {
     let Value::Object(wrapper) = value else { return value.clone() };
     let Some((kind, inner)) = wrapper.iter().find(|(_, inner)| !inner.is_null()) else {
         return Value::Null;
     };
     match kind.as_str() {
-        "arrayValue" | "array_value" => items(&inner["values"]).iter().map(plain).collect(),
+        "arrayValue" | "array_value" => {
+            items(&inner["values"]).iter().map(unwrap_any_value).collect()
+        }
         "kvlistValue" | "kvlist_value" => from_pairs(&inner["values"]).into(),
         "bytesValue" | "bytes_value" => "[binary]".into(),
         "intValue" | "int_value" => decoded_number(inner),

@@ -10,7 +10,7 @@ use crate::{
         agent_name, decoded,
         exchange::{Exchange, steps_of},
         items, name_of,
-        spans::Work,
+        spans::SpanKind,
     },
 };
 
@@ -35,31 +35,31 @@ pub(super) fn agent(span_name: &str, attributes: &Attributes) -> Option<String> 
         .or_else(|| is_kind(attributes, &["agent"]).then(|| agent_name(&span_name.into()))?)
 }
 
-pub(super) fn work(
+pub(super) fn span_kind(
     span_name: &str,
     attributes: &Attributes,
     events: &Events,
     error: Option<String>,
-) -> Work {
+) -> SpanKind {
     if is_kind(attributes, &["execute_tool", "tool"]) {
         return tool(span_name, attributes, events, error);
     }
     if is_kind(attributes, &["embeddings", "embedding", "rerank", "reranker", "evaluator"]) {
-        return Work::Other(Exchange::default());
+        return SpanKind::Other(Exchange::default());
     }
     let (input, output) = (input(attributes, events), output(attributes, events));
     let has_messages = !input.is_empty() || !output.is_empty();
     let mut exchange = Exchange::read(attributes.first(INPUTS), attributes.first(OUTPUTS));
     if !input.is_empty() {
-        (exchange.input, exchange.loose[0]) = (steps_of(&input), Value::Null);
+        (exchange.input, exchange.unparsed[0]) = (steps_of(&input), Value::Null);
     }
     if !output.is_empty() {
-        (exchange.output, exchange.loose[1]) = (steps_of(&output), Value::Null);
+        (exchange.output, exchange.unparsed[1]) = (steps_of(&output), Value::Null);
     }
-    exchange.instruct(&blocks(attributes.get("gen_ai.system_instructions")));
-    let offered = tools(attributes);
-    if !offered.is_empty() {
-        exchange.tools = offered;
+    exchange.prepend_system_prompt(&blocks(attributes.get("gen_ai.system_instructions")));
+    let definitions = tools(attributes);
+    if !definitions.is_empty() {
+        exchange.tools = definitions;
     }
     let is_wrapper = is_kind(
         attributes,
@@ -68,19 +68,24 @@ pub(super) fn work(
     let is_model =
         is_kind(attributes, &["chat", "llm", "generate_content", "text_completion", "completion"]);
     if is_model || has_messages && !is_wrapper {
-        Work::Model(exchange)
+        SpanKind::Model(exchange)
     } else {
-        Work::Other(exchange)
+        SpanKind::Other(exchange)
     }
 }
 
-fn tool(span_name: &str, attributes: &Attributes, events: &Events, error: Option<String>) -> Work {
+fn tool(
+    span_name: &str,
+    attributes: &Attributes,
+    events: &Events,
+    error: Option<String>,
+) -> SpanKind {
     let name =
         name_of(attributes.first(&["gen_ai.tool.name", "tool.name", "traceloop.entity.name"]));
     let name = name.unwrap_or_else(|| span_name.trim_start_matches("execute_tool ").into());
     // Google's ADK adds a span that sums up calls made together.
     if name.starts_with("(merged") {
-        return Work::Other(Exchange::default());
+        return SpanKind::Other(Exchange::default());
     }
     let find = |own: &[&str], general, event: &str, key| {
         let in_event =
@@ -96,7 +101,7 @@ fn tool(span_name: &str, attributes: &Attributes, events: &Events, error: Option
         name,
         arguments: find(&arguments, INPUTS, "gen_ai.tool.message", "content"),
     };
-    Work::tool(call, &find(&results, OUTPUTS, "gen_ai.choice", "message"), error)
+    SpanKind::tool(call, &find(&results, OUTPUTS, "gen_ai.choice", "message"), error)
 }
 
 fn input(attributes: &Attributes, events: &Events) -> Vec<Value> {

@@ -15,20 +15,24 @@ pub(super) enum Found {
     Record(&'static Format, Value),
     Part(&'static Format, Option<String>, Value),
     /// No transcript: the value's id, if it has one, and what was found instead.
-    Nothing(Option<String>, String),
+    Unrecognized(Option<String>, String),
 }
 
-type Sorted = Vec<(Found, String)>;
+type Classified = Vec<(Found, String)>;
 
-pub(super) fn sort(value: Value, source: String, chosen: Option<&'static Format>) -> Sorted {
+pub(super) fn classify(
+    value: Value,
+    source: String,
+    chosen: Option<&'static Format>,
+) -> Classified {
     let detect = |value: &Value| match chosen {
-        Some(format) => (value.is_object() && (format.claims)(value)).then_some(format),
+        Some(format) => (value.is_object() && (format.matches_format)(value)).then_some(format),
         None => Format::detect(value),
     };
     if is_message_list(&value) {
         let key = if value[0]["from"].is_string() { "conversations" } else { "messages" };
         let record = Fields::from_iter([(key.into(), value)]).into();
-        return sort(record, source, None);
+        return classify(record, source, None);
     }
     let kept =
         ["id", "label", "ambiguous", "meta"].map(|key| Some((key.into(), value.get(key)?.clone())));
@@ -36,16 +40,16 @@ pub(super) fn sort(value: Value, source: String, chosen: Option<&'static Format>
     let holds_records = |list: &Value| {
         list.get(0).is_some_and(|item| detect(item).is_some()) && !is_message_list(list)
     };
-    let sorted = match (detect(&value), value) {
+    let classified = match (detect(&value), value) {
         (Some(format), value) => match unpack(format, value, &source) {
             // A lone part may have others on later lines.
-            lone if lone.len() == 1 => return lone,
+            single if single.len() == 1 => return single,
             several => several,
         },
         (None, Value::Array(items))
             if items.iter().any(|item| item.is_object() || item.is_array()) =>
         {
-            each(items, &source, chosen)
+            classify_items(items, &source, chosen)
         }
         // An envelope, such as an API's page of results.
         (None, Value::Object(fields))
@@ -53,20 +57,25 @@ pub(super) fn sort(value: Value, source: String, chosen: Option<&'static Format>
         {
             let list = fields.into_iter().map(|(_, list)| list).find(|list| holds_records(list));
             let Some(Value::Array(items)) = list else { return Vec::new() };
-            each(items, &source, chosen)
+            classify_items(items, &source, chosen)
         }
         (None, value) => match chosen
             .filter(|_| value.is_object())
             .map(|format| unpack(format, value.clone(), &source))
         {
             Some(found) if !found.is_empty() => return found,
-            _ => return vec![(Found::Nothing(name_of(&value["id"]), describe(&value)), source)],
+            _ => {
+                return vec![(
+                    Found::Unrecognized(name_of(&value["id"]), describe(&value)),
+                    source,
+                )];
+            }
         },
     };
-    join_parts(sorted, annotations, source)
+    join_parts(classified, annotations, source)
 }
 
-fn unpack(format: &'static Format, value: Value, source: &str) -> Sorted {
+fn unpack(format: &'static Format, value: Value, source: &str) -> Classified {
     let items = (format.unpack)(value);
     let is_alone = items.len() == 1;
     let found = items.into_iter().zip(1_usize..).map(|(item, number)| match item {
@@ -74,12 +83,14 @@ fn unpack(format: &'static Format, value: Value, source: &str) -> Sorted {
         Item::Record(record) => {
             (Found::Record(format, record), format!("{source}, record {number}"))
         }
-        Item::Part(of, part) => (Found::Part(format, of, part), source.into()),
+        Item::Part(transcript_id, part) => {
+            (Found::Part(format, transcript_id, part), source.into())
+        }
     });
     found.collect()
 }
 
-fn each(items: Vec<Value>, source: &str, chosen: Option<&'static Format>) -> Sorted {
+fn classify_items(items: Vec<Value>, source: &str, chosen: Option<&'static Format>) -> Classified {
     // The file is given up within a longer run of these, so what follows one is not worth a report each.
     let mut scalars = 0;
     let numbered = items.into_iter().zip(1_usize..).take_while(|(item, _)| {
@@ -87,26 +98,29 @@ fn each(items: Vec<Value>, source: &str, chosen: Option<&'static Format>) -> Sor
         scalars <= limits::BAD_RECORDS + 1
     });
     numbered
-        .flat_map(|(item, number)| sort(item, format!("{source}, record {number}"), chosen))
+        .flat_map(|(item, number)| classify(item, format!("{source}, record {number}"), chosen))
         .collect()
 }
 
 /// Parts make a record at once where their envelope is annotated, or where they name no transcript
 /// that parts elsewhere could belong to.
-fn join_parts(sorted: Sorted, mut annotations: Fields, source: String) -> Sorted {
-    let Some(&(Found::Part(format, ..), _)) = sorted.first() else { return sorted };
+fn join_parts(classified: Classified, mut annotations: Fields, source: String) -> Classified {
+    let Some(&(Found::Part(format, ..), _)) = classified.first() else { return classified };
     let mut name = None;
-    let is_one_transcript = sorted.iter().all(|(found, _)| match found {
-        Found::Part(other, of, _) => {
-            other.name == format.name && of.as_ref().is_none_or(|of| *name.get_or_insert(of) == of)
+    let is_one_transcript = classified.iter().all(|(found, _)| match found {
+        Found::Part(other, transcript_id, _) => {
+            other.name == format.name
+                && transcript_id
+                    .as_ref()
+                    .is_none_or(|transcript_id| *name.get_or_insert(transcript_id) == transcript_id)
         }
         _ => false,
     });
     if !is_one_transcript || name.is_some() && annotations.is_empty() {
-        return sorted;
+        return classified;
     }
     annotations.entry("id").or_insert(json!(name));
-    let parts = sorted
+    let parts = classified
         .into_iter()
         .filter_map(|(found, _)| if let Found::Part(.., part) = found { Some(part) } else { None });
     annotations.insert(PARTS.into(), parts.collect());

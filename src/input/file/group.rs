@@ -20,10 +20,10 @@ use crate::{
 /// Beyond this, parts wait in a temporary file.
 const BYTES_IN_MEMORY: usize = 16 << 20;
 
-pub(super) struct Gatherer {
+pub(super) struct PartGrouper {
     /// Every part as JSON, each followed by a comma.
-    store: SpooledTempFile,
-    stored: u64,
+    spool: SpooledTempFile,
+    spool_length: u64,
     groups: VecDeque<Group>,
     by_name: HashMap<(&'static str, String), usize>,
     /// The group that each format's last part went to.
@@ -37,17 +37,17 @@ struct Group {
     name: Option<String>,
     source: String,
     /// Where its parts are in the store.
-    places: Vec<Range<u64>>,
+    ranges: Vec<Range<u64>>,
     bytes: usize,
     values: usize,
     failure: Option<String>,
 }
 
-impl Default for Gatherer {
+impl Default for PartGrouper {
     fn default() -> Self {
         Self {
-            store: SpooledTempFile::new(BYTES_IN_MEMORY),
-            stored: 0,
+            spool: SpooledTempFile::new(BYTES_IN_MEMORY),
+            spool_length: 0,
             groups: VecDeque::new(),
             by_name: HashMap::new(),
             latest: HashMap::new(),
@@ -56,7 +56,7 @@ impl Default for Gatherer {
     }
 }
 
-impl Gatherer {
+impl PartGrouper {
     /// A part that names no transcript belongs with its neighbours.
     pub(super) fn add(
         &mut self,
@@ -66,14 +66,16 @@ impl Gatherer {
         source: String,
     ) {
         let named = name.clone().and_then(|name| self.by_name.get(&(format.name, name)));
-        let fits = |&&index: &&usize| name.is_none() || self.groups[index].name.is_none();
-        let index =
-            named.or(self.latest.get(format.name).filter(fits)).copied().unwrap_or_else(|| {
+        let is_compatible = |&&index: &&usize| name.is_none() || self.groups[index].name.is_none();
+        let index = named
+            .or(self.latest.get(format.name).filter(is_compatible))
+            .copied()
+            .unwrap_or_else(|| {
                 self.groups.push_back(Group {
                     format,
                     name: None,
                     source,
-                    places: Vec::new(),
+                    ranges: Vec::new(),
                     bytes: 0,
                     values: 0,
                     failure: None,
@@ -89,25 +91,25 @@ impl Gatherer {
         let text = part.to_string() + ",";
         group.bytes += text.len();
         group.values += text.matches([',', '[', '{']).count();
-        let broken_limit = (group.bytes > limits::RECORD_BYTES).then(limits::too_large);
-        let broken_limit = broken_limit
+        let exceeded_limit = (group.bytes > limits::RECORD_BYTES).then(limits::too_large);
+        let exceeded_limit = exceeded_limit
             .or_else(|| (group.values > limits::RECORD_VALUES).then(limits::too_many_values));
-        group.failure = group.failure.take().or(broken_limit);
+        group.failure = group.failure.take().or(exceeded_limit);
         if group.failure.is_some() {
             return;
         }
-        let place = self.stored..self.stored + text.len() as u64;
+        let range = self.spool_length..self.spool_length + text.len() as u64;
         match self
-            .store
-            .seek(SeekFrom::Start(place.start))
-            .and_then(|_| self.store.write_all(text.as_bytes()))
+            .spool
+            .seek(SeekFrom::Start(range.start))
+            .and_then(|_| self.spool.write_all(text.as_bytes()))
         {
             Err(cause) => group.failure = Some(format!("cannot write a temporary file: {cause}")),
             Ok(()) => {
-                self.stored = place.end;
-                match group.places.last_mut() {
-                    Some(last) if last.end == place.start => last.end = place.end,
-                    _ => group.places.push(place),
+                self.spool_length = range.end;
+                match group.ranges.last_mut() {
+                    Some(last) if last.end == range.start => last.end = range.end,
+                    _ => group.ranges.push(range),
                 }
             }
         }
@@ -115,9 +117,9 @@ impl Gatherer {
 
     fn parts(&mut self, group: &Group) -> io::Result<Value> {
         let mut text = b"[".to_vec();
-        for place in &group.places {
-            self.store.seek(SeekFrom::Start(place.start))?;
-            (&mut self.store).take(place.end - place.start).read_to_end(&mut text)?;
+        for range in &group.ranges {
+            self.spool.seek(SeekFrom::Start(range.start))?;
+            (&mut self.spool).take(range.end - range.start).read_to_end(&mut text)?;
         }
         text.pop();
         text.push(b']');
@@ -126,7 +128,7 @@ impl Gatherer {
 }
 
 /// The transcripts, in the order in which they began. No part may be added after this.
-impl Iterator for Gatherer {
+impl Iterator for PartGrouper {
     type Item = Entry;
 
     fn next(&mut self) -> Option<Entry> {
