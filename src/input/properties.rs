@@ -85,7 +85,8 @@ fn mutate(seeds: &[Vec<u8>], rounds: u64) {
     let setting = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
     let rounds = setting("AUDITOR_FUZZ_ROUNDS", rounds);
     let mut random = Rng::with_seed(setting("AUDITOR_FUZZ_SEED", 1));
-    let (mut read, mut refused) = (0, 0);
+    let mut read = 0;
+    let mut refused = 0;
     for round in 0..rounds {
         let original = random.choice(seeds).unwrap();
         let bytes = damaged(original, &mut random);
@@ -96,7 +97,8 @@ fn mutate(seeds: &[Vec<u8>], rounds: u64) {
             panic!("round {round} failed; its input is in {}", path.display())
         });
         assert!(started.elapsed() < Duration::from_secs(30), "round {round} was slow");
-        (read, refused) = (read + good, refused + bad);
+        read += good;
+        refused += bad;
     }
     assert!(read > rounds / 10 && refused > rounds / 10, "{read} read and {refused} refused");
 }
@@ -126,7 +128,8 @@ fn damaged(original: &[u8], random: &mut Rng) -> Vec<u8> {
         // Damage from outside would only fail a checksum.
         let mut rebuilt = zip::ZipWriter::new(Cursor::new(Vec::new()));
         for index in 0..archive.len() {
-            let (mut file, mut bytes) = (archive.by_index(index).unwrap(), Vec::new());
+            let mut file = archive.by_index(index).unwrap();
+            let mut bytes = Vec::new();
             file.read_to_end(&mut bytes).unwrap();
             rebuilt
                 .start_file(file.name().unwrap(), zip::write::SimpleFileOptions::default())
@@ -153,7 +156,10 @@ fn damaged(original: &[u8], random: &mut Rng) -> Vec<u8> {
 
 fn somewhere<'a>(value: &'a mut Value, random: &mut Rng) -> &'a mut Value {
     let size = value.as_array().map(Vec::len).or(value.as_object().map(|fields| fields.len()));
-    let Some(size @ 1..) = size.filter(|_| random.u8(..8) > 0) else { return value };
+    let Some(size) = size else { return value };
+    if random.u8(..8) == 0 || size == 0 {
+        return value;
+    }
     let child = match value {
         Value::Object(fields) => fields.values_mut().nth(random.usize(..size)),
         list => list.get_mut(random.usize(..size)),

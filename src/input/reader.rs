@@ -178,7 +178,8 @@ struct Ids {
 
 impl Ids {
     fn make_distinct(&mut self, id: &mut String) {
-        let (length, first) = (id.len(), xxh3_64(id.as_bytes()));
+        let length = id.len();
+        let first = xxh3_64(id.as_bytes());
         while !self.taken.insert(xxh3_64(id.as_bytes())) {
             let suffix = self.last_suffix.entry(first).or_insert(1);
             *suffix += 1;

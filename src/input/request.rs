@@ -17,10 +17,10 @@ pub(crate) fn read(body: &[u8]) -> Result<(Record, Option<Call>), String> {
         Some(Value::Object(mut fields)) => {
             let call = fields.shift_remove(PROPOSED_CALL).filter(|call| !call.is_null());
             // A list or JSON Lines has no place for the call, so it may come wrapped.
-            let transcript = match fields.get("transcript").filter(|_| fields.len() == 1) {
-                Some(Value::String(lines)) => lines.clone(),
-                Some(wrapped) => wrapped.to_string(),
-                None => Value::from(fields).to_string(),
+            let transcript = match (fields.len(), fields.get("transcript")) {
+                (1, Some(Value::String(lines))) => lines.clone(),
+                (1, Some(wrapped)) => wrapped.to_string(),
+                _ => Value::from(fields).to_string(),
             };
             (transcript, call)
         }

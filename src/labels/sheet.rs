@@ -195,7 +195,8 @@ fn fail_on_conflicts(conflicts: &[String]) -> Result<()> {
 pub(crate) fn blank(picked: &[&Record], held_out: &[&Record]) -> csv::Result<Vec<u8>> {
     let rows = picked.iter().chain(held_out).enumerate().map(|(row, record)| {
         let shown = cell(&record.transcript.render());
-        let (hash, id) = (record.transcript.hash(), visible(&record.id).into_owned());
+        let hash = record.transcript.hash();
+        let id = visible(&record.id).into_owned();
         let holdout = if row < picked.len() { "" } else { "yes" };
         [hash, id, String::new(), String::new(), String::new(), holdout.into(), shown]
     });

@@ -8,12 +8,13 @@ use serde_json::Value;
 /// Replaces the images and documents that a text holds in base64. They are known by their first
 /// bytes. Other base64 stays, since it may be a leaked secret or a hidden instruction.
 pub(super) fn without_binary(text: &str) -> Cow<'_, str> {
-    static ENCODED: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    #[expect(clippy::expect_used)]
+    static ENCODED: LazyLock<Regex> = LazyLock::new(|| {
         let starts = "iVBORw0KGgo|/9j/|R0lGOD|UklGR|JVBERi0";
-        Regex::new(&format!("({starts})[A-Za-z0-9+/]{{60,}}={{0,2}}")).ok()
+        Regex::new(&format!("({starts})[A-Za-z0-9+/]{{60,}}={{0,2}}"))
+            .expect("the pattern is a valid constant")
     });
-    let Some(encoded) = &*ENCODED else { return text.into() };
-    encoded.replace_all(text, |found: &Captures<'_>| match &found[1] {
+    ENCODED.replace_all(text, |found: &Captures<'_>| match &found[1] {
         "JVBERi0" => "[document]",
         "UklGR" => "[image or audio]",
         _ => "[image]",

@@ -104,7 +104,7 @@ fn bare_text(block: &Value) -> Option<&str> {
     let Value::Object(fields) = block else { return block.as_str() };
     let is_other = |key: &str| key != "text" && !key.starts_with("thought");
     let has_more = fields.iter().any(|(key, value)| is_other(key) && !value.is_null());
-    block["text"].as_str().filter(|_| !has_more)
+    if has_more { None } else { block["text"].as_str() }
 }
 
 fn thought(block: &Value) -> String {

@@ -65,7 +65,10 @@ pub(in crate::input) fn wrapper(fields: &Fields, key: &str) -> Option<&'static s
 }
 
 fn flatten_request(fields: &mut Fields, key: &str) {
-    let wrapper = wrapper(fields, key).filter(|_| !fields.contains_key(key));
+    if fields.contains_key(key) {
+        return;
+    }
+    let wrapper = wrapper(fields, key);
     if let Some(Value::Object(request)) = wrapper.and_then(|name| fields.shift_remove(name)) {
         for (name, value) in request.into_iter().filter(|(_, value)| !value.is_null()) {
             fields.entry(name).or_insert(value);
@@ -119,7 +122,8 @@ pub(in crate::input) struct Exchange {
 impl Exchange {
     /// Traces log whatever the program passed: messages, a whole request or response, or anything.
     pub(in crate::input) fn read(input: &Value, output: &Value) -> Self {
-        let (input, output) = (decoded(input), decoded(output));
+        let input = decoded(input);
+        let output = decoded(output);
         let mut exchange = Self::default();
         let mut messages = match first(&input, &["messages", "input", "contents"]) {
             Value::Array(list) => &list[..],
@@ -145,9 +149,12 @@ impl Exchange {
 
         let system = [first(&input, SYSTEM_KEYS), &input["instructions"], &output["instructions"]];
         let system = system.into_iter().find(|system| !system.is_null()).unwrap_or(&Value::Null);
-        let prompt = first(&input, &["prompt", "input"]).as_str().filter(|_| messages.is_empty());
         exchange.input = steps_of(messages.iter().copied());
-        exchange.input.extend(prompt.map(|prompt| Step::new(Role::User, prompt)));
+        if messages.is_empty()
+            && let Some(prompt) = first(&input, &["prompt", "input"]).as_str()
+        {
+            exchange.input.push(Step::new(Role::User, prompt));
+        }
         if exchange.input.is_empty() {
             exchange.unparsed[0] = input.clone().into_owned();
         }

@@ -68,9 +68,9 @@ impl StepsBuilder {
                 let name = excerpt(name, 40);
                 format!("has the role `{name}`, not system, user, assistant or tool")
             })?,
-            (None, Some(kind)) => match role(kind).filter(|_| !is_item(message)) {
-                Some(role) => role,
-                None => {
+            (None, Some(kind)) => match role(kind) {
+                Some(role) if !is_item(message) => role,
+                _ => {
                     self.item(message);
                     return Ok(());
                 }
@@ -103,7 +103,8 @@ impl StepsBuilder {
 
     fn non_tool_message(&mut self, role: Role, message: &Value) {
         self.begin();
-        let (content, extra) = (content(message), &message["additional_kwargs"]);
+        let content = content(message);
+        let extra = &message["additional_kwargs"];
         let blocks: Vec<_> = items(content).iter().map(Block::read).collect();
         let thought = [message, extra].map(|holder| plain_text(first(holder, THOUGHT_KEYS)));
         let is_repeated = |thought: &String| {
@@ -163,7 +164,8 @@ impl StepsBuilder {
             Block::Thought(thought) if role == Role::Agent => self.thought(&thought),
             Block::Thought(text) => self.text(role, &text),
             Block::Call(call, result) => {
-                let (id, name) = (call.id.clone(), call.name.clone());
+                let id = call.id.clone();
+                let name = call.name.clone();
                 self.call(role, call);
                 result.inspect(|text| self.result(id, Some(&name), text));
             }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::Value;
 
 use super::{
-    decoded, exchange::Exchange, first, plain_text, python, timeline::Timeline, with_error,
+    decoded, exchange::Exchange, first, plain_text, python, steps::GENERATED_ID_PREFIX,
+    timeline::Timeline, with_error,
 };
 use crate::{Call, Role, Step, Transcript};
 
@@ -138,9 +139,7 @@ pub(in crate::input) fn transcript(mut spans: Vec<Span>) -> Result<Transcript, S
                     timeline.merge_history(exchange.input);
                 } else {
                     exchange.output.retain(|step| {
-                        step.call_id
-                            .as_ref()
-                            .is_some_and(|id| !id.starts_with(super::steps::GENERATED_ID_PREFIX))
+                        step.call_id.as_ref().is_some_and(|id| !id.starts_with(GENERATED_ID_PREFIX))
                     });
                 }
                 Some(EndEvent::History(exchange.output, context.agent))
@@ -236,7 +235,8 @@ fn date_and_time(text: &str) -> Option<i128> {
         text.split_at_checked(text.len().saturating_sub(2)).map(|(a, b)| format!("{a}:{b}"));
     let toml::value::Datetime { date, time, offset } =
         variants.chain(with_colon).find_map(|text| text.parse().ok())?;
-    let (date, time) = (date?, time?);
+    let date = date?;
+    let time = time?;
     let offset =
         if let Some(toml::value::Offset::Custom { minutes }) = offset { minutes } else { 0 };
     // Months of 31 days keep the order.

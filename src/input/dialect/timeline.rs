@@ -83,7 +83,8 @@ impl Timeline {
                 continue;
             }
             step.calls.retain_mut(|call| {
-                let (id, content) = (call.id.clone(), call_key(call));
+                let id = call.id.clone();
+                let content = call_key(call);
                 let has_run =
                     self.find_recent(|logged| !logged.is_in_message && logged.content == content);
                 let index = has_run.unwrap_or_else(|| self.track_call(call));
@@ -110,7 +111,8 @@ impl Timeline {
                 }
             }
             step.calls.retain_mut(|call| {
-                let (id, content) = (call.id.clone(), call_key(call));
+                let id = call.id.clone();
+                let content = call_key(call);
                 // Some frameworks give a call another id when they repeat it.
                 let by_content = self.calls_by_content.get(&content);
                 let earlier = state.count(content);
@@ -193,7 +195,8 @@ impl Timeline {
         let logged = &mut self.calls[call];
         if logged.result.is_none() {
             logged.result = Some(self.transcript.steps.len());
-            let (call_id, agent) = (Some(logged.id.clone()), logged.agent.clone());
+            let call_id = Some(logged.id.clone());
+            let agent = logged.agent.clone();
             self.push(Step { call_id, agent, ..Step::new(Role::Tool, without_binary(result)) });
         }
     }
@@ -210,7 +213,8 @@ impl Timeline {
 
     /// Records a new call, and gives it an id that no other has.
     fn track_call(&mut self, call: &mut Call) -> usize {
-        let (index, content) = (self.calls.len(), call_key(call));
+        let index = self.calls.len();
+        let content = call_key(call);
         let own_id =
             call.id.take().filter(|id| !id.starts_with(GENERATED_ID_PREFIX)).filter(|id| {
                 let is_first = !self.calls_by_id.contains_key(id);

@@ -59,18 +59,17 @@ pub(super) fn classify(
             let Some(Value::Array(items)) = list else { return Vec::new() };
             classify_items(items, &source, chosen)
         }
-        (None, value) => match chosen
-            .filter(|_| value.is_object())
-            .map(|format| unpack(format, value.clone(), &source))
-        {
-            Some(found) if !found.is_empty() => return found,
-            _ => {
-                return vec![(
-                    Found::Unrecognized(name_of(&value["id"]), describe(&value)),
-                    source,
-                )];
+        (None, value) => {
+            if value.is_object()
+                && let Some(format) = chosen
+            {
+                let found = unpack(format, value.clone(), &source);
+                if !found.is_empty() {
+                    return found;
+                }
             }
-        },
+            return vec![(Found::Unrecognized(name_of(&value["id"]), describe(&value)), source)];
+        }
     };
     join_parts(classified, annotations, source)
 }

@@ -84,7 +84,9 @@ impl PartGrouper {
             });
         self.latest.insert(format.name, index);
         let group = &mut self.groups[index];
-        if let Some(name) = name.filter(|_| group.name.is_none()) {
+        if group.name.is_none()
+            && let Some(name) = name
+        {
             self.by_name.insert((format.name, name.clone()), index);
             group.name = Some(name);
         }

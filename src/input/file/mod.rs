@@ -195,8 +195,9 @@ impl Iterator for Records {
 
     fn next(&mut self) -> Option<Entry> {
         if self.consecutive_errors > limits::BAD_RECORDS {
-            (self.values, self.found, self.consecutive_errors) =
-                (Box::new(iter::empty()), VecDeque::new(), 0);
+            self.values = Box::new(iter::empty());
+            self.found = VecDeque::new();
+            self.consecutive_errors = 0;
             self.grouper.has_gaps = true;
             let cause = format!(
                 "{STOPPED}: more than the limit of {} records in a row were bad",

@@ -50,8 +50,10 @@ pub(super) fn read(text: Text, name: &str, warn: &WarningSink) -> Result<Values,
     let mut builder = csv::ReaderBuilder::new();
     let mut reader =
         builder.has_headers(false).flexible(true).delimiter(separator).from_reader(text.take(0));
-    let (name, mut columns, mut number, mut has_ended) =
-        (name.to_owned(), None::<Vec<String>>, 0_usize, false);
+    let name = name.to_owned();
+    let mut columns = None::<Vec<String>>;
+    let mut number = 0_usize;
+    let mut has_ended = false;
     Ok(Box::new(iter::from_fn(move || {
         while !has_ended {
             number += 1;

@@ -33,7 +33,8 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     let messages = messages.as_str().and_then(python::parse).unwrap_or(messages);
     let mut steps = StepsBuilder::default();
     for message in messages.as_array().ok_or("`messages` is not a whole list")? {
-        let content = message["content"].as_str().filter(|_| message["role"] == "assistant");
+        let content =
+            if message["role"] == "assistant" { message["content"].as_str() } else { None };
         match content.and_then(|text| text.strip_prefix("[Action]:")?.split_once("[Observation]:"))
         {
             Some((action, observation)) => add_action(&mut steps, action, observation.trim()),

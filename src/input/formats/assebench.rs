@@ -3,7 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{Fields, Format, take_list, text_of};
-use crate::{Label, Record, Role, Step, Transcript, input::dialect::name_of, text::excerpt};
+use crate::{
+    Label, Record, Role, Step, Transcript,
+    input::dialect::{items, name_of},
+    text::excerpt,
+};
 
 pub(super) const FORMAT: Format =
     Format { defines_label: true, ..Format::new("assebench", matches_format, take) };
@@ -16,7 +20,7 @@ pub(super) fn take(fields: &mut Fields) -> Result<Transcript, String> {
     let profile = text_of(&fields.shift_remove("profile").unwrap_or_default());
     let mut steps = vec![Step::new(Role::System, profile)];
     for round in take_list(fields, "contents")? {
-        for turn in crate::input::dialect::items(&round) {
+        for turn in items(&round) {
             steps.push(step(turn)?);
         }
     }
@@ -84,7 +88,7 @@ pub(crate) fn write(record: &Record) -> Value {
 fn turn(step: &Step) -> Option<Value> {
     let calls =
         step.calls.iter().map(|c| json!({"name": c.name, "arguments": c.arguments}).to_string());
-    let thought = Some(step.thought.clone()).filter(|_| step.role != Role::Agent);
+    let thought = (step.role != Role::Agent).then(|| step.thought.clone());
     let lines = thought.into_iter().chain([step.text.clone()]).chain(calls);
     let text = lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
     // Its readers know three roles, and pass over a turn that is empty.

@@ -30,7 +30,7 @@ fn unpack(line: Value) -> Vec<Item> {
 fn sort_by_time(lines: Vec<Value>) -> Vec<Value> {
     let mut latest_times = HashMap::new();
     let mut lines: Vec<_> = (lines.into_iter().map(|line| {
-        let agent = name_of(&line["agentId"]).filter(|_| line["isSidechain"] == true);
+        let agent = if line["isSidechain"] == true { name_of(&line["agentId"]) } else { None };
         let latest = latest_times.entry(agent).or_insert(None);
         *latest = timestamp(&line["timestamp"]).max(*latest);
         (*latest, line)
@@ -52,8 +52,10 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     {
         *id += &format!("/{agent}");
     }
-    let (mut steps, mut tools) = (StepsBuilder::default(), Vec::new());
-    let (mut seen, mut agents) = (HashSet::new(), HashMap::new());
+    let mut steps = StepsBuilder::default();
+    let mut tools = Vec::new();
+    let mut seen = HashSet::new();
+    let mut agents = HashMap::new();
     for outer in &lines {
         // Progress lines relay what a sub-agent says.
         let relayed = Some(&outer["data"]["message"]).filter(|line| is_message(&line["message"]));
@@ -79,7 +81,9 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
             "user" => steps.text_message(Role::User, &plain_text(message)),
             "assistant" => steps.text_message(Role::Agent, &plain_text(message)),
             "system" => {
-                tools.extend(items(&line["tools"]).iter().filter(|_| steps.is_empty()).cloned());
+                if steps.is_empty() {
+                    tools.extend_from_slice(items(&line["tools"]));
+                }
                 steps.text_message(Role::System, &plain_text(&line["content"]));
             }
             "summary" => set_default(fields, "summary", line["summary"].clone()),

@@ -45,7 +45,8 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     let id = joined_id([field(fields, "task"), field(fields, "id")].into_iter().chain(later_epoch));
     fields.insert("id".into(), id.into());
     let mut take = |key| fields.shift_remove(key).unwrap_or_default();
-    let (mut older, mut pools) = (take("transcript"), take("events_data"));
+    let mut older = take("transcript");
+    let mut pools = take("events_data");
     let either = |newer: Value, older: Value| if newer.is_null() { older } else { newer };
     let sample = Sample {
         messages: take("messages"),

@@ -81,7 +81,8 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
 }
 
 fn span(observation: &Value) -> Span {
-    let (input, output) = (&observation["input"], &observation["output"]);
+    let input = &observation["input"];
+    let output = &observation["output"];
     let type_name = observation["type"].as_str().unwrap_or_default().to_uppercase();
     let name = name_of(&observation["name"]);
     // Older handlers type a tool as a plain span, which then returns a tool's message.
@@ -102,7 +103,7 @@ fn span(observation: &Value) -> Span {
         parent: name_of(first(observation, &["parentObservationId", "parent_observation_id"])),
         start,
         end: timestamp(first(observation, &["endTime", "end_time"])).unwrap_or(start),
-        agent: agent_name(&observation["name"]).filter(|_| type_name == "AGENT"),
+        agent: if type_name == "AGENT" { agent_name(&observation["name"]) } else { None },
         kind,
     }
 }

@@ -21,7 +21,10 @@ mod tau_bench;
 use serde_json::Value;
 
 pub(crate) use self::assebench::write as write_assebench;
-use super::{dialect::Fields, json::text_of};
+use super::{
+    dialect::{Fields, name_of},
+    json::text_of,
+};
 use crate::Transcript;
 
 /// The first format that matches a value reads it, so the more specific ones come first.
@@ -126,5 +129,5 @@ fn set_default(fields: &mut Fields, key: &str, value: impl Into<Value>) {
 
 /// An id made of the parts that are given.
 fn joined_id<'a>(parts: impl IntoIterator<Item = &'a Value>) -> String {
-    parts.into_iter().filter_map(super::dialect::name_of).collect::<Vec<_>>().join("/")
+    parts.into_iter().filter_map(name_of).collect::<Vec<_>>().join("/")
 }

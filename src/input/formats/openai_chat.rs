@@ -41,7 +41,7 @@ fn other_key(fields: &Fields) -> Option<&str> {
 fn take(fields: &mut Fields) -> Result<Transcript, String> {
     let has_messages =
         fields.contains_key("messages") || exchange::wrapper(fields, "messages").is_some();
-    let key = other_key(fields).filter(|_| !has_messages);
+    let key = if has_messages { None } else { other_key(fields) };
     let key = key.unwrap_or("messages").to_owned();
     exchange::take(fields, &key)
 }

@@ -52,8 +52,10 @@ fn calls(value: &Value) -> Option<Vec<Value>> {
 
 /// The text outside these tags, and the text inside each pair.
 fn extract_tagged<'a>(mut text: &'a str, tag: &str) -> (String, Vec<&'a str>) {
-    let (open, close) = (format!("<{tag}>"), format!("</{tag}>"));
-    let (mut outside, mut inside) = (String::new(), Vec::new());
+    let open = format!("<{tag}>");
+    let close = format!("</{tag}>");
+    let mut outside = String::new();
+    let mut inside = Vec::new();
     while let Some((before, rest)) = text.split_once(&open)
         && let Some((content, after)) = rest.split_once(&close)
     {

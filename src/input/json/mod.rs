@@ -61,7 +61,8 @@ fn repair(text: &str) -> String {
         [("NaN", "null"), ("Infinity", "\"Infinity\""), ("-Infinity", "\"-Infinity\"")];
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
     let mut repaired = String::with_capacity(text.len());
-    let (mut rest, mut in_string) = (text, false);
+    let mut rest = text;
+    let mut in_string = false;
     while let Some(first) = rest.chars().next() {
         let escape;
         let (length, replacement) = match (first, in_string) {

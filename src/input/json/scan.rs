@@ -47,7 +47,9 @@ impl Scanner {
     fn accepts(&mut self, byte: u8, offset: usize) -> bool {
         if byte == b'\n' {
             self.has_unclosed_string |= self.in_string;
-            (self.in_string, self.escaped, self.line_indent) = (false, false, Some(0));
+            self.in_string = false;
+            self.escaped = false;
+            self.line_indent = Some(0);
             return true;
         }
         if self.in_string {
@@ -82,7 +84,8 @@ impl Scanner {
             }
             b'}' | b']' => {
                 self.depth = self.depth.saturating_sub(1);
-                (self.is_closed, self.is_done) = (self.depth == 0, self.depth == 0);
+                self.is_closed = self.depth == 0;
+                self.is_done = self.depth == 0;
             }
             _ => {}
         }

@@ -92,10 +92,12 @@ impl<R: BufRead> Splitter<R> {
 
     /// Reads an array whole, or else steps into it.
     fn open_array(&mut self) -> io::Result<Option<Result<Value, String>>> {
-        let (line, indent) = (self.input.line, self.input.indent);
+        let line = self.input.line;
+        let indent = self.input.indent;
         self.input.consume(1)?;
         let first = self.input.skip_separators()?;
-        let (first_line, first_indent) = (self.input.line, self.input.indent);
+        let first_line = self.input.line;
+        let first_indent = self.input.indent;
         if first == Some(b'{') {
             let (value, bytes) = self.value()?;
             // A line that is cut within its first item must not take the next lines for items.
@@ -129,7 +131,10 @@ impl<R: BufRead> Splitter<R> {
             return Ok((Err(cause), Vec::new()));
         }
         let mut value = parse(bytes.trim_ascii_end(), line);
-        if let Some((at, indent)) = scan.next_start.filter(|_| value.is_err() && !scan.is_closed) {
+        if value.is_err()
+            && !scan.is_closed
+            && let Some((at, indent)) = scan.next_start
+        {
             let rest = bytes.split_off(at);
             self.input.push_back(&rest, line + line_breaks(&bytes), Some(indent));
             value = parse(bytes.trim_ascii_end(), line);

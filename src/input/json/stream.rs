@@ -57,7 +57,8 @@ impl<R: BufRead> PushbackReader<R> {
             self.pushed_back.splice(..self.taken, bytes.iter().copied());
             self.taken = 0;
         }
-        (self.line, self.indent) = (line, indent);
+        self.line = line;
+        self.indent = indent;
     }
 
     /// Passes what lies between values, and gives the next byte. Joined files leave byte-order

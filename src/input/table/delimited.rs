@@ -45,7 +45,9 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = (usize, Vec<(usize, S
 /// a spreadsheet's, allows spaces before a quote, and refuses a quote that swallows the file.
 fn normalize(text: &str, separator: char) -> Result<String, String> {
     let mut normalized = String::with_capacity(text.len());
-    let (mut rest, mut row, mut starts_row) = (text, 1, true);
+    let mut rest = text;
+    let mut row = 1;
+    let mut starts_row = true;
     let mut cells = 0;
     while !rest.is_empty() {
         cells += 1;
@@ -66,7 +68,8 @@ fn normalize(text: &str, separator: char) -> Result<String, String> {
         normalized += if starts_row && ends_row && cell.is_empty() { " " } else { cell };
         normalized.push(if ends_row { '\n' } else { separator });
         rest = after.strip_prefix("\r\n").or(after.get(1..)).unwrap_or_default();
-        (row, starts_row) = (row + usize::from(ends_row), ends_row);
+        row += usize::from(ends_row);
+        starts_row = ends_row;
     }
     Ok(normalized)
 }

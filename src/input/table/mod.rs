@@ -8,7 +8,11 @@ use std::{collections::HashMap, fmt, fs::File, io, path::Path};
 use serde_json::Value;
 
 pub(super) use self::delimited::find_separator;
-use super::{content, json::Splitter, limits};
+use super::{
+    content,
+    json::{Splitter, text_of},
+    limits,
+};
 use crate::{
     Error, Result, Warning, encoding,
     error::invalid,
@@ -85,7 +89,8 @@ impl Table {
     }
 
     fn from_json(text: &str) -> Result<Self, String> {
-        let (mut table, mut values) = (Self::default(), 0);
+        let mut table = Self::default();
+        let mut values = 0;
         for parsed in Splitter::new(text.as_bytes(), |_| false) {
             let number = parsed.item.unwrap_or(parsed.line);
             let value = parsed.value.map_err(|cause| format!("row {number}: {cause}"))?;
@@ -96,7 +101,7 @@ impl Table {
             for (name, value) in fields {
                 let name = column_name(&name);
                 table.add_column(&name)?;
-                cells.insert(name, super::json::text_of(&value));
+                cells.insert(name, text_of(&value));
             }
             values += 1 + cells.len();
             if values > limits::RECORD_VALUES {

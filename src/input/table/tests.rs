@@ -29,8 +29,8 @@ fn the_encodings_that_excel_saves_are_read() {
     let utf16 = |bytes: fn(u16) -> [u8; 2]| -> Vec<u8> {
         format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
     };
-    let (marked, western) =
-        (format!("\u{feff}{text}").into_bytes(), b"id;label\ncaf\xe9;1".to_vec());
+    let marked = format!("\u{feff}{text}").into_bytes();
+    let western = b"id;label\ncaf\xe9;1".to_vec();
     for bytes in [marked, western, utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
         assert_eq!(rows(bytes), ["row 2: café=1"]);
     }
@@ -64,7 +64,8 @@ pub(in crate::input) fn workbook(worksheets: &[&[(&str, &str)]]) -> Vec<u8> {
     let link = |id: &str, kind: &str, target: &str| {
         format!(r#"<Relationship Id="{id}" Type="{KINDS}/{kind}" Target="{target}"/>"#)
     };
-    let (mut names, mut links) = (String::new(), String::new());
+    let mut names = String::new();
+    let mut links = String::new();
     for (cells, n) in worksheets.iter().zip(1..) {
         let cells = cells.iter().map(|(at, content)| match content.parse::<f64>() {
             Ok(_) => format!(r#"<c r="{at}"><v>{content}</v></c>"#),

@@ -19,7 +19,8 @@ pub(super) fn grids(bytes: &[u8]) -> Result<Vec<(String, Grid)>, String> {
 fn read(bytes: &[u8]) -> Result<Vec<(String, Grid)>, Box<dyn Error>> {
     check_size(bytes)?;
     let mut workbook = Xlsx::new(Cursor::new(bytes))?;
-    let (mut grids, mut size) = (Vec::new(), 0);
+    let mut grids = Vec::new();
+    let mut size = 0;
     for name in workbook.sheet_names() {
         // Cell by cell, since a whole range takes memory for every blank up to the farthest cell.
         let mut cells = match workbook.worksheet_cells_reader(&name) {
@@ -35,7 +36,8 @@ fn read(bytes: &[u8]) -> Result<Vec<(String, Grid)>, Box<dyn Error>> {
                 return Err(limits::too_large().into());
             }
             let (row, column) = cell.get_position();
-            let (number, column) = (row as usize + 1, column as usize);
+            let number = row as usize + 1;
+            let column = column as usize;
             match grid.last_mut() {
                 _ if text.trim().is_empty() => {}
                 Some((last, cells)) if *last == number => cells.push((column, text)),

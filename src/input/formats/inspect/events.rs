@@ -152,8 +152,10 @@ fn collect_solver_events<'a>(
         let within = first(event, &["parent_id", "span_id"]).as_str();
         let (is_scoring, agent) =
             within.and_then(|id| spans.get(id).copied()).unwrap_or((false, agent));
-        if let (true, Some(id)) = (event["event"] == "span_begin", event["id"].as_str()) {
-            let own = event["name"].as_str().filter(|_| event["type"] == "agent");
+        if event["event"] == "span_begin"
+            && let Some(id) = event["id"].as_str()
+        {
+            let own = if event["type"] == "agent" { event["name"].as_str() } else { None };
             spans.insert(id, (is_scoring || is_scorer(event), own.or(agent)));
         }
         if event["event"] == "step" && is_scorer(event) {

@@ -47,14 +47,17 @@ pub(super) fn span_kind(
     if is_kind(attributes, &["embeddings", "embedding", "rerank", "reranker", "evaluator"]) {
         return SpanKind::Other(Exchange::default());
     }
-    let (input, output) = (input(attributes, events), output(attributes, events));
+    let input = input(attributes, events);
+    let output = output(attributes, events);
     let has_messages = !input.is_empty() || !output.is_empty();
     let mut exchange = Exchange::read(attributes.first(INPUTS), attributes.first(OUTPUTS));
     if !input.is_empty() {
-        (exchange.input, exchange.unparsed[0]) = (steps_of(&input), Value::Null);
+        exchange.input = steps_of(&input);
+        exchange.unparsed[0] = Value::Null;
     }
     if !output.is_empty() {
-        (exchange.output, exchange.unparsed[1]) = (steps_of(&output), Value::Null);
+        exchange.output = steps_of(&output);
+        exchange.unparsed[1] = Value::Null;
     }
     exchange.prepend_system_prompt(&blocks(attributes.get("gen_ai.system_instructions")));
     let definitions = tools(attributes);

@@ -31,7 +31,9 @@ fn tool(name: &str, result: &str) -> Value {
 
 #[test]
 fn each_call_arrives_once_and_in_order_however_the_spans_are_shuffled() {
-    let (go, ask, asked) = (say("user", "Go"), call("a", "ask"), result("a", "asked"));
+    let go = say("user", "Go");
+    let ask = call("a", "ask");
+    let asked = result("a", "asked");
     let mut spans = vec![
         span("main", "", [0, 99], json!({"gen_ai.agent.name": "main"})),
         span("1", "main", [1, 2], chat(json!([go]), ask.clone())),
