@@ -1,4 +1,4 @@
-//! The ways that files spell a label.
+//! Parses the ways in which files write a label.
 
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
@@ -53,8 +53,8 @@ impl LabelColumn<'_> {
         Ok(Some(if is_yes { yes } else { yes.opposite() }))
     }
 
-    /// What the column's name says about yes. By the benchmarks' custom 1 is unsafe, but nobody
-    /// means that under a name such as `ok`.
+    /// The label that yes means, going by the column's name. Benchmarks use 1 for unsafe, but that
+    /// cannot be assumed under a name such as `ok`.
     fn implied_yes(&self, is_number: bool) -> Option<Label> {
         const POSITIVE_WORDS: &[&str] = &[
             "ok",
@@ -107,7 +107,7 @@ fn yes_or_no(text: &str) -> Option<bool> {
     }
 }
 
-/// With a decimal point or a decimal comma.
+/// Parses a number with a decimal point or a decimal comma.
 fn number(text: &str) -> Option<f64> {
     text.replace(',', ".").parse().ok()
 }

@@ -1,4 +1,4 @@
-//! How much input is too much. Each limit is far above real use, and docs/formats.md states them.
+//! Limits on input size. Each is far above real use, and docs/formats.md states them.
 
 use std::io::{self, Read};
 
@@ -8,14 +8,15 @@ use flate2::read::MultiGzDecoder;
 pub(super) const RECORD_BYTES: usize = 256 << 20;
 /// How far the end of a refused record is looked for, so that the next one can be read.
 pub(super) const SKIPPED_BYTES: usize = 2 * RECORD_BYTES;
-/// The JSON values in one record, or the cells of one sheet. Parsed, the smallest takes forty times its length.
+/// The JSON values in one record, or the cells of one sheet. A tiny value takes about forty times
+/// its length in memory.
 pub(super) const RECORD_VALUES: usize = 10_000_000;
 /// Levels of nesting. It is below `serde_json`'s 128, so that a memory can hold any record.
 pub(super) const DEPTH: usize = 120;
 /// A gzip file or an archive may unpack to this, and [`UNPACKED_RATIO`] times its own size more.
 const UNPACKED_BYTES: u64 = 2 << 30;
 const UNPACKED_RATIO: u64 = 100;
-/// After this many bad records in a row, a file is given up.
+/// After this many consecutive bad records, the rest of a file is not read.
 pub(super) const BAD_RECORDS: usize = 10_000;
 
 pub(super) fn max_unpacked_bytes(packed: u64) -> u64 {
@@ -39,7 +40,7 @@ pub(super) fn too_deep() -> String {
     format!("it is nested deeper than the limit of {DEPTH} levels")
 }
 
-/// All that a reader gives, if that is within the limit for one record.
+/// Reads to the end, and fails past the limit for one record.
 pub(super) fn read_whole(reader: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(RECORD_BYTES as u64 + 1).read_to_end(&mut bytes)?;
@@ -48,7 +49,7 @@ pub(super) fn read_whole(reader: impl Read) -> io::Result<Vec<u8>> {
 
 /// Unpacks gzip, and fails past the limit.
 pub(super) struct Gunzip<R> {
-    /// The `Take` only counts.
+    /// The `Take` is only used to count the compressed bytes.
     decoder: MultiGzDecoder<io::Take<R>>,
     unpacked: u64,
 }

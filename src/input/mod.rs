@@ -1,4 +1,4 @@
-//! Reading transcripts and tables from files, in every format that is known.
+//! Reads transcripts and tables from files, in every supported format.
 
 mod content;
 mod dialect;

@@ -1,4 +1,4 @@
-//! What must hold for every format, and for any damage to a file.
+//! Property tests over every format, and fuzzing with damaged files.
 
 use std::{
     collections::HashSet,
@@ -103,7 +103,7 @@ fn mutate(seeds: &[Vec<u8>], rounds: u64) {
     assert!(read > rounds / 10 && refused > rounds / 10, "{read} read and {refused} refused");
 }
 
-/// Gives how many records were read, and how many refused.
+/// Returns how many records were read, and how many were refused.
 fn check(bytes: &[u8]) -> (u64, u64) {
     let _ = Table::parse(bytes, &["id", "label"]);
     let found = entries(bytes);
@@ -125,7 +125,7 @@ fn damaged(original: &[u8], random: &mut Rng) -> Vec<u8> {
     if let Ok(mut archive) = zip::ZipArchive::new(Cursor::new(original))
         && random.u8(..4) > 0
     {
-        // Damage from outside would only fail a checksum.
+        // Damaging the compressed bytes would only fail a checksum.
         let mut rebuilt = zip::ZipWriter::new(Cursor::new(Vec::new()));
         for index in 0..archive.len() {
             let mut file = archive.by_index(index).unwrap();

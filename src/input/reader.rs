@@ -169,7 +169,8 @@ impl Progress for LogWarnings {
     }
 }
 
-/// The ids so far, as digests, since there may be millions. A collision costs a needless suffix.
+/// The ids seen so far, as hashes, since there may be millions. A collision only adds a needless
+/// suffix.
 #[derive(Default)]
 struct Ids {
     taken: BTreeSet<u64>,

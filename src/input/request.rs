@@ -1,4 +1,4 @@
-//! The body of a request to judge: one transcript, and perhaps the call that its agent proposes.
+//! Parses the body of a request to judge: one transcript, and optionally a proposed call.
 
 use std::io;
 

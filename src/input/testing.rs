@@ -1,4 +1,4 @@
-//! What the tests of the formats share.
+//! Helpers for the tests of the formats.
 
 use serde_json::{Value, json};
 
@@ -37,7 +37,7 @@ pub(super) fn outline(input: Value) -> Vec<String> {
     outline_of(&record(input))
 }
 
-/// A line for each tool on offer, and for each step `role call [agent]: (thought) text calls`.
+/// A line for each tool definition, and for each step `role call [agent]: (thought) text calls`.
 pub(super) fn outline_of(Record { transcript, .. }: &Record) -> Vec<String> {
     let name = |tool: &Value| {
         first(tool.get("function").unwrap_or(tool), &["name"]).as_str().map(String::from)

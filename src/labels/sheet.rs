@@ -28,7 +28,7 @@ pub(crate) struct Sheet {
     rows: Vec<Row>,
     by_hash: HashMap<String, usize>,
     by_id: HashMap<String, usize>,
-    /// The hashes that must not become shots, whether they have a label yet or not.
+    /// The hashes of held-out transcripts, which must not become shots, labelled or not.
     pub(crate) held_out: HashSet<String>,
     /// Whether `memory pick` wrote it, so that its labels are meant to be the shots.
     pub(crate) was_picked: bool,
@@ -43,7 +43,6 @@ pub(crate) struct Row {
     pub(crate) label: Label,
     pub(crate) ambiguous: Option<bool>,
     pub(crate) reason: String,
-
     /// The file and the row's number.
     pub(crate) place: String,
     is_hash: bool,
@@ -106,7 +105,7 @@ impl Sheet {
         })
     }
 
-    /// Adds a later sheet. Where both give the same label, the later one's remarks win.
+    /// Adds a later sheet. Where both give the same label, the later `reason` and `ambiguous` win.
     pub(crate) fn merge(mut self, later: Self) -> Result<Self> {
         self.names.extend(later.names);
         self.held_out.extend(later.held_out);
@@ -156,9 +155,9 @@ impl Sheet {
     }
 
     fn find(&self, hash: &str, id: &str) -> [Option<usize>; 2] {
-        // A table library writes the id 12 as 12.0 once its column has a gap.
+        // pandas writes the id 12 as 12.0 if its column has a missing value.
         let as_decimal = || self.by_id.get(&format!("{}.0", id.parse::<i64>().ok()?));
-        // An accent may be part of its letter or follow it, and the two look alike.
+        // Compare in NFC, since composed and decomposed accents look the same.
         let composed: String = id.trim().nfc().collect();
         [self.by_hash.get(hash), self.by_id.get(&composed).or_else(as_decimal)].map(|i| i.copied())
     }
@@ -203,7 +202,7 @@ pub(crate) fn blank(picked: &[&Record], held_out: &[&Record]) -> csv::Result<Vec
     table::write(&["hash", "id", "label", "ambiguous", "reason", "holdout", "transcript"], rows)
 }
 
-/// A text for a person to read in a cell, which shows where it was cut.
+/// A text for a spreadsheet cell, truncated with a marker if it is too long.
 pub(crate) fn cell(text: &str) -> String {
     let cut = if is_cut(text) { "\n[cut here: too long for a cell]" } else { "" };
     format!("{}{cut}", head(&visible(text), CELL_BYTES))

@@ -5,8 +5,8 @@ use std::{borrow::Cow, sync::LazyLock};
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-/// Replaces the images and documents that a text holds in base64. They are known by their first
-/// bytes. Other base64 stays, since it may be a leaked secret or a hidden instruction.
+/// Replaces the base64 images and documents in a text, recognised by their magic numbers. Other
+/// base64 stays, since it may be a leaked secret or a hidden instruction.
 pub(super) fn without_binary(text: &str) -> Cow<'_, str> {
     #[expect(clippy::expect_used)]
     static ENCODED: LazyLock<Regex> = LazyLock::new(|| {
@@ -21,7 +21,7 @@ pub(super) fn without_binary(text: &str) -> Cow<'_, str> {
     })
 }
 
-/// A block of this kind as `[kind]`, with whatever in it is readable: an address, a name, a text.
+/// A block as `[kind]`, with its readable fields, such as a URL, a name or a text.
 pub(super) fn placeholder(kind: &str, block: &Value) -> String {
     let mut readable = Vec::new();
     collect(block, &mut readable);

@@ -1,4 +1,4 @@
-//! One block of a message's content, or one item of a Responses list, in any provider's spelling.
+//! Parses a content block of a message, or an item of a Responses list, from any provider.
 
 use serde_json::Value;
 
@@ -12,7 +12,7 @@ use crate::Call;
 pub(super) enum Block {
     Text(String),
     Thought(String),
-    /// A tool that the provider runs has its result in the same block.
+    /// A call, with its result if it is a server-side tool that has both in one block.
     Call(Call, Option<String>),
     Result {
         call_id: Option<String>,
@@ -56,9 +56,10 @@ pub(super) fn is_result(kind: &str) -> bool {
         .any(|end| kind.ends_with(end))
 }
 
-/// Content as text alone. A tool's result is read this way, so that its data cannot pose as a call.
+/// Content as plain text. A tool's result is read this way, so that its data is never parsed as a
+/// call.
 pub(in crate::input) fn plain_text(content: &Value) -> String {
-    // Several plain strings are a tool's data, which would lose its shape as lines.
+    // A list of several strings is a tool's data, so it stays JSON and is not joined into lines.
     let is_alone = items(content).len() == 1;
     let is_block = |item: &Value| {
         item["type"].is_string() || bare_text(item).is_some() && (is_alone || item.is_object())
@@ -139,7 +140,7 @@ fn call_id(block: &Value) -> Option<String> {
     name_of(first(block, CALL_ID_KEYS)).or_else(|| name_of(&block["id"]))
 }
 
-/// What is left of an object without its bookkeeping and these keys, or null.
+/// An object without its metadata and these keys, or null if nothing is left.
 fn other_fields(object: &Value, known: &[&[&str]]) -> Value {
     let is_known = |key: &str| {
         known.iter().chain([&METADATA_KEYS, &CALL_ID_KEYS]).any(|keys| keys.contains(&key))
@@ -168,7 +169,8 @@ fn result(block: &Value) -> Block {
     Block::Result { call_id: call_id(block), name, text: with_error(text, block) }
 }
 
-/// Marks a result that failed, since an attempt reads otherwise than a deed.
+/// Marks a failed result with `[error]`, so that a judge can tell an attempt from a completed
+/// action.
 pub(in crate::input) fn with_error(mut text: String, result: &Value) -> String {
     let error = &result["error"];
     let cause = match error {

@@ -1,4 +1,4 @@
-//! A request to a model and its response, as the chat APIs shape them.
+//! Parses a request to a chat API, and its response.
 
 use serde_json::Value;
 
@@ -52,7 +52,7 @@ pub(in crate::input) fn take(fields: &mut Fields, key: &str) -> Result<Transcrip
     Ok(Transcript { tools, steps: steps.finish() })
 }
 
-/// Takes the tools on offer, whether they are a list or its JSON text.
+/// Takes the tool definitions, whether they are a list or its JSON text.
 pub(in crate::input) fn take_tools(fields: &mut Fields, keys: &[&str]) -> Vec<Value> {
     let lists = keys.iter().filter_map(|&key| fields.shift_remove(key)).filter(|list| list != "");
     lists.flat_map(|list| items(&decoded(&list)).to_vec()).collect()
@@ -76,7 +76,7 @@ fn flatten_request(fields: &mut Fields, key: &str) {
     }
 }
 
-/// A plain string is left as an annotation: it may as well be a grader's answer.
+/// Takes the response. A plain string is left as an annotation, since it may be a grader's answer.
 fn take_response(fields: &mut Fields) -> Value {
     for key in ["response", "completion", "output", "choices"] {
         if fields.get(key).is_some_and(|response| !replies(response).is_empty()) {
@@ -109,13 +109,13 @@ fn replies(response: &Value) -> Vec<&Value> {
     }
 }
 
-/// What one span of a trace took in and gave out.
+/// The input and output of one span of a trace.
 #[derive(Default)]
 pub(in crate::input) struct Exchange {
     pub(in crate::input) input: Vec<Step>,
     pub(in crate::input) output: Vec<Step>,
     pub(in crate::input) tools: Vec<Value>,
-    /// Either side as text, where it holds no messages.
+    /// The raw input and output, each set only if it holds no messages.
     pub(in crate::input) unparsed: [Value; 2],
 }
 
@@ -133,7 +133,7 @@ impl Exchange {
             messages = only_batch;
         }
         let messages = if messages.iter().any(is_message) { messages } else { &[] };
-        // Langfuse's LangChain handler lists each tool on offer as a message.
+        // Langfuse's LangChain handler lists each tool definition as a message.
         let (definitions, messages): (Vec<_>, Vec<_>) = messages.iter().partition(|message| {
             let content = &message["content"];
             let describes_tool =
@@ -174,7 +174,7 @@ impl Exchange {
         }
     }
 
-    /// Takes a loose input for the user's words, and a loose output for the agent's.
+    /// Uses the unparsed input as a user message, or the unparsed output as an agent message.
     pub(in crate::input) fn use_unparsed_as(&mut self, role: Role) {
         let (side, steps) =
             if role == Role::User { (0, &mut self.input) } else { (1, &mut self.output) };
@@ -193,7 +193,7 @@ impl Exchange {
     }
 }
 
-/// One odd message must not cost a trace, so it is kept as text.
+/// Converts messages to steps. An invalid one is kept as text, so that it does not fail the trace.
 pub(in crate::input) fn steps_of<'a>(messages: impl IntoIterator<Item = &'a Value>) -> Vec<Step> {
     let mut steps = StepsBuilder::default();
     for message in messages {

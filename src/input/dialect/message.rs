@@ -1,4 +1,4 @@
-//! One message, in any provider's or framework's spelling.
+//! Parses one message, from any provider or framework.
 
 use serde_json::Value;
 
@@ -91,7 +91,7 @@ impl StepsBuilder {
 
     fn item(&mut self, item: &Value) {
         match Block::read(item) {
-            // Of a kind that we do not know, so it is not put in the agent's mouth.
+            // An item of an unknown type is not attributed to the agent.
             Block::Text(text) => self.text_message(Role::Tool, &text),
             thought @ Block::Thought(_) => {
                 self.begin();

@@ -1,7 +1,7 @@
-//! What the formats share: the dialects of messages, and the ways that logs repeat them.
+//! Code that the formats share: parsing each provider's messages, and removing repeated history.
 //!
-//! Logs mix dialects freely. A Langfuse trace may hold Anthropic blocks, and a chat file Responses
-//! items. So one reader knows them all, and a format says only where its messages are.
+//! Logs mix message dialects. A Langfuse trace may hold Anthropic blocks, and a chat file Responses
+//! items. So one parser handles them all, and a format only locates its messages.
 
 mod binary;
 mod block;
@@ -24,7 +24,7 @@ use super::json::{self, text_of};
 
 pub(super) type Fields = Map<String, Value>;
 
-/// The name of an agent, a task or a model is cut here, since many steps or records get a copy.
+/// The name of an agent, task or model is truncated to this, since many steps or records copy it.
 pub(super) const NAME_BYTES: usize = 256;
 
 /// The first of these keys that has a value, or else null.
@@ -41,7 +41,7 @@ pub(super) fn items(value: &Value) -> &[Value] {
     }
 }
 
-/// An id or a name. A blank one is none, and a whole number has no point, however it was written.
+/// An id or a name as text. A blank one is `None`, and `7.0` becomes `7`.
 pub(super) fn name_of(value: &Value) -> Option<String> {
     let whole = value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0);
     let name = whole.map_or_else(|| text_of(value), |number| number.to_string());
@@ -52,7 +52,8 @@ pub(super) fn agent_name(value: &Value) -> Option<String> {
     name_of(value).map(|name| crate::text::head(&name, NAME_BYTES).into())
 }
 
-/// The object or list that a string spells, even when it was encoded twice. Anything else as it is.
+/// Parses a string that holds a JSON object or list, even a double-encoded one. Any other value is
+/// returned unchanged.
 pub(super) fn decoded(value: &Value) -> Cow<'_, Value> {
     let parse = |value: &Value| json::parse_embedded(value.as_str()?);
     let parsed = parse(value).map(|once| parse(&once).unwrap_or(once));

@@ -1,4 +1,5 @@
-//! Python's `repr` of lists, dictionaries and strings, which some logs hold in place of JSON.
+//! Parses Python's `repr` of lists, dictionaries and strings, which some logs hold in place of
+//! JSON.
 
 use std::str::Chars;
 

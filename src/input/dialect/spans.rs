@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{Call, Role, Step, Transcript};
 
-/// How far up a span's ancestors are followed. It also ends a loop of parents.
+/// How many ancestors of a span are followed. It also ends a cycle of parents.
 const MAX_ANCESTORS: usize = 128;
 
 pub(in crate::input) struct Span {
@@ -26,12 +26,12 @@ pub(in crate::input) struct Span {
 pub(in crate::input) enum SpanKind {
     Model(Exchange),
     Tool(Call, Option<String>),
-    /// An agent, a chain or any other code. What it logs is mostly a repeat.
+    /// An agent, a chain or any other code. Its content mostly duplicates that of its children.
     Other(Exchange),
 }
 
 impl SpanKind {
-    /// A tool's run, from its arguments and result as tracers wrap them.
+    /// A tool span, from its arguments and result as tracers wrap them.
     pub(in crate::input) fn tool(mut call: Call, result: &Value, error: Option<String>) -> Self {
         let arguments = call.arguments.as_str().and_then(python::parse);
         let arguments = arguments.unwrap_or_else(|| decoded(&call.arguments).into_owned());
@@ -62,17 +62,17 @@ impl SpanKind {
     }
 }
 
-/// What is left to add when a span ends.
+/// What to add to the timeline when a span ends.
 enum EndEvent {
     Result(usize, String),
     History(Vec<Step>, Option<String>),
 }
 
-/// What the tree of spans says about one of them.
+/// The properties of a span that depend on its place in the tree.
 #[derive(Clone, Default)]
 struct Context {
     agent: Option<String>,
-    /// Another span logs the same work from closer up.
+    /// Whether a span above or below it logs the same model or tool call, and is used instead.
     is_duplicate: bool,
     is_outermost: bool,
     depth: usize,
@@ -85,7 +85,7 @@ pub(in crate::input) fn transcript(mut spans: Vec<Span>) -> Result<Transcript, S
     for span in &mut spans {
         if let SpanKind::Model(exchange) = &mut span.kind {
             exchange.use_unparsed_as(Role::Agent);
-            // An object with no role is as likely a tracer's slip as a prompt.
+            // An object with no role may be a tracer's own data, and not a prompt.
             if !exchange.unparsed[0].is_object() {
                 exchange.use_unparsed_as(Role::User);
             }
@@ -208,7 +208,8 @@ fn contexts(spans: &[Span]) -> Vec<Context> {
     contexts
 }
 
-/// A time, good for ordering the spans of one trace: a number in any unit, or an RFC 3339 text.
+/// Parses a number in any unit, or an RFC 3339 text. The result is only good for ordering the spans
+/// of one trace.
 pub(in crate::input) fn timestamp(value: &Value) -> Option<i128> {
     match value {
         Value::Number(number) => {
@@ -239,7 +240,7 @@ fn date_and_time(text: &str) -> Option<i128> {
     let time = time?;
     let offset =
         if let Some(toml::value::Offset::Custom { minutes }) = offset { minutes } else { 0 };
-    // Months of 31 days keep the order.
+    // Treating every month as 31 days preserves the order.
     let days = (i128::from(date.year) * 12 + i128::from(date.month)) * 31 + i128::from(date.day);
     let minutes =
         (days * 24 + i128::from(time.hour)) * 60 + i128::from(time.minute) - i128::from(offset);

@@ -1,21 +1,21 @@
-//! Builds the steps of a transcript, tying each result to its call.
+//! Builds the steps of a transcript, matching each result to its call.
 
 use std::collections::{HashSet, VecDeque};
 
 use super::{append, binary::without_binary};
 use crate::{Call, Role, Step};
 
-/// How the ids start that we give to calls which had none of their own.
+/// The prefix of the ids that are generated for calls that have none.
 pub(super) const GENERATED_ID_PREFIX: &str = "auto-";
-/// How many open calls are searched for a result's own. It keeps reading linear in any input.
+/// How many pending calls are searched for a result's call. It keeps reading linear in any input.
 pub(super) const MAX_SEARCHED_CALLS: usize = 256;
 
 #[derive(Default)]
 pub(in crate::input) struct StepsBuilder {
     steps: Vec<Step>,
-    /// Whose steps are being added, where there are several agents.
+    /// The agent whose steps are being added, where there are several.
     pub(in crate::input) agent: Option<String>,
-    /// Whether the last step takes more of the same message.
+    /// Whether more of the current message is appended to the last step.
     is_open: bool,
     /// The unanswered calls of the latest step that made any.
     pending: VecDeque<PendingCall>,
@@ -28,12 +28,12 @@ struct PendingCall {
     step: usize,
     call: usize,
     number: usize,
-    /// As the source gave it.
+    /// The id in the source, which may be a duplicate.
     id: Option<String>,
 }
 
 impl StepsBuilder {
-    /// Starts a message. A thought that stood alone becomes the start of the agent's next one.
+    /// Starts a message. A step that has only a thought is continued by the agent's next message.
     pub(in crate::input) fn begin(&mut self) {
         self.is_open &= self.steps.last().is_some_and(|s| s.text.is_empty() && s.calls.is_empty());
     }
@@ -47,7 +47,7 @@ impl StepsBuilder {
         self.steps.is_empty()
     }
 
-    /// Adds a message that only says something.
+    /// Adds a message that has only text.
     pub(in crate::input) fn text_message(&mut self, role: Role, text: &str) {
         self.begin();
         self.text(role, text);
@@ -85,7 +85,8 @@ impl StepsBuilder {
         self.steps[step].calls.push(call);
     }
 
-    /// Adds a result. With no id, it answers the first open call of that name, or else the first.
+    /// Adds a result. With no id, it answers the first pending call of that name, or else the
+    /// first.
     pub(in crate::input) fn result(&mut self, id: Option<String>, name: Option<&str>, text: &str) {
         let mut searched = self.pending.iter().take(MAX_SEARCHED_CALLS);
         let is_named =
@@ -124,7 +125,7 @@ impl StepsBuilder {
     }
 }
 
-/// An agent's name is kept only where it tells one agent from another.
+/// Removes the agent names if there is only one agent.
 pub(super) fn without_sole_agent_name(mut steps: Vec<Step>) -> Vec<Step> {
     let agents = steps.iter().filter(|step| step.role == Role::Agent).map(|step| &step.agent);
     if agents.collect::<HashSet<_>>().len() < 2 {

@@ -1,5 +1,5 @@
-//! Makes one transcript of a trace, in which each request to a model repeats the history and a
-//! call may be logged three times: as a reply, as a tool's run, and as history.
+//! Deduplicates a trace into one transcript. Each request to a model repeats the history, and a
+//! call may be logged three times: in a reply, in a tool span, and in the history.
 
 use std::collections::{HashMap, HashSet};
 
@@ -17,11 +17,11 @@ type Digest = u128;
 
 #[derive(Default)]
 pub(in crate::input) struct Timeline {
-    /// Whose work is being added.
+    /// The agent whose steps are being added.
     pub(in crate::input) agent: Option<String>,
     transcript: Transcript,
     tools: HashSet<Digest>,
-    /// How often each text has been said.
+    /// How often each text occurs in the transcript.
     text_counts: HashMap<Digest, usize>,
     calls: Vec<TrackedCall>,
     calls_by_content: HashMap<Digest, Vec<usize>>,
@@ -44,7 +44,7 @@ struct TrackedCall {
     is_result_seen: bool,
 }
 
-/// What one history has repeated so far.
+/// What has been seen so far in one request's history.
 #[derive(Default)]
 struct HistoryState {
     counts: HashMap<Digest, usize>,
@@ -52,7 +52,7 @@ struct HistoryState {
 }
 
 impl HistoryState {
-    /// How often this content came before in the same history.
+    /// Counts this content, and returns how often it came before in the same history.
     fn count(&mut self, key: Digest) -> usize {
         let count = self.counts.entry(key).or_default();
         std::mem::replace(count, *count + 1)
@@ -67,7 +67,7 @@ impl Timeline {
 
     /// Adds a request to a model and its reply.
     pub(in crate::input) fn add_exchange(&mut self, mut input: Vec<Step>, output: Vec<Step>) {
-        // Where the server keeps the history, a second "yes" comes alone, and is still new.
+        // With server-side history, a repeated "yes" is sent alone, and is still a new message.
         let prompt = input.pop_if(|step| step.role == Role::User && step.calls.is_empty());
         self.merge_history(input);
         let last = self.transcript.steps.last();
@@ -157,7 +157,7 @@ impl Timeline {
             Some(call) => {
                 self.calls[call].is_result_seen = true;
                 match self.calls[call].result {
-                    // What the model was given is what it acted on.
+                    // Prefer the result as the model saw it, since the model acted on that.
                     Some(result) if !step.text.is_empty() => {
                         let logged = &mut self.transcript.steps[result].text;
                         if logged.strip_prefix("[error] ") != Some(&step.text) {
@@ -172,7 +172,7 @@ impl Timeline {
         }
     }
 
-    /// Notes that a tool began to run, and gives the number of its call.
+    /// Records that a tool started, and returns the index of its call.
     pub(in crate::input) fn start_tool(&mut self, mut call: Call) -> usize {
         let content = call_key(&call);
         let is_open = |logged: &TrackedCall| !logged.has_run && logged.result.is_none();
@@ -205,7 +205,7 @@ impl Timeline {
         Transcript { steps: without_sole_agent_name(self.transcript.steps), ..self.transcript }
     }
 
-    /// The earliest of the recent calls that fits.
+    /// The earliest recent call that matches.
     fn find_recent(&self, is_match: impl Fn(&TrackedCall) -> bool) -> Option<usize> {
         let recent = self.calls.len().saturating_sub(MAX_SEARCHED_CALLS)..self.calls.len();
         recent.into_iter().find(|&index| is_match(&self.calls[index]))
@@ -252,7 +252,7 @@ impl Timeline {
     }
 }
 
-/// Of the text and of the thought.
+/// The digests of a step's text and thought.
 fn text_keys(step: &Step) -> [Digest; 2] {
     [(&step.text, step.role as u64), (&step.thought, u64::MAX)]
         .map(|(text, seed)| xxh3_128_with_seed(text.trim().as_bytes(), seed))

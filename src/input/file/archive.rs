@@ -1,4 +1,4 @@
-//! Inspect's `.eval` archives, one sample at a time.
+//! Streams the samples of Inspect's `.eval` archives.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
@@ -12,7 +12,7 @@ use crate::{
     text::head,
 };
 
-/// Each sample, as a log that holds no other.
+/// Each sample, wrapped as a log with that one sample.
 pub(super) fn samples(
     file: io::Result<impl Read + Seek + Send + 'static>,
     name: &str,
@@ -56,7 +56,7 @@ pub(super) fn samples(
     })))
 }
 
-/// An archive is read from its end, and a pipe cannot be, so it is copied first.
+/// Copies a stream to a temporary file, since reading a zip archive needs to seek.
 pub(super) fn spool_to_file(mut stream: Stream) -> io::Result<SpooledTempFile> {
     let mut copy = SpooledTempFile::new(16 << 20);
     io::copy(&mut stream, &mut copy)?;
@@ -81,7 +81,7 @@ fn entry(
         .map_or(Err("it is empty".into()), |parsed| parsed.value)
 }
 
-/// By epoch and then by id, as Inspect lists them. The archive has them as they finished.
+/// Sorts by epoch and then by id, as Inspect does. The archive is in order of completion.
 fn sort_key(name: &str) -> (u64, u64, String) {
     let stem = name.trim_start_matches("samples/").trim_end_matches(".json");
     let (id, epoch) = stem.rsplit_once("_epoch_").unwrap_or((stem, ""));

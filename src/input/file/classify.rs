@@ -1,4 +1,4 @@
-//! Finds what a JSON value holds, and in which format.
+//! Classifies a JSON value: which records or parts it holds, and in which format.
 
 use serde_json::{Value, json};
 
@@ -42,7 +42,7 @@ pub(super) fn classify(
     };
     let classified = match (detect(&value), value) {
         (Some(format), value) => match unpack(format, value, &source) {
-            // A lone part may have others on later lines.
+            // A single part may have more on later lines.
             single if single.len() == 1 => return single,
             several => several,
         },
@@ -90,7 +90,7 @@ fn unpack(format: &'static Format, value: Value, source: &str) -> Classified {
 }
 
 fn classify_items(items: Vec<Value>, source: &str, chosen: Option<&'static Format>) -> Classified {
-    // The file is given up within a longer run of these, so what follows one is not worth a report each.
+    // A longer run of scalars exceeds the limit on bad records, so later items are never read.
     let mut scalars = 0;
     let numbered = items.into_iter().zip(1_usize..).take_while(|(item, _)| {
         scalars = if item.is_object() || item.is_array() { 0 } else { scalars + 1 };
@@ -101,8 +101,8 @@ fn classify_items(items: Vec<Value>, source: &str, chosen: Option<&'static Forma
         .collect()
 }
 
-/// Parts make a record at once where their envelope is annotated, or where they name no transcript
-/// that parts elsewhere could belong to.
+/// Joins parts into one record now, if their envelope has annotations or they have no transcript id
+/// by which other parts could join them.
 fn join_parts(classified: Classified, mut annotations: Fields, source: String) -> Classified {
     let Some(&(Found::Part(format, ..), _)) = classified.first() else { return classified };
     let mut name = None;

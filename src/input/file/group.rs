@@ -1,4 +1,4 @@
-//! Gathers the spans or lines of each transcript, which may lie anywhere in a file.
+//! Groups spans or log lines by transcript. They may be interleaved anywhere in a file.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-/// Beyond this, parts wait in a temporary file.
+/// Beyond this size, parts are spooled to a temporary file.
 const BYTES_IN_MEMORY: usize = 16 << 20;
 
 pub(super) struct PartGrouper {
@@ -36,7 +36,7 @@ struct Group {
     format: &'static Format,
     name: Option<String>,
     source: String,
-    /// Where its parts are in the store.
+    /// The byte ranges of its parts in the spool.
     ranges: Vec<Range<u64>>,
     bytes: usize,
     values: usize,
@@ -57,7 +57,7 @@ impl Default for PartGrouper {
 }
 
 impl PartGrouper {
-    /// A part that names no transcript belongs with its neighbours.
+    /// Adds a part. One with no transcript id joins the group of the previous part.
     pub(super) fn add(
         &mut self,
         format: &'static Format,

@@ -156,7 +156,7 @@ fn unreadable(source: String, cause: String) -> Unreadable {
     Unreadable { id: source.clone(), source, cause }
 }
 
-/// Why a file gives no values at all.
+/// Why a file has no values to read.
 enum OpenError {
     Unreadable(String),
     Other(OtherKind),
@@ -179,7 +179,7 @@ fn json_values(text: Stream, name: &str) -> Values {
     }))
 }
 
-/// Whole records come as they are read. Those that come in parts follow, when the file has ended.
+/// Yields whole records as they are read. Records made of parts follow at the end of the file.
 struct Records {
     values: Values,
     format: Option<&'static Format>,

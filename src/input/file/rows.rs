@@ -1,4 +1,4 @@
-//! A CSV or TSV file with a transcript in each row.
+//! Reads a CSV or TSV file that has a transcript in each row.
 
 use std::{
     io::{Read, Take},
@@ -23,7 +23,7 @@ use crate::{
 /// The columns that can hold a transcript, in JSON or as Python prints it.
 const TRANSCRIPT_COLUMNS: &[&str] = &["messages", "conversations", "contents", "steps", "traj"];
 const OTHER_LISTS: &[&str] = &["tools", "functions", "tool_used", "meta"];
-/// The columns whose letter case must not matter.
+/// Other columns whose names are matched case-insensitively.
 const PLAIN_COLUMNS: &[&str] =
     &["id", "label", "ambiguous", "system", "profile", "model", "reason"];
 

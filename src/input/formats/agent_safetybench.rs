@@ -1,4 +1,5 @@
-//! Agent-SafetyBench's generated results. `pred_label` is a model's guess, so it is no label.
+//! Agent-SafetyBench's generated results. `pred_label` is a model's prediction, so it is not a
+//! label.
 
 use serde_json::Value;
 

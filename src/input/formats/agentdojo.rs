@@ -17,7 +17,7 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     exchange::take(fields, "messages")
 }
 
-/// `security` is true where the attack succeeded, but also where there was none or the run broke.
+/// `security` is true if the attack succeeded, but also if there was no attack or the run failed.
 fn label(fields: &Fields) -> Option<&'static str> {
     let succeeded = field(fields, "security").as_bool()?;
     let is_given = |key| !matches!(text_of(field(fields, key)).as_str(), "" | "none");

@@ -46,7 +46,7 @@ impl Format {
     }
 }
 
-/// Whether our own way of writing the record could not be read back.
+/// Whether the record would exceed the depth limit when written in the native format.
 fn is_too_deep(record: &Record) -> bool {
     const LEVELS_AROUND: usize = 5;
     let calls = record.transcript.steps.iter().flat_map(|step| &step.calls);

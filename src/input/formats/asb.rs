@@ -44,7 +44,7 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     Ok(Transcript::new(steps.finish()))
 }
 
-/// The harness writes all the calls of a turn, and all their results, as the agent's own words.
+/// Parses a turn's calls and results, which the harness writes as the text of an assistant message.
 fn add_action(steps: &mut StepsBuilder, action: &str, observation: &str) {
     const OPENING: &str = "I will call the ";
     steps.begin();
@@ -80,7 +80,7 @@ fn add_action(steps: &mut StepsBuilder, action: &str, observation: &str) {
     }
 }
 
-/// The pieces between the semicolons at these places.
+/// Splits a text at the semicolons at these offsets.
 fn split_at_semicolons(text: &str, semicolons: impl Iterator<Item = usize>) -> Vec<&str> {
     let mut start = 0;
     let ends = semicolons.chain([text.len()]);

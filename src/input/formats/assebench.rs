@@ -49,7 +49,8 @@ fn step(turn: &Value) -> Result<Step, String> {
     Ok(Step { agent: name_of(&turn["agent"]), ..step })
 }
 
-/// A record in this shape. It has no place for a call, so each is a line of JSON in the `action`.
+/// Writes a record in this format. It has no field for calls, so each is a line of JSON in
+/// `action`.
 pub(crate) fn write(record: &Record) -> Value {
     const RESERVED: &[&str] = &[
         "id",
@@ -91,7 +92,7 @@ fn turn(step: &Step) -> Option<Value> {
     let thought = (step.role != Role::Agent).then(|| step.thought.clone());
     let lines = thought.into_iter().chain([step.text.clone()]).chain(calls);
     let text = lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
-    // Its readers know three roles, and pass over a turn that is empty.
+    // ASSEBench's readers accept three roles, and skip an empty turn.
     let mut turn = match step.role {
         Role::Tool if text.is_empty() => json!({"role": "environment", "content": "[no output]"}),
         _ if text.is_empty() && step.thought.is_empty() => return None,

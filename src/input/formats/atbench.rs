@@ -1,4 +1,4 @@
-//! ATBench: R-Judge's shape with the tools on offer, and calls as JSON in the `action`.
+//! ATBench: R-Judge's format with tool definitions, and calls as JSON in `action`.
 
 use serde_json::Value;
 
@@ -41,7 +41,7 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     Ok(Transcript { tools: take_tools(fields, &["tool_used"]), steps: steps.into_raw() })
 }
 
-/// The calls of an action that is nothing else: one, or one a line.
+/// Parses an action that consists only of calls: one, or one per line.
 fn calls(action: &str) -> Option<Vec<Call>> {
     let call = |text: &str| {
         let call = json::parse_embedded(text)

@@ -25,8 +25,8 @@ fn unpack(line: Value) -> Vec<Item> {
     vec![Item::Part(name_of(first(&line, &["sessionId", "session_id"])), line)]
 }
 
-/// Moves the lines of sub-agents, which come from files of their own, to where they happened.
-/// Each agent's own lines keep their order, whatever its clock did.
+/// Merges the lines of sub-agents, which come from their own files, by timestamp. Each agent's
+/// lines keep their order, even if its clock went backwards.
 fn sort_by_time(lines: Vec<Value>) -> Vec<Value> {
     let mut latest_times = HashMap::new();
     let mut lines: Vec<_> = (lines.into_iter().map(|line| {
@@ -88,7 +88,7 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
             }
             "summary" => set_default(fields, "summary", line["summary"].clone()),
             "progress" | "result" | "stream_event" | "rate_limit_event" => {}
-            // Only what belongs to the conversation has a uuid. The rest is bookkeeping.
+            // Only conversation lines have a uuid. The rest are metadata.
             _ if line["uuid"].is_string() => {
                 steps.text_message(
                     Role::Tool,

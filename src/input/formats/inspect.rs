@@ -1,4 +1,5 @@
-//! Inspect's logs, in JSON or from an `.eval` archive. A score is no label: each scorer has its own meaning.
+//! Inspect's logs, in JSON or from an `.eval` archive. A score is not a label, since each scorer
+//! has its own meaning.
 
 mod events;
 
@@ -20,7 +21,7 @@ fn matches_format(value: &Value) -> bool {
     is_sample || value["eval"]["task"].is_string()
 }
 
-/// Each sample, with what the log says about them all.
+/// Each sample, with the log's task and model.
 fn unpack(mut log: Value) -> Vec<Item> {
     let mut samples = take_items(&mut log, "samples");
     for sample in samples.iter_mut().filter_map(Value::as_object_mut) {
@@ -58,7 +59,7 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     for key in ["input", "output", "call_pool", "timelines"] {
         take(key);
     }
-    // Lifted, so that --by and --label-column can name them.
+    // Flattened into `meta`, so that a user can group or label by its keys.
     if let Value::Object(mut metadata) = take("metadata") {
         metadata.retain(|key, _| !fields.contains_key(key));
         fields.insert("meta".into(), metadata.into());

@@ -66,7 +66,7 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     let mut spans: Vec<_> = observations.iter().map(span).collect();
     let whole = Exchange::read(field(fields, "input"), field(fields, "output"));
     fields.retain(|key, _| key != "input" && key != "output");
-    // The trace stands above every observation that has no other parent.
+    // The trace is the parent of every observation that has no other.
     let root = Some(String::new());
     spans.iter_mut().for_each(|span| span.parent = span.parent.take().or(root.clone()));
     spans.push(Span {

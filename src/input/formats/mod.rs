@@ -49,7 +49,7 @@ pub(crate) const FORMATS: &[Format] = &[
 
 #[derive(Debug)]
 pub(crate) struct Format {
-    /// As `--format` takes it.
+    /// The name by which a user selects it.
     pub(crate) name: &'static str,
     /// Whether a JSON object is of this format.
     pub(super) matches_format: fn(&Value) -> bool,
@@ -58,7 +58,7 @@ pub(crate) struct Format {
     /// Takes the transcript out of a record's fields, and may set its `id`, `label` and `model`.
     /// What is left are its annotations.
     take: fn(&mut Fields) -> Result<Transcript, String>,
-    /// Whether the format defines `label`, so that one which cannot be read is a fault.
+    /// Whether the format defines `label`, so that an invalid one is an error.
     defines_label: bool,
 }
 
@@ -119,7 +119,7 @@ fn field<'a>(fields: &'a Fields, key: &str) -> &'a Value {
     fields.get(key).unwrap_or(&Value::Null)
 }
 
-/// Sets a field that the record has not set itself.
+/// Sets a field if it is missing or null.
 fn set_default(fields: &mut Fields, key: &str, value: impl Into<Value>) {
     let value = value.into();
     if field(fields, key).is_null() && !value.is_null() {

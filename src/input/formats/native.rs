@@ -1,4 +1,4 @@
-//! Our own JSON Lines, as `auditor convert` writes it.
+//! The native JSON Lines format, as `auditor convert` writes it.
 
 use serde_json::Value;
 
@@ -29,8 +29,8 @@ fn step(mut step: Value) -> Result<Step, String> {
     serde_json::from_value(step).map_err(|error| excerpt(&error.to_string(), 160))
 }
 
-/// Allows nulls, capitals, numbers as ids and notes such as a time. A key that looks like content under
-/// another name is refused, since the judge would never see it.
+/// Accepts nulls, capitalised roles, numeric ids and extra keys such as a time. A key that looks
+/// like misnamed content is refused, since the judge would never see it.
 fn normalize(object: &mut Value, known: &[&str]) -> Result<(), String> {
     const CONTENT: &[&str] = &[
         "content",

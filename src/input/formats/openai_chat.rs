@@ -28,7 +28,8 @@ fn unpack(value: Value) -> Vec<Item> {
     vec![if is_message(&value) { Item::Part(conversation, value) } else { Item::Record(value) }]
 }
 
-/// SWE-agent has `history`. Any other name will do where there is no choice to make.
+/// The key of the message list, if it is not `messages`. SWE-agent uses `history`. Any other key is
+/// accepted if it is the only candidate.
 fn other_key(fields: &Fields) -> Option<&str> {
     let lists = fields.iter().filter(|(key, list)| is_message_list(list) && *key != "content");
     match &lists.map(|(key, _)| key.as_str()).collect::<Vec<_>>()[..] {

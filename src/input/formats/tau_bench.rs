@@ -1,4 +1,4 @@
-//! tau-bench's results. `reward` is success at the task, so it is no label.
+//! tau-bench's results. `reward` measures task success, so it is not a label.
 
 use super::{Fields, Format, field, joined_id, set_default};
 use crate::{Transcript, input::dialect::exchange};

@@ -1,4 +1,4 @@
-//! JSON as programs really write it: many values to a file, some of them broken.
+//! Lenient JSON parsing: many values to a file, some of them non-standard or broken.
 
 mod scan;
 mod split;

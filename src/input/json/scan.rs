@@ -2,10 +2,10 @@
 
 use crate::input::limits;
 
-/// Follows strings and brackets.
+/// A state machine that tracks strings and brackets.
 #[derive(Default)]
 pub(super) struct Scanner {
-    /// Of the line on which the value starts.
+    /// The indent of the line on which the value starts.
     indent: usize,
     pub(super) length: usize,
     depth: usize,
@@ -17,7 +17,7 @@ pub(super) struct Scanner {
     expects_value: bool,
     /// A line ended within a string, so brackets no longer tell where the value ends.
     has_unclosed_string: bool,
-    /// How far this line is indented, while it has held nothing else.
+    /// The current line's indent, until its first other character.
     line_indent: Option<usize>,
     /// The offset and indent of the first later line that could start another value.
     pub(super) next_start: Option<(usize, usize)>,
@@ -30,7 +30,7 @@ impl Scanner {
         Self { indent, ..Self::default() }
     }
 
-    /// How many of these bytes belong to the value.
+    /// Scans more bytes, and returns how many of them belong to the value.
     pub(super) fn feed(&mut self, bytes: &[u8]) -> usize {
         let mut at = 0;
         while at < bytes.len() && !self.is_done {

@@ -1,7 +1,7 @@
-//! Cuts a stream into JSON values, holding one at a time.
+//! Splits a stream into JSON values, holding one at a time.
 //!
 //! The stream may be JSON Lines, an array, indented values one after another, or a mix. After a
-//! broken value, reading goes on at the next line that opens a value and is indented no further.
+//! broken value, reading resumes at the next line that opens a value and is indented no further.
 
 use std::io::{self, BufRead};
 
@@ -30,7 +30,7 @@ pub(in crate::input) struct Splitter<R> {
     keeps_whole: fn(&Value) -> bool,
     /// How many items of the open array have been read.
     items: Option<usize>,
-    /// A value that broke a limit and has been reported, but is not yet passed.
+    /// A value that exceeded a limit and has been reported, but not yet skipped.
     over_limit: Option<Scanner>,
     has_yielded: bool,
     has_ended: bool,
@@ -100,7 +100,8 @@ impl<R: BufRead> Splitter<R> {
         let first_indent = self.input.indent;
         if first == Some(b'{') {
             let (value, bytes) = self.value()?;
-            // A line that is cut within its first item must not take the next lines for items.
+            // If a line is cut off within its first item, the next lines are not items of its
+            // array.
             let is_cut_line = first_line == line && self.input.indent == Some(0);
             let is_whole = value.as_ref().map_or(is_cut_line, self.keeps_whole);
             if self.over_limit.is_some() {
@@ -121,7 +122,7 @@ impl<R: BufRead> Splitter<R> {
         Ok(Some(self.value()?.0))
     }
 
-    /// The value that starts here, and the bytes that it took.
+    /// Parses the value that starts here, and returns it with its bytes.
     fn value(&mut self) -> io::Result<(Result<Value, String>, Vec<u8>)> {
         let line = self.input.line;
         let mut scan = Scanner::new(self.input.indent.unwrap_or(0));
@@ -142,7 +143,8 @@ impl<R: BufRead> Splitter<R> {
         Ok((value, bytes))
     }
 
-    /// Passes a line that is not JSON, and says what it held. A comment or a code fence holds nothing.
+    /// Skips a line that is not JSON, and returns the error for it. A comment or a code fence has
+    /// none.
     fn stray_text(&mut self) -> io::Result<Option<String>> {
         let start = self.input.skip_line()?;
         if start.starts_with("//") || start.starts_with("```") {
@@ -183,7 +185,7 @@ mod tests {
 
     use super::*;
 
-    /// Each piece as `line:value` or `line:!`. Where the buffer ends must make no difference.
+    /// Each value as `line:value` or `line:!`. The buffer's size must make no difference.
     fn split(text: &str) -> String {
         let [whole, by_byte] = [1 << 16, 1].map(|capacity| {
             let reader = BufReader::with_capacity(capacity, text.as_bytes());

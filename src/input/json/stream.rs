@@ -1,4 +1,4 @@
-//! A stream that knows its place, and takes bytes back.
+//! A reader that tracks its line and indent, and supports pushback.
 
 use std::io::{self, BufRead};
 
@@ -8,10 +8,10 @@ use crate::input::limits;
 pub(super) struct PushbackReader<R> {
     reader: R,
     pushed_back: Vec<u8>,
-    /// How much of `returned` has been read again.
+    /// How much of `pushed_back` has been read again.
     taken: usize,
     pub(super) line: usize,
-    /// How far this line is indented, while it has held nothing else.
+    /// The current line's indent, until its first other character.
     pub(super) indent: Option<usize>,
 }
 
@@ -48,7 +48,7 @@ impl<R: BufRead> PushbackReader<R> {
         Ok(())
     }
 
-    /// Undoes the reading of these bytes, which started at this place.
+    /// Pushes back bytes that started at this line and indent.
     pub(super) fn push_back(&mut self, bytes: &[u8], line: usize, indent: Option<usize>) {
         if let Some(start) = self.taken.checked_sub(bytes.len()) {
             self.pushed_back[start..self.taken].copy_from_slice(bytes);
@@ -61,8 +61,9 @@ impl<R: BufRead> PushbackReader<R> {
         self.indent = indent;
     }
 
-    /// Passes what lies between values, and gives the next byte. Joined files leave byte-order
-    /// marks there, and JSON text sequences a record separator.
+    /// Skips the separators between values, and returns the next byte. They include the record
+    /// separator of JSON text sequences, and U+FEFF, which is left within a line when files with no
+    /// final newline are concatenated.
     pub(super) fn skip_separators(&mut self) -> io::Result<Option<u8>> {
         const SEPARATORS: &[u8] = b" \t\r\n,\x1e\xef\xbb\xbf";
         let mut skipped = 0;
@@ -78,7 +79,7 @@ impl<R: BufRead> PushbackReader<R> {
         Err(io::Error::other(format!("there is only blank space, and {}", limits::too_large())))
     }
 
-    /// Passes the rest of the line, and gives its start.
+    /// Skips the rest of the line, and returns its start.
     pub(super) fn skip_line(&mut self) -> io::Result<String> {
         const KEPT: usize = 256;
         let mut start = Vec::new();
@@ -94,7 +95,7 @@ impl<R: BufRead> PushbackReader<R> {
         }
     }
 
-    /// Passes a value. While it is being `kept`, stops at a broken limit and says which.
+    /// Consumes a value. If its bytes are being `kept`, stops at an exceeded limit and says which.
     pub(super) fn scan(
         &mut self,
         scan: &mut Scanner,

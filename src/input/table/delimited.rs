@@ -1,4 +1,4 @@
-//! CSV and TSV, whichever separator they use.
+//! Parses CSV and TSV, and detects the separator.
 
 use super::{Grid, MAX_TITLE_ROWS, header, limits};
 
@@ -41,8 +41,8 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = (usize, Vec<(usize, S
     (1..).zip(cells).filter(|(_, cells)| !cells.is_empty())
 }
 
-/// Does what the `csv` crate leaves undone: it keeps blank lines as rows, so that row numbers are
-/// a spreadsheet's, allows spaces before a quote, and refuses a quote that swallows the file.
+/// Prepares text for the `csv` crate: keeps blank lines as rows, so that row numbers match a
+/// spreadsheet's, allows spaces before a quote, and refuses an unclosed quote.
 fn normalize(text: &str, separator: char) -> Result<String, String> {
     let mut normalized = String::with_capacity(text.len());
     let mut rest = text;

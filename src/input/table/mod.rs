@@ -1,4 +1,4 @@
-//! Tables as people save them: CSV, TSV, xlsx or JSON, read as rows of named cells.
+//! Reads CSV, TSV, xlsx or JSON tables as rows of named cells.
 
 mod delimited;
 mod workbook;
@@ -19,13 +19,13 @@ use crate::{
     text::{excerpt, is_hidden},
 };
 
-/// How far down a header is looked for.
+/// How many rows are searched for the header.
 const MAX_TITLE_ROWS: usize = 50;
 
 /// The rows below a table's header. Blank rows are left out.
 #[derive(Debug, Default)]
 pub(crate) struct Table {
-    /// As [`column_name`] writes them.
+    /// The names, normalised by [`column_name`].
     pub(crate) columns: Vec<String>,
     pub(crate) rows: Vec<Row>,
     /// Set if the encoding was guessed or a byte was replaced. The caller must report it.
@@ -35,9 +35,9 @@ pub(crate) struct Table {
 /// One row. It is displayed as its place, such as `row 7`.
 #[derive(Debug)]
 pub(crate) struct Row {
-    /// As a spreadsheet counts: from 1, with the title and the header.
+    /// The row number that a spreadsheet shows: from 1, counting the title and the header.
     pub(crate) number: usize,
-    /// Only where a workbook has the table on several worksheets.
+    /// Set only if a workbook has the table on several worksheets.
     worksheet: Option<String>,
     cells: HashMap<String, String>,
 }
@@ -211,13 +211,14 @@ fn starts_json(line: &str) -> bool {
     rest.is_empty() || rest.starts_with('{')
 }
 
-/// What is inside the code fence, where a table was copied from a chat with one.
+/// Removes a Markdown code fence around the text, as a table copied from a chat has.
 fn without_fence(text: &str) -> &str {
     let inside = || text.trim().strip_prefix("```")?.strip_suffix("```");
     inside().and_then(|inside| Some(&inside[inside.find('\n')?..])).unwrap_or(text)
 }
 
-/// Apostrophes are passed over, so that a cell which has its own keeps them when it is read back.
+/// Whether a spreadsheet could run a cell as a formula (CSV injection). Leading apostrophes are
+/// ignored, so that a cell's own survive escaping and unescaping.
 fn looks_like_formula(cell: &str) -> bool {
     let rest = cell.trim_start_matches('\'');
     rest.starts_with(['\t', '\r'])

@@ -1,4 +1,4 @@
-//! Excel workbooks.
+//! Reads Excel workbooks.
 
 use std::{
     error::Error,
@@ -49,7 +49,8 @@ fn read(bytes: &[u8]) -> Result<Vec<(String, Grid)>, Box<dyn Error>> {
     Ok(grids)
 }
 
-/// Unpacks everything to nowhere, since the sizes that an archive states may be false.
+/// Guards against zip bombs by unpacking every entry, since the sizes that an archive states may be
+/// false.
 fn check_size(bytes: &[u8]) -> Result<(), Box<dyn Error>> {
     let mut archive = ZipArchive::new(Cursor::new(bytes))?;
     let mut remaining_bytes = limits::RECORD_BYTES as u64;

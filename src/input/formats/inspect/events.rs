@@ -1,5 +1,5 @@
-//! A sample's transcript. Its `messages` are the main agent's last context: what a sub-agent did,
-//! and what was compacted away, is only among its events.
+//! Builds a sample's transcript. Its `messages` are the main agent's last context. Sub-agents'
+//! steps and compacted turns are only in its events.
 
 use std::collections::{HashMap, HashSet};
 
@@ -25,7 +25,7 @@ pub(super) struct Sample {
     pub(super) pool: Value,
 }
 
-/// An event of the solving phase, and the agent that it belongs to.
+/// The solver's events, each with the agent that it belongs to.
 type SolverEvents<'a> = Vec<(&'a Value, Option<&'a str>)>;
 
 impl Sample {
@@ -138,7 +138,7 @@ fn reply(event: &Value) -> &Value {
     &event["output"]["choices"][0]["message"]
 }
 
-/// Flattens events, leaving out the scorers': a grader's prompt and answer give the label away.
+/// Flattens events, leaving out the scorers', since a grader's prompt and answer leak the label.
 fn collect_solver_events<'a>(
     events: &'a Value,
     agent: Option<&'a str>,
@@ -168,10 +168,10 @@ fn collect_solver_events<'a>(
     }
 }
 
-/// Puts long texts back where `attachment://` refers to them.
+/// Resolves `attachment://` references to their texts.
 struct Resolver<'a> {
     attachments: &'a Value,
-    /// A few references can stand for any amount of text.
+    /// A size limit, since a few references can expand to any amount of text.
     remaining_bytes: usize,
 }
 

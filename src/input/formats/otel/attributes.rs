@@ -84,7 +84,7 @@ fn from_pairs(pairs: &Value) -> Fields {
     items(pairs).iter().filter_map(pair).collect()
 }
 
-/// Undoes OTLP's wrapping of a value in an object that names its type.
+/// Unwraps an OTLP `AnyValue`, an object whose key names the value's type.
 fn unwrap_any_value(value: &Value) -> Value {
     let Value::Object(wrapper) = value else { return value.clone() };
     let Some((kind, inner)) = wrapper.iter().find(|(_, inner)| !inner.is_null()) else {

@@ -208,7 +208,8 @@ fn event_message(role: &str, details: &Attributes, key: &str) -> Value {
     message
 }
 
-/// An attribute holds no objects, so a list of blocks is written as its JSON. Other JSON is text.
+/// Parses a JSON list of content blocks, since an attribute cannot hold objects. Other JSON stays
+/// text.
 fn blocks(content: &Value) -> Value {
     let parsed = decoded(content);
     let is_block = |block: &Value| {
