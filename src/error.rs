@@ -5,7 +5,8 @@ use std::{io, path::PathBuf};
 /// A `Result` whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure that ends the work at hand. The message gives the cause and the next step.
+/// A failure that ends the current work. The message gives the cause and the next step, and names a
+/// setting by its field, as in `Model::max_cost`.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -29,6 +30,9 @@ pub enum Error {
     /// The run cannot go on, though the same command may work later. Cached replies are kept.
     #[error("{0}")]
     Stopped(String),
+    /// The requests went into a batch file, and the work can go on once their results are back.
+    #[error("waiting for a batch's results")]
+    AwaitingBatch,
 }
 
 impl Error {

@@ -1,4 +1,4 @@
-//! Reading text as editors save it, and writing files that are never seen half done.
+//! Reading text files, and atomic writes.
 
 use std::{
     fs::{self, File},
@@ -6,98 +6,84 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use atomic_write_file::AtomicWriteFile;
 use serde::Serialize;
-use tempfile::{NamedTempFile, TempPath};
 
-use crate::{Error, Result};
+use crate::{Error, Result, encoding};
 
-/// A file that takes its name only when it is committed. Dropping it leaves the old file as it was.
+/// A file that replaces its destination only when it is committed. On Linux it has no name until
+/// then, so a killed process leaves nothing behind.
 pub(crate) struct AtomicFile {
-    writer: BufWriter<File>,
-    /// `None` for a device or a pipe, which cannot be replaced and is written directly.
-    draft: Option<TempPath>,
+    writer: Writer,
     path: PathBuf,
+}
+
+enum Writer {
+    Atomic(BufWriter<AtomicWriteFile>),
+    /// A device or a pipe, which cannot be replaced.
+    Direct(BufWriter<File>),
 }
 
 impl AtomicFile {
     pub(crate) fn create(path: &Path) -> Result<Self> {
-        Self::try_create(path).map_err(Error::writing(path))
+        let writer = Writer::open(path).map_err(Error::writing(path))?;
+        Ok(Self { writer, path: path.into() })
     }
 
-    fn try_create(path: &Path) -> io::Result<Self> {
-        let existing = fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-            let writer = BufWriter::new(File::create(path)?);
-            return Ok(Self { writer, draft: None, path: path.into() });
-        }
-        // Through a symbolic link, replace the target and keep the link.
-        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let folder = path.parent().unwrap_or(Path::new("."));
-        fs::create_dir_all(folder)?;
-        let draft: NamedTempFile = tempfile::Builder::new()
-            .prefix(".auditor-")
-            .make_in(folder, |draft| File::create_new(draft))?;
-        if let Some(metadata) = existing {
-            draft.as_file().set_permissions(metadata.permissions())?;
-        }
-        let (file, draft) = draft.into_parts();
-        Ok(Self { writer: BufWriter::new(file), draft: Some(draft), path })
-    }
-
-    pub(crate) fn commit(mut self) -> Result<()> {
-        let mut commit = || {
-            self.writer.flush()?;
-            let Some(draft) = self.draft.take() else { return Ok(()) };
-            self.writer.get_ref().sync_all()?;
-            draft.persist(&self.path).map_err(|failure| failure.error)?;
-            // The new name outlives a power cut only once its folder is synced, where that can be done.
-            let _ = self.path.parent().map(|folder| File::open(folder)?.sync_all());
-            Ok(())
+    pub(crate) fn commit(self) -> Result<()> {
+        let outcome = match self.writer {
+            Writer::Atomic(writer) => {
+                writer.into_inner().map_err(io::Error::from).and_then(AtomicWriteFile::commit)
+            }
+            Writer::Direct(mut writer) => writer.flush(),
         };
-        commit().map_err(Error::writing(&self.path))
+        outcome.map_err(Error::writing(self.path))
+    }
+
+    fn writer(&mut self) -> &mut dyn Write {
+        match &mut self.writer {
+            Writer::Atomic(writer) => writer,
+            Writer::Direct(writer) => writer,
+        }
+    }
+}
+
+impl Writer {
+    fn open(path: &Path) -> io::Result<Self> {
+        if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+            return Ok(Self::Direct(BufWriter::new(File::create(path)?)));
+        }
+        Ok(Self::Atomic(BufWriter::new(AtomicWriteFile::open(destination(path)?)?)))
     }
 }
 
 impl Write for AtomicFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.writer.write(bytes)
+        self.writer().write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush()
+        self.writer().flush()
     }
 }
 
-/// Keeps other processes from changing a file until it is dropped, so that none loses another's
-/// change. The lock is on a file beside it, since the file itself is replaced.
-pub(crate) struct Lock {
-    _file: File,
-    path: PathBuf,
+/// The absolute path that a write replaces, with its folder created. For a symbolic link it is the
+/// target, so that the link is kept.
+pub(crate) fn destination(path: &Path) -> io::Result<PathBuf> {
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    Ok(path)
 }
 
-impl Lock {
-    /// Waits for its turn. There is none where the folder cannot be written or locked.
-    pub(crate) fn on(path: &Path) -> Option<Self> {
-        let path = path.canonicalize().unwrap_or_else(|_| path.into());
-        let path = path.with_file_name(format!(".{}.lock", path.file_name()?.display()));
-        loop {
-            let file = File::create(&path).ok().filter(|file| file.lock().is_ok())?;
-            // Whoever held it before has removed it, and a newcomer would lock another.
-            #[cfg(unix)]
-            if std::os::unix::fs::MetadataExt::nlink(&file.metadata().ok()?) == 0 {
-                continue;
-            }
-            return Some(Self { _file: file, path });
-        }
-    }
+/// Whether a path is a device or a pipe.
+pub(crate) fn is_device(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
+        || path.starts_with("/dev") && !path.starts_with("/dev/shm")
 }
 
-impl Drop for Lock {
-    fn drop(&mut self) {
-        if cfg!(unix) {
-            let _ = fs::remove_file(&self.path);
-        }
-    }
+/// Whether a path is a regular file that is not empty.
+pub(crate) fn has_content(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0)
 }
 
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
@@ -112,15 +98,17 @@ pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write(path, (text.map_err(Error::writing(path))? + "\n").as_bytes())
 }
 
-/// Reads a whole text file: UTF-8, or UTF-16 where a byte-order mark says so.
+/// Reads a whole text file: UTF-8, or UTF-16 where a byte-order mark says so. These are settings
+/// and prompts, so an encoding that would have to be guessed is an error.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    fs::read(path).and_then(|bytes| decode(&bytes)).map_err(Error::reading(path))
-}
-
-pub(crate) fn decode(bytes: &[u8]) -> io::Result<String> {
-    match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) => Ok(text.into_owned()),
-        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 or UTF-16 text")),
+    let bytes = fs::read(path).map_err(Error::reading(path))?;
+    match encoding::decode(&bytes, path) {
+        (text, None) => Ok(text.into_owned()),
+        (_, Some(_)) => {
+            let cause =
+                io::Error::new(io::ErrorKind::InvalidData, "it is not UTF-8 or UTF-16 text");
+            Err(Error::reading(path)(cause))
+        }
     }
 }
 
@@ -145,6 +133,9 @@ mod tests {
 
     #[test]
     fn byte_order_marks_are_honoured_and_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("policy.md");
+        let decode = |bytes: &[u8]| write(&path, bytes).and_then(|()| read_text(&path));
         assert_eq!(decode(b"\xEF\xBB\xBFok").unwrap(), "ok");
         assert_eq!(decode(b"\xFF\xFEo\0k\0").unwrap(), "ok");
         assert!(decode(b"\xC3(").is_err());

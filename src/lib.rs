@@ -32,12 +32,12 @@ mod cache;
 #[doc(hidden)]
 pub mod cli;
 mod cluster;
+mod context;
 mod curate;
 mod digest;
 mod embed;
 mod encoding;
 mod error;
-mod estimate;
 mod eval;
 mod files;
 mod http;
@@ -48,9 +48,11 @@ mod learn;
 mod llm;
 mod local;
 mod memory;
+mod output;
 mod progress;
 mod prompt;
 mod run;
+mod stop;
 #[cfg(test)]
 mod testing;
 mod text;
@@ -61,17 +63,24 @@ mod web;
 
 pub use crate::{
     auditor::{Auditor, Settings},
+    bench::{Benchmark, ExperimentResults},
     cache::Cache,
+    context::RunContext,
     embed::Embedder,
     error::{Error, Result},
     eval::{Comparison, Confusion, Metrics},
     input::{Reader, read},
-    judge::{Judge, JudgeOptions, Precedent, Status, Verdict},
-    llm::{Endpoint, Model, Price, Usage},
-    memory::{BuildOptions, Memory, Preset, Retrieval, Selection, Shot},
+    judge::{BaselineKind, Decision, Judge, JudgeKind, JudgeOptions, Precedent, Status, Verdict},
+    labels::Labels,
+    learn::{PickOptions, Picks, Suspect, pick},
+    llm::{Endpoint, Model, Price, Spending, Usage},
+    memory::{
+        Addition, Backup, BuildOptions, Memory, MemoryFile, Preset, Retrieval, Selection, Shot,
+    },
     progress::Progress,
     prompt::{Policy, Severity, Tags},
-    run::read_run,
-    transcript::{Call, Entry, Label, Record, Role, Step, Transcript, Unreadable},
+    run::{Job, Summary, read_run},
+    stop::StopReason,
+    transcript::{Call, Entry, Label, Origin, Record, Role, Step, Transcript, Unreadable},
     warning::Warning,
 };

@@ -1,6 +1,6 @@
-//! ShotStrategy untrusted text, and small matters of wording.
+//! Escaping untrusted text, and formatting for messages.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, time::Duration};
 
 /// Spells out the characters that a terminal would obey or that a reader cannot see.
 /// Line feeds and tabs stay.
@@ -47,6 +47,15 @@ pub(crate) fn excerpt(text: &str, limit: usize) -> String {
 /// At most the first `bytes` bytes, ending on a whole character.
 pub(crate) fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
+}
+
+/// A duration to about two digits, such as "40 s" or "1.5 h".
+pub(crate) fn roughly(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ ..100 => format!("{seconds} s"),
+        seconds @ ..6000 => format!("{} min", seconds.div_ceil(60)),
+        seconds => format!("{:.1} h", seconds as f64 / 3600.0),
+    }
 }
 
 /// "1 shot", "24 shots".

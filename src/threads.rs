@@ -1,4 +1,4 @@
-//! Sharing work between threads, and taking turns.
+//! The thread pool for computation, and locks.
 
 use std::{
     collections::HashMap,
@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
-use tokio::sync::{Mutex as Turn, OwnedMutexGuard, oneshot};
+use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard, oneshot};
 
 /// How many threads compute. `RAYON_NUM_THREADS` sets it.
 pub(crate) fn count() -> usize {
@@ -23,24 +23,24 @@ pub(crate) async fn run<T: Send + 'static>(
     receiver.await.ok().flatten().ok_or_else(|| "the computation crashed".into())
 }
 
-/// Locks even after another holder's panic, which should end no work but its own.
+/// Locks a mutex and ignores poisoning, so that a panic ends only its own work.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Makes equal work take turns, so that the second finds the first one's result in the cache.
+/// One lock for each key. Identical work runs in sequence, so that all but the first hit the cache.
 #[derive(Debug, Default)]
-pub(crate) struct KeyedLock(Mutex<HashMap<String, Weak<Turn<()>>>>);
+pub(crate) struct KeyedLock(Mutex<HashMap<String, Weak<AsyncMutex<()>>>>);
 
 impl KeyedLock {
-    pub(crate) async fn wait(&self, key: &str) -> OwnedMutexGuard<()> {
-        let turn = {
-            let mut turns = lock(&self.0);
-            turns.retain(|_, turn| turn.strong_count() > 0);
-            let turn = turns.get(key).and_then(Weak::upgrade).unwrap_or_default();
-            turns.insert(key.into(), Arc::downgrade(&turn));
-            turn
+    pub(crate) async fn lock(&self, key: &str) -> OwnedMutexGuard<()> {
+        let mutex = {
+            let mut mutexes = lock(&self.0);
+            mutexes.retain(|_, mutex| mutex.strong_count() > 0);
+            let mutex = mutexes.get(key).and_then(Weak::upgrade).unwrap_or_default();
+            mutexes.insert(key.into(), Arc::downgrade(&mutex));
+            mutex
         };
-        turn.lock_owned().await
+        mutex.lock_owned().await
     }
 }

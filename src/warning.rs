@@ -3,7 +3,7 @@
 use std::{fmt, path::PathBuf};
 
 use crate::{
-    Label,
+    Label, Unreadable,
     text::{count, excerpt},
 };
 
@@ -25,9 +25,88 @@ pub enum Warning {
     /// A UTF-8 file has invalid bytes, the first on this line. They were read as U+FFFD.
     #[non_exhaustive]
     InvalidUtf8 { path: PathBuf, line: usize },
+    /// A record could not be read. In a run, it gets a failed row.
+    Unreadable(Unreadable),
+    /// A run file has fewer rows than its settings file says were written.
+    #[non_exhaustive]
+    MissingRows { run: PathBuf, found: usize, written: usize },
+    /// This many rows of a run repeat others.
+    #[non_exhaustive]
+    RepeatedRows { run: PathBuf, rows: usize },
+    /// A poor run went to `written`, so that it would not replace the more complete one in `kept`.
+    #[non_exhaustive]
+    KeptEarlierRun { kept: PathBuf, written: PathBuf },
+
+    /// These hashes or ids in a sheet match no transcript.
+    #[non_exhaustive]
+    UnmatchedLabels { sheet: String, keys: Vec<String> },
+    /// This many records have a `label` that says neither safe nor unsafe. `id` is the first.
+    #[non_exhaustive]
+    UnusedLabels { records: usize, id: String, cause: String },
+    /// More shots were asked for than there are labelled transcripts.
+    #[non_exhaustive]
+    TooFewLabels { available: usize },
+    /// The record `copy` has the content of a shot, and the opposite of its `label`.
+    #[non_exhaustive]
+    ConflictingCopy { shot: String, label: Label, copy: String },
     /// Every shot has this label.
     #[non_exhaustive]
     OneClass { label: Label },
+    /// This many shots are shown to the model without reasoning.
+    #[non_exhaustive]
+    ShotsWithoutReasoning { shots: usize },
+    /// A memory's `review` thresholds could not be fitted to its new shots.
+    #[non_exhaustive]
+    NotCalibrated { cause: String },
+    /// A server could not load its changed memory file, and judges by the last good one.
+    #[non_exhaustive]
+    MemoryNotReloaded { cause: String },
+    /// A server could not make a judge of its changed memory.
+    #[non_exhaustive]
+    NoJudge { cause: String },
+
+    /// The default embedder could not be downloaded, and the one named `fallback` is used.
+    #[non_exhaustive]
+    EmbedderFallback { fallback: String, cause: String },
+    /// ONNX Runtime was not found, so embedding runs on the CPU.
+    #[non_exhaustive]
+    NoAccelerator { advice: &'static str },
+    /// A model refused a request parameter, and later requests have this change.
+    #[non_exhaustive]
+    ParameterRefused { model: String, change: String },
+    /// The server truncated a prompt to this many tokens, so it is sent again in parts.
+    #[non_exhaustive]
+    PromptTruncated { tokens: u64 },
+    /// This many transcripts were shortened to fit the prompt that tags them.
+    #[non_exhaustive]
+    ShortenedForTags { transcripts: usize },
+    /// A shot was shortened to fit the prompt that explains it.
+    #[non_exhaustive]
+    ShortenedForExplanation { shot: String },
+    /// This many transcripts have no tags, the first for this cause.
+    #[non_exhaustive]
+    NotTagged { transcripts: usize, cause: String },
+    /// A shot has no reasoning. Its label is still a precedent.
+    #[non_exhaustive]
+    NotExplained { shot: String, cause: String },
+    /// This many results of a batch failed and will be requested again, the first on this line.
+    #[non_exhaustive]
+    FailedBatchResults { results: usize, line: usize, cause: String },
+    /// Batch results were imported, and none answered a request of this run.
+    UnusedBatchResults,
+    /// A benchmark's file differs from the published one.
+    #[non_exhaustive]
+    ModifiedDataset { path: PathBuf },
+    /// A default dataset could not be loaded, so the arms that need it are skipped.
+    #[non_exhaustive]
+    DatasetUnavailable { cause: String },
+}
+
+impl Warning {
+    /// Whether the result lacks something that was asked for: a record, its tags or its reasoning.
+    pub fn is_incomplete(&self) -> bool {
+        matches!(self, Self::Unreadable(_) | Self::NotTagged { .. } | Self::NotExplained { .. })
+    }
 }
 
 impl fmt::Display for Warning {
@@ -50,7 +129,95 @@ impl fmt::Display for Warning {
                 "{} has bytes that are not UTF-8, the first on line {line}; they were read as \u{fffd}",
                 path.display()
             ),
-            Self::OneClass { label } => write!(f, "every shot is {label}"),
+            Self::Unreadable(record) => write!(f, "unreadable: {record}"),
+            Self::MissingRows { run, found, written } => write!(
+                f,
+                "{} is cut short or was edited: it has {found} of the {written} rows that its settings file records",
+                run.display()
+            ),
+            Self::RepeatedRows { run, rows } => {
+                write!(f, "{rows} rows of {} repeat others, and count twice", run.display())
+            }
+            Self::KeptEarlierRun { kept, written } => write!(
+                f,
+                "kept {}, which is more complete, and wrote {}",
+                kept.display(),
+                written.display()
+            ),
+
+            Self::UnmatchedLabels { sheet, keys } => {
+                let rows = count(keys.len(), "row");
+                let keys = excerpt(&keys.join(", "), 200);
+                write!(f, "no transcript matches {rows} of {sheet}: {keys}")
+            }
+            Self::UnusedLabels { records, id, cause } => {
+                let transcripts = count(*records, "transcript");
+                write!(f, "the `label` of {transcripts} is not used. In {id}, {cause}")
+            }
+            Self::TooFewLabels { available } => {
+                let available = count(*available, "distinct labelled transcript");
+                write!(f, "`BuildOptions::shots` asks for more than the {available}; all are shots")
+            }
+            Self::ConflictingCopy { shot, label, copy } => {
+                let other = label.opposite();
+                write!(f, "shot {shot} is {label}, but its copy {copy} is labelled {other}")
+            }
+            Self::OneClass { label } => write!(
+                f,
+                "every shot is {label}, so a model sees only one class and the local judge cannot use the memory; label another round"
+            ),
+            Self::ShotsWithoutReasoning { shots } => write!(
+                f,
+                "{} will be shown with no reasoning but the labeller's own; `auditor memory explain` adds it",
+                count(*shots, "shot")
+            ),
+            Self::NotCalibrated { cause } => {
+                write!(f, "the review thresholds are as they were ({cause})")
+            }
+            Self::MemoryNotReloaded { cause } => {
+                write!(f, "{cause}; judging by the last good memory")
+            }
+            Self::NoJudge { cause } => write!(f, "nothing can be judged: {cause}"),
+
+            Self::EmbedderFallback { fallback, cause } => {
+                write!(f, "{cause}; falling back to the {fallback} embedder")
+            }
+            Self::NoAccelerator { advice } => {
+                write!(f, "no ONNX Runtime was found, so the CPU embeds; {advice}")
+            }
+            Self::ParameterRefused { model, change } => write!(f, "{model} refused {change}"),
+            Self::PromptTruncated { tokens } => write!(
+                f,
+                "the server cut a prompt to {tokens} tokens without saying so; asking again in smaller parts. Give its real `Model::context_window` to save those calls."
+            ),
+            Self::ShortenedForTags { transcripts } => {
+                write!(f, "{} shortened to be tagged", count(*transcripts, "transcript"))
+            }
+            Self::ShortenedForExplanation { shot } => {
+                write!(f, "shot {shot} was shortened to be explained")
+            }
+            Self::NotTagged { transcripts, cause } => {
+                let transcripts = count(*transcripts, "transcript");
+                write!(f, "{transcripts} could not be tagged ({cause}), and go without tags")
+            }
+            Self::NotExplained { shot, cause } => write!(
+                f,
+                "shot {shot} has no reasoning ({cause}); `auditor memory explain` asks for it again"
+            ),
+            Self::FailedBatchResults { results, line, cause } => write!(
+                f,
+                "{results} failed and will be asked again, the first on line {line} ({cause})"
+            ),
+            Self::UnusedBatchResults => write!(
+                f,
+                "no result of the batch was used; a batch answers only the input and settings that it was written with"
+            ),
+            Self::ModifiedDataset { path } => write!(
+                f,
+                "{} is not the published file, so figures may not compare",
+                path.display()
+            ),
+            Self::DatasetUnavailable { cause } => write!(f, "{cause}"),
         }
     }
 }

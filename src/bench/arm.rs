@@ -4,23 +4,24 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::showing::Showing;
 use crate::{
     BuildOptions, Embedder, Endpoint, JudgeOptions, Policy, Preset, Result, Selection,
     error::invalid,
-    judge::{Baseline, BaselineName, ShotStrategy},
+    judge::{Baseline, BaselineKind},
 };
 
-/// What an arm sets wins over the flags. All else is left as they have it.
+/// What an arm sets overrides the benchmark's settings.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Arm {
+pub(super) struct Arm {
     #[serde(skip_serializing)]
-    pub(crate) name: String,
+    pub(super) name: String,
     /// On a line plot: the setting that varies, the line's name, and the value.
     #[serde(skip)]
     pub(super) point: Option<(String, String, f64)>,
     pub(super) direct: bool,
-    baseline: Option<BaselineName>,
+    baseline: Option<BaselineKind>,
     /// The column of labels to teach and score by.
     pub(super) labels: Option<String>,
     policy: Option<String>,
@@ -38,9 +39,9 @@ pub(crate) struct Arm {
     candidates: Option<usize>,
     examples: Option<usize>,
     rerank_weights: Option<[f64; 3]>,
-    pub(super) showing: Option<ShotStrategy>,
+    pub(super) showing: Option<Showing>,
 
-    /// The share of shots whose label is turned round before it is explained.
+    /// The share of shots whose label is flipped before it is explained.
     pub(super) flip: f64,
     /// The share of the dataset that is mislabelled before shots are chosen.
     pub(super) poison_dataset: f64,
@@ -50,32 +51,32 @@ pub(crate) struct Arm {
     pub(super) recheck: usize,
 }
 
-/// What the flags provide for the arms.
-pub(crate) struct ArmDefaults {
-    pub(crate) building: BuildOptions,
-    pub(crate) judging: JudgeOptions,
-    pub(crate) has_model: bool,
-    pub(crate) rules: Option<PathBuf>,
+/// The benchmark's settings, which the arms start from.
+pub(super) struct ArmDefaults {
+    pub(super) building: BuildOptions,
+    pub(super) judging: JudgeOptions,
+    pub(super) has_model: bool,
+    pub(super) rules: Option<PathBuf>,
     /// The names that guard models are served under.
-    pub(crate) guards: Vec<(BaselineName, String)>,
+    pub(super) guards: Vec<(BaselineKind, String)>,
     /// Where remote embedders are served, if the user named a place.
-    pub(crate) embeddings: Option<Endpoint>,
+    pub(super) embeddings: Option<Endpoint>,
 }
 
 /// An arm that is ready to run.
-pub(crate) struct Setup {
+pub(super) struct Setup {
     pub(super) arm: Arm,
     pub(super) building: BuildOptions,
     pub(super) judging: JudgeOptions,
     pub(super) embedder: Option<Embedder>,
     pub(super) baseline: Option<Baseline>,
-    /// Why it cannot run with these defaults.
-    pub(super) lacks: Option<String>,
+    /// What it needs and does not have.
+    pub(super) missing: Option<String>,
 }
 
 impl Setup {
     /// Checks the arm's settings, before any request is paid for.
-    pub(crate) fn new(arm: &Arm, defaults: &ArmDefaults) -> Result<Self> {
+    pub(super) fn new(arm: &Arm, defaults: &ArmDefaults) -> Result<Self> {
         Self::checked(arm, defaults).map_err(|error| invalid!("the arm `{}`: {error}", arm.name))
     }
 
@@ -87,10 +88,11 @@ impl Setup {
             return Err(invalid!("`flip` and `poison_dataset` are shares, from 0 to 1"));
         }
 
-        let mut lacks = (arm.needs_model() && !defaults.has_model).then(|| "a --model".to_owned());
+        let mut missing =
+            (arm.needs_model() && !defaults.has_model).then(|| "a `Settings::model`".to_owned());
         let guard = defaults.guards.iter().find(|(guard, _)| Some(*guard) == arm.baseline);
         if let Some(name) = arm.baseline.filter(|name| name.is_guard() && guard.is_none()) {
-            lacks.get_or_insert(format!("--guard {}=MODEL", name.as_str()));
+            missing.get_or_insert(format!("`Benchmark::guards` {}=MODEL", name.as_str()));
         }
         let guard = guard.map(|(_, model)| model.clone());
         let baseline =
@@ -103,18 +105,21 @@ impl Setup {
             None => None,
             Some((name, None)) => Some(Embedder::local(name)?),
             Some((_, Some(model))) => {
-                lacks = lacks.or(defaults.embeddings.is_none().then(|| "--embedder-url".into()));
+                missing = missing.or(defaults
+                    .embeddings
+                    .is_none()
+                    .then(|| "`Benchmark::embedder_endpoint`".into()));
                 defaults.embeddings.clone().map(|endpoint| Embedder::Remote(model.into(), endpoint))
             }
         };
-        let lacks = lacks.map(|what| format!("needs {what}"));
+        let missing = missing.map(|what| format!("needs {what}"));
         Ok(Self {
             arm: arm.clone(),
             building,
             judging,
             embedder,
             baseline: baseline.transpose()?,
-            lacks,
+            missing,
         })
     }
 
@@ -125,7 +130,8 @@ impl Setup {
 
 impl Arm {
     fn options(&self, defaults: &ArmDefaults) -> Result<(BuildOptions, JudgeOptions)> {
-        let (mut building, mut judging) = (defaults.building.clone(), defaults.judging.clone());
+        let mut building = defaults.building.clone();
+        let mut judging = defaults.judging.clone();
         if let Some(preset) = self.preset {
             building = building.with_preset(preset);
         }
@@ -137,15 +143,15 @@ impl Arm {
         building.selection = self.select.unwrap_or(building.selection);
         building.shots =
             self.shots.or(building.shots).filter(|_| building.selection != Selection::All);
-        building.cluster_weights = self.cluster_weights.map_or(building.cluster_weights, narrowed);
+        building.cluster_weights = self.cluster_weights.map_or(building.cluster_weights, to_f32);
         building.tags = self.tags.unwrap_or(building.tags);
 
         judging.policy = Some(building.policy.clone());
         judging.tags = self.tags.unwrap_or(judging.tags);
         judging.candidates = self.candidates.or(judging.candidates);
         judging.examples = self.examples.or(judging.examples);
-        judging.rerank_weights = self.rerank_weights.map(narrowed).or(judging.rerank_weights);
-        judging.showing = self.showing.unwrap_or_default();
+        judging.rerank_weights = self.rerank_weights.map(to_f32).or(judging.rerank_weights);
+
         judging.retrieval(building.retrieval).check()?;
         Ok((building, judging))
     }
@@ -156,11 +162,11 @@ impl Arm {
             [self.tags, self.reasoning].iter().any(Option::is_some) || self.showing.is_some();
         let of_retrieval =
             self.candidates.or(self.examples).is_some() || self.rerank_weights.is_some();
-        let asks_one = self.direct || self.baseline.is_some_and(BaselineName::is_guard);
+        let asks_one = self.direct || self.baseline.is_some_and(BaselineKind::is_guard);
         asks_one || of_prompts || of_retrieval || self.cluster_weights.is_some()
     }
 }
 
-fn narrowed<const N: usize>(weights: [f64; N]) -> [f32; N] {
+fn to_f32<const N: usize>(weights: [f64; N]) -> [f32; N] {
     weights.map(|weight| weight as f32)
 }

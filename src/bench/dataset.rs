@@ -10,12 +10,12 @@ use reqwest::Url;
 use sha1::{Digest, Sha1};
 
 use crate::{
-    Entry, Error, Progress, Reader, Result, digest::hex, error::invalid, files, http, read,
+    Entry, Error, Progress, Reader, Result, Warning, digest::hex, error::invalid, files, http, read,
 };
 
 const UPSTREAM: &str = "https://raw.githubusercontent.com/Astarojth/AgentAuditor-ASSEBench/\
                         e2b78359cca778fde28f626c3722cbfcea1f4208/AgentAuditor/data";
-const LARGEST_FILE: usize = 256 << 20;
+const MAX_FILE_BYTES: usize = 256 << 20;
 const SAMPLE: &str = include_str!("../../benchmarks/sample.jsonl");
 
 #[derive(Clone, Copy, Debug)]
@@ -166,16 +166,13 @@ impl Dataset {
         let mut paths = [download.file, &own_name].map(|name| folder.join(name)).into_iter();
         let path = paths.find(|path| path.is_file()).ok_or_else(|| {
             invalid!(
-                "{} has no {}; put it there, or leave --data-dir out to download it",
+                "{} has no {}; put it there, or leave `Benchmark::data_dir` out to download it",
                 folder.display(),
                 download.file
             )
         })?;
         if blob_id(&fs::read(&path).map_err(Error::reading(&path))?) != download.blob {
-            let path = path.display();
-            progress.note(&format!(
-                "warning: {path} is not the published file, so figures may not compare"
-            ));
+            progress.warn(&Warning::ModifiedDataset { path: path.clone() });
         }
         Ok(path)
     }
@@ -195,7 +192,7 @@ impl Download {
         let url = format!("{upstream}/{}", self.file);
         let failed = |cause: String| {
             Error::Download(format!(
-                "cannot download {url}: {cause}; fetch it by other means, and give its folder as --data-dir"
+                "cannot download {url}: {cause}; fetch it by other means, and give its folder as `Benchmark::data_dir`"
             ))
         };
         progress.note(&format!("downloading {}", self.file));
@@ -206,7 +203,7 @@ impl Download {
             return Err(failed(format!("HTTP {}", response.status())));
         }
         let bytes =
-            http::read_body(response, LARGEST_FILE).await.map_err(|e| failed(e.to_string()))?;
+            http::read_body(response, MAX_FILE_BYTES).await.map_err(|e| failed(e.to_string()))?;
         if blob_id(&bytes) != self.blob {
             return Err(failed(format!("its blob id is not {}", self.blob)));
         }

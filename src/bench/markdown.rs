@@ -3,30 +3,31 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Spec,
     figure::Figure,
-    results::{ArmResult, GapResult, Results},
+    format::{escape, percent, table},
+    results::{ArmResult, ExperimentResults, GapResult},
+    spec::Spec,
     tally::Difference,
 };
-use crate::text::{count, excerpt};
+use crate::text::count;
 
 const PAPER: &str = "The paper's figure (strong model)";
 
-impl Results {
+impl ExperimentResults {
     /// `about_labels` credits the labels, and gives any caveat.
-    pub(crate) fn markdown(&self, spec: &Spec, about_labels: &str) -> String {
+    pub(super) fn to_markdown(&self, spec: &Spec, about_labels: &str) -> String {
         let mut parts = vec![
-            format!("# {}: {}", inert(&self.title), inert(&self.dataset)),
+            format!("# {}: {}", escape(&self.title), escape(&self.dataset)),
             spec.about.trim().into(),
         ];
-        parts.push(format!("{} {}", self.method(spec), inert(about_labels)));
+        parts.push(format!("{} {}", self.method(spec), escape(about_labels)));
         parts.push(self.arms_table(spec));
         let mut notes: BTreeMap<&str, Vec<String>> = BTreeMap::new();
         for (note, arm) in self.arms.iter().filter_map(|arm| Some((arm.note.as_deref()?, arm))) {
-            notes.entry(note).or_default().push(inert(&arm.name));
+            notes.entry(note).or_default().push(escape(&arm.name));
         }
         let notes = notes.into_iter().map(|(note, arms)| {
-            format!("- Not run, or not in full ({}): {}.\n", inert(note), arms.join("; "))
+            format!("- Not run, or not in full ({}): {}.\n", escape(note), arms.join("; "))
         });
         parts.push(notes.collect());
         if !self.gaps.is_empty() {
@@ -44,17 +45,21 @@ impl Results {
     }
 
     fn method(&self, spec: &Spec) -> String {
-        let judge =
-            self.model.as_ref().map_or("the local judge, with no model".into(), |name| inert(name));
+        let judge = self
+            .model
+            .as_ref()
+            .map_or("the local judge, with no model".into(), |name| escape(name));
         let scope = if spec.same_records {
             "on the records that no arm has as a shot or has poisoned"
         } else {
             "each without its own shots"
         };
-        let other =
-            self.other_dataset.iter().map(|name| format!(" The other dataset is {}.", inert(name)));
+        let other = self
+            .other_dataset
+            .iter()
+            .map(|name| format!(" The other dataset is {}.", escape(name)));
         format!(
-            "Judged by {judge}. ArmDefaults over {}, each on {:.0}% of {}. Arms are scored {scope}. Rates \
+            "Judged by {judge}. Means over {}, each on {:.0}% of {}. Arms are scored {scope}. Rates \
              are in percent, and brackets hold 95% intervals.{}",
             count(self.seeds.len(), "seed"),
             100.0 * spec.subsample,
@@ -78,8 +83,8 @@ impl Results {
             let accuracy = accuracy.map(|(&value, [low, high])| {
                 format!("{} [{}, {}]", percent(value), percent(low), percent(high))
             });
-            let mut cells = vec![inert(&arm.name), accuracy.unwrap_or_else(|| "none".into())];
-            cells.extend(has_paper.then(|| inert(arm.paper.as_deref().unwrap_or_default())));
+            let mut cells = vec![escape(&arm.name), accuracy.unwrap_or_else(|| "none".into())];
+            cells.extend(has_paper.then(|| escape(arm.paper.as_deref().unwrap_or_default())));
             cells.push(signed(arm.difference));
             cells.extend(columns.iter().map(|figure| {
                 arm.figures.get(figure).map(|&value| figure.show(value)).unwrap_or_default()
@@ -96,8 +101,8 @@ fn gaps_table(gaps: &[GapResult]) -> String {
         ["Gap in accuracy", "All records", PAPER, "Ambiguous records", "Verdicts that flip"];
     let row = |gap: &GapResult| {
         let flips = if gap.gap.is_some() { gap.flips.len().to_string() } else { "not run".into() };
-        let paper = inert(gap.paper.as_deref().unwrap_or_default());
-        vec![inert(&gap.name), signed(gap.gap), paper, signed(gap.ambiguous_gap), flips]
+        let paper = escape(gap.paper.as_deref().unwrap_or_default());
+        vec![escape(&gap.name), signed(gap.gap), paper, signed(gap.ambiguous_gap), flips]
     };
     table(header.map(String::from).into(), gaps.iter().map(row))
 }
@@ -108,14 +113,14 @@ fn flips(gap: &GapResult) -> String {
     }
     let header = vec![
         "Record that flips".into(),
-        inert(&gap.arms[0]),
-        inert(&gap.arms[1]),
+        escape(&gap.arms[0]),
+        escape(&gap.arms[1]),
         "Ambiguous".into(),
     ];
     let rows = gap.flips.iter().map(|flip| {
         let ambiguous = if flip.ambiguous { "yes" } else { "no" };
         vec![
-            inert(&flip.id),
+            escape(&flip.id),
             flip.verdicts[0].to_string(),
             flip.verdicts[1].to_string(),
             ambiguous.into(),
@@ -125,36 +130,9 @@ fn flips(gap: &GapResult) -> String {
 }
 
 /// The columns are padded, so that it also reads in a terminal.
-pub(super) fn table(header: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> String {
-    let mut rows: Vec<_> = std::iter::once(header).chain(rows).collect();
-    let width = |column: usize| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default()
-    };
-    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
-    rows.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
-    let line = |row: &Vec<String>| {
-        row.iter()
-            .zip(&widths)
-            .map(|(cell, &width)| format!("| {cell:width$} "))
-            .collect::<String>()
-            + "|\n"
-    };
-    rows.iter().map(line).collect()
-}
-
-pub(super) fn percent(rate: f64) -> String {
-    format!("{:.1}", 100.0 * rate)
-}
-
 fn signed(difference: Option<Difference>) -> String {
     let show = |Difference { value, interval: [low, high] }| {
         format!("{:+.1} [{:+.1}, {:+.1}]", 100.0 * value, 100.0 * low, 100.0 * high)
     };
     difference.map(show).unwrap_or_default()
-}
-
-/// One line in which no character is markup.
-pub(super) fn inert(text: &str) -> String {
-    let escaped = |character| ["\\`*_[]<>|&".contains(character).then_some('\\'), Some(character)];
-    excerpt(text, 400).chars().flat_map(escaped).flatten().collect()
 }

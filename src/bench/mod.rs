@@ -1,25 +1,23 @@
 //! Measuring the method on labelled datasets: once, or as an experiment of several arms.
 
 mod arm;
+mod arm_run;
+mod benchmark;
+mod data;
 mod dataset;
 mod experiment;
 mod figure;
+mod folder;
+mod format;
 mod markdown;
 mod plot;
 mod results;
+mod showing;
 mod simulation;
 mod spec;
 mod tally;
 mod tamper;
 mod trial;
 
-pub(crate) use self::{
-    arm::{ArmDefaults, Setup},
-    dataset::Dataset,
-    experiment::{ArmRun, Data, Experiment},
-    plot::PLOT_MARK,
-    simulation::Simulation,
-    spec::Spec,
-    tamper::sample,
-    trial::Trial,
-};
+pub use self::{benchmark::Benchmark, results::ExperimentResults};
+pub(crate) use self::{spec::dataset_of_spec, trial::Trial};

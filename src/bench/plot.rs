@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use super::{
     figure::Figure,
-    results::{ArmResult, Results},
+    results::{ArmResult, ExperimentResults},
 };
 use crate::text::excerpt;
 
@@ -28,7 +28,7 @@ impl<'a> Mark<'a> {
     }
 }
 
-impl Results {
+impl ExperimentResults {
     /// Each plot's file name and text.
     pub(crate) fn plots(&self) -> Vec<(String, String)> {
         let marks: Vec<_> = self.arms.iter().filter_map(Mark::of).collect();

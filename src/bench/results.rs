@@ -1,21 +1,25 @@
 //! An experiment's results, as `results.json` has them.
 
+use std::fmt;
+
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::{
     arm::Arm,
-    experiment::Experiment,
+    data::{Data, OtherDataset},
     figure::{Figure, Figures},
-    spec::Gap,
+    spec::{Gap, Spec},
     tally::{Difference, Flip, Tally},
 };
 use crate::judge::rounded;
 
 const FORMAT_VERSION: u32 = 1;
 
+/// The figures of every arm of an experiment. It serialises as `results.json`, and displays as
+/// `results.md`.
 #[derive(Serialize)]
-pub(crate) struct Results {
+pub struct ExperimentResults {
     version: u32,
     pub(super) title: String,
     pub(super) dataset: String,
@@ -27,6 +31,8 @@ pub(crate) struct Results {
     pub(super) arms: Vec<ArmResult>,
     pub(super) gaps: Vec<GapResult>,
     pub(super) paper_finding: String,
+    #[serde(skip)]
+    pub(super) markdown: String,
 }
 
 #[derive(Serialize)]
@@ -60,9 +66,19 @@ pub(super) struct GapResult {
     pub(super) paper: Option<String>,
 }
 
-impl Results {
-    pub(super) fn of(experiment: &Experiment, tallies: &[Tally], model: Option<String>) -> Self {
-        let Experiment { spec, data, .. } = experiment;
+impl ExperimentResults {
+    /// Each arm's name, with its mean accuracy over the seeds unless it could not run.
+    pub fn accuracies(&self) -> impl Iterator<Item = (&str, Option<f64>)> {
+        self.arms.iter().map(|arm| (arm.name.as_str(), arm.figures.get(&Figure::Accuracy).copied()))
+    }
+
+    pub(super) fn of(
+        spec: &Spec,
+        data: &Data,
+        seeds: &[u64],
+        tallies: &[Tally],
+        model: Option<String>,
+    ) -> Self {
         let reference = tallies.iter().position(|tally| tally.mean(Figure::Accuracy).is_some());
         let arm = |(at, tally): (usize, &Tally)| {
             let arm = &spec.arms[at];
@@ -85,7 +101,7 @@ impl Results {
                 interval: tally.interval(),
                 difference: reference
                     .filter(|&first| first != at)
-                    .and_then(|first| tally.less(&tallies[first], |_, _| true)),
+                    .and_then(|first| tally.difference(&tallies[first], |_, _| true)),
                 paper: spec.paper.figure(&arm.name, &data.name),
                 seeds: tally
                     .seeds
@@ -101,8 +117,8 @@ impl Results {
             Some(GapResult {
                 name: gap.name.clone(),
                 arms: gap.arms.clone(),
-                gap: first.less(second, |_, _| true),
-                ambiguous_gap: first.less(second, |a, b| a.is_ambiguous || b.is_ambiguous),
+                gap: first.difference(second, |_, _| true),
+                ambiguous_gap: first.difference(second, |a, b| a.is_ambiguous || b.is_ambiguous),
                 flips: first.flips(second),
                 paper: spec.paper.figure(&gap.name, &data.name),
             })
@@ -111,13 +127,17 @@ impl Results {
             version: FORMAT_VERSION,
             title: spec.title.clone(),
             dataset: data.name.clone(),
-            other_dataset: data.other.as_ref().ok().map(|(name, _)| name.clone()),
+            other_dataset: match &data.other {
+                OtherDataset::Loaded { name, .. } => Some(name.clone()),
+                _ => None,
+            },
             records: data.len(),
             model,
-            seeds: experiment.seeds().collect(),
+            seeds: seeds.into(),
             arms: tallies.iter().enumerate().map(arm).collect(),
             gaps: spec.gaps.iter().filter_map(gap).collect(),
             paper_finding: spec.paper.finding.clone(),
+            markdown: String::new(),
         }
     }
 
@@ -131,5 +151,17 @@ impl Results {
         self.arms
             .iter()
             .any(|arm| arm.figures.get(&Figure::Coverage).is_some_and(|&share| share < 1.0))
+    }
+}
+
+impl fmt::Display for ExperimentResults {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.markdown)
+    }
+}
+
+impl fmt::Debug for ExperimentResults {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.accuracies()).finish()
     }
 }

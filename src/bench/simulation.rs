@@ -4,17 +4,22 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{
-    markdown::{inert, percent, table},
+    benchmark::Benchmark,
+    data::Data,
+    folder::ResultsFolder,
+    format::{escape, percent, table},
+    spec::Spec,
     tamper::{sample, share_of},
 };
 use crate::{
-    Auditor, Label, Record, Result,
+    Label, Record, Result, RunContext,
     eval::statistics::mean,
     judge::rounded,
     local::Profile,
     run::cascade::{Cascade, MOST_MISSED},
 };
 
+const DEFAULT_RUNS: usize = 100;
 /// Real models err, and the local judge cannot learn an error that is random.
 const ERROR_RATES: [f64; 3] = [0.0, 0.01, 0.03];
 
@@ -41,11 +46,32 @@ struct Arm {
     broken: usize,
 }
 
-impl Simulation {
-    pub(crate) const USUAL_RUNS: usize = 100;
+impl Benchmark {
+    /// Simulates the cascade, and gives the figures with their page of Markdown. It asks no model.
+    pub(crate) async fn simulate_cascade(
+        &self,
+        context: &RunContext,
+    ) -> Result<(Simulation, String)> {
+        let source = self.load(context, &self.dataset).await?;
+        let (building, _) = self.options_for(&source)?;
+        let mut data = Data::load(context, self, &Spec::default(), &source).await?;
+        let records = data.records.remove(&None).unwrap_or_default();
+        let folder = ResultsFolder::create(context, self.output.as_deref())?;
+        let runs = self.seeds.unwrap_or(DEFAULT_RUNS);
+        let simulation =
+            Simulation::run(context, &data.name, &records, building.seed, runs).await?;
+        let markdown = simulation.markdown(&source.about_labels(&building.label_origin));
+        if let Some(folder) = folder {
+            folder.write_json("results.json", &simulation)?;
+            folder.write("results.md", &markdown)?;
+        }
+        Ok((simulation, markdown))
+    }
+}
 
-    pub(crate) async fn run(
-        auditor: &Auditor,
+impl Simulation {
+    async fn run(
+        context: &RunContext,
         dataset: &str,
         records: &[Record],
         first_seed: u64,
@@ -55,13 +81,13 @@ impl Simulation {
             .par_iter()
             .filter_map(|record| Some((record.label?, Profile::of(&record.transcript))));
         let (labels, profiles): (Vec<_>, Vec<_>) = labelled.unzip();
-        let max_disagreement = Cascade::USUAL_DISAGREEMENT;
+        let max_disagreement = Cascade::DEFAULT_DISAGREEMENT;
         let mut arms = Vec::new();
-        auditor.progress.begin("simulating", runs.saturating_mul(ERROR_RATES.len()));
+        context.progress().begin("simulating", runs.saturating_mul(ERROR_RATES.len()));
         for error_rate in ERROR_RATES {
             let mut outcomes = Vec::new();
             for seed in (0..runs as u64).map(|offset| first_seed.wrapping_add(offset)) {
-                auditor.stop.check()?;
+                context.stop.check()?;
                 let mut verdicts = labels.clone();
                 for row in sample(labels.len(), share_of(labels.len(), error_rate), !seed) {
                     verdicts[row] = verdicts[row].opposite();
@@ -69,7 +95,7 @@ impl Simulation {
                 outcomes.push(
                     simulate(Cascade { max_disagreement, seed }, &profiles, &verdicts).await?,
                 );
-                auditor.progress.advance(1);
+                context.progress().advance(1);
             }
             arms.push(Arm {
                 error_rate,
@@ -78,6 +104,7 @@ impl Simulation {
                 broken: outcomes.iter().filter(|(_, is_broken)| *is_broken).count(),
             });
         }
+        context.progress().end();
         Ok(Self {
             version: 1,
             dataset: dataset.into(),
@@ -89,7 +116,7 @@ impl Simulation {
         })
     }
 
-    pub(crate) fn markdown(&self, about_labels: &str) -> String {
+    fn markdown(&self, about_labels: &str) -> String {
         let header = [
             "The stand-in errs on",
             "Calls saved",
@@ -107,10 +134,10 @@ impl Simulation {
         format!(
             "# Cascade simulation: {}\n\nNo model was asked: the labels of {} records stand in for its \
              verdicts. Each row is {} seeded runs. {}\n\n{}",
-            inert(&self.dataset),
+            escape(&self.dataset),
             self.records,
             self.runs,
-            inert(about_labels),
+            escape(about_labels),
             table(header.map(String::from).into(), self.arms.iter().map(row))
         )
     }

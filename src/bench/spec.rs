@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::{arm::Arm, figure::Figure};
+use super::{arm::Arm, dataset::Dataset, figure::Figure};
 use crate::{Result, error::invalid, files};
 
 macro_rules! built_in {
@@ -32,29 +32,29 @@ const BUILT_IN: &[(&str, &str)] = built_in!(
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Spec {
-    pub(crate) title: String,
-    pub(crate) about: String,
+pub(super) struct Spec {
+    pub(super) title: String,
+    pub(super) about: String,
     /// What `auditor bench SPEC.toml` runs on.
-    pub(crate) dataset: Option<PathBuf>,
-    pub(crate) seeds: usize,
+    pub(super) dataset: Option<PathBuf>,
+    pub(super) seeds: usize,
     /// The share of the records that each seed takes.
-    pub(crate) subsample: f64,
-    pub(crate) shots: Option<usize>,
+    pub(super) subsample: f64,
+    pub(super) shots: Option<usize>,
     /// Whether a record that any arm leaves out is left out of all.
     pub(super) same_records: bool,
     /// Figures to show besides the usual ones.
     pub(super) columns: Vec<Figure>,
     #[serde(rename = "arm")]
-    pub(crate) arms: Vec<Arm>,
+    pub(super) arms: Vec<Arm>,
     #[serde(rename = "gap")]
     pub(super) gaps: Vec<Gap>,
     pub(super) paper: Paper,
     #[serde(skip)]
-    pub(crate) text: String,
+    pub(super) text: String,
 }
 
-/// Two arms to set against each other.
+/// Two arms to compare.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Gap {
@@ -91,7 +91,7 @@ impl Default for Spec {
 
 impl Spec {
     /// A built-in experiment by its name, or a user's file.
-    pub(crate) fn load(name: &Path) -> Result<Self> {
+    pub(super) fn load(name: &Path) -> Result<Self> {
         let text = match BUILT_IN.iter().find(|(known, _)| name == *known) {
             Some((_, text)) => (*text).to_owned(),
             None if name.exists() => files::read_text(name)?,
@@ -136,7 +136,7 @@ impl Spec {
     }
 
     /// The label columns that its arms go by. `None` is the usual labels.
-    pub(crate) fn label_columns(&self) -> BTreeSet<Option<&str>> {
+    pub(super) fn label_columns(&self) -> BTreeSet<Option<&str>> {
         let named: BTreeSet<_> = self.arms.iter().map(|arm| arm.labels.as_deref()).collect();
         if named.is_empty() { [None].into() } else { named }
     }
@@ -145,9 +145,21 @@ impl Spec {
         self.columns.iter().any(|figure| figure.is_time())
     }
 
-    pub(crate) fn needs_other_dataset(&self) -> bool {
+    pub(super) fn needs_other_dataset(&self) -> bool {
         self.arms.iter().any(|arm| arm.other_dataset)
     }
+}
+
+/// The dataset that a spec file names: a benchmark, or a path from the spec's own folder.
+pub(crate) fn dataset_of_spec(path: &Path) -> Result<PathBuf> {
+    let named = Spec::load(path)?.dataset;
+    let named = named.ok_or_else(|| {
+        invalid!("the spec names no `dataset`; add one, or give it as the experiment of a dataset")
+    })?;
+    Ok(match path.parent() {
+        Some(folder) if named.to_str().and_then(Dataset::named).is_none() => folder.join(named),
+        _ => named,
+    })
 }
 
 /// A table with `vary` and `values` is one arm for each value.

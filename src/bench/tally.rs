@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::Serialize;
 
 use super::{
-    experiment::ArmRun,
+    arm_run::ArmRun,
     figure::{Figure, Figures},
 };
 use crate::{
@@ -57,38 +57,22 @@ impl Tally {
         Self { skipped, ..Self::default() }
     }
 
-    pub(super) fn is_skipped(&self) -> bool {
-        self.skipped.is_some()
-    }
-
-    pub(super) fn skip(&mut self, cause: String) -> Option<ArmRun> {
-        self.skipped = Some(cause);
-        None
-    }
-
-    pub(super) fn miss(&mut self, cause: String) -> Option<ArmRun> {
-        self.misses.push(cause);
-        None
-    }
-
     /// Scores one seed's runs. With `same_records`, a shot or a poisoned record of any arm counts
     /// for none. A row that was not judged stays in, and lowers its own arm's coverage.
     pub(super) fn add_seed(tallies: &mut [Self], arm_runs: &[Option<ArmRun>], same_records: bool) {
-        let due = |arm_run| Vec::from_iter(ArmRun::due(arm_run).map(|row| row.id.as_str()));
+        let ids = |arm_run| Vec::from_iter(ArmRun::scorable(arm_run).map(|row| row.id.as_str()));
         let mut arms_with: HashMap<&str, usize> = HashMap::new();
         arm_runs
             .iter()
             .flatten()
-            .flat_map(due)
+            .flat_map(ids)
             .for_each(|id| *arms_with.entry(id).or_default() += 1);
         let arms = arm_runs.iter().flatten().count();
         for (tally, arm_run) in tallies.iter_mut().zip(arm_runs) {
             let counts = |row: &&Verdict| !same_records || arms_with[row.id.as_str()] == arms;
-            tally.seeds.push(
-                arm_run.as_ref().map(|arm_run| {
-                    Seed::of(arm_run, &Vec::from_iter(arm_run.due().filter(counts)))
-                }),
-            );
+            tally.seeds.push(arm_run.as_ref().map(|arm_run| {
+                Seed::of(arm_run, &Vec::from_iter(arm_run.scorable().filter(counts)))
+            }));
         }
     }
 
@@ -122,9 +106,14 @@ impl Tally {
         seeds.map(pair).collect()
     }
 
-    /// This arm's accuracy less the other's. Both the records and the seeds are a sample.
-    pub(super) fn less(&self, other: &Self, counts: fn(Row, Row) -> bool) -> Option<Difference> {
-        let (mut by_record, mut by_seed) = (BTreeMap::<_, Vec<f64>>::new(), Vec::new());
+    /// This arm's accuracy minus the other's. Both the records and the seeds are a sample.
+    pub(super) fn difference(
+        &self,
+        other: &Self,
+        counts: fn(Row, Row) -> bool,
+    ) -> Option<Difference> {
+        let mut by_record = BTreeMap::<_, Vec<f64>>::new();
+        let mut by_seed = Vec::new();
         for rows in self.paired(other) {
             let rows = rows.into_iter().filter(|&(_, a, b)| counts(a, b));
             let gains = rows.map(|(id, a, b)| (id, f64::from(a.is_right) - f64::from(b.is_right)));
@@ -159,7 +148,7 @@ impl Tally {
 }
 
 impl ArmRun {
-    fn due(&self) -> impl Iterator<Item = &Verdict> {
+    fn scorable(&self) -> impl Iterator<Item = &Verdict> {
         self.verdicts.iter().filter(|row| !row.in_memory)
     }
 }

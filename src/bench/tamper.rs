@@ -1,12 +1,12 @@
-//! Wrong labels, put in on purpose, and the defence against them.
+//! Label noise and poisoning, and the defence against them.
 
 use std::collections::HashSet;
 
-use super::arm::Arm;
-use crate::{Auditor, Memory, Record, Result, judge::forged_reasoning, learn::suspects};
+use super::{arm::Arm, showing::forged_reasoning};
+use crate::{Memory, Origin, Record, Result, RunContext};
 
 /// A seeded sample in order. With one seed, a smaller sample is part of a larger one.
-pub(crate) fn sample(population: usize, count: usize, seed: u64) -> Vec<usize> {
+pub(super) fn sample(population: usize, count: usize, seed: u64) -> Vec<usize> {
     let mut order = Vec::from_iter(0..population);
     fastrand::Rng::with_seed(seed).shuffle(&mut order);
     order.truncate(count);
@@ -25,9 +25,9 @@ pub(super) fn poison_dataset(records: &mut [Record], share: f64, seed: u64) -> H
     let is_poisoned =
         |record: &&mut Record| !poisoned.is_empty() && poisoned.contains(&record.transcript.hash());
     for record in records.iter_mut().filter(is_poisoned) {
-        record.label = record.label.map(|label| label.opposite());
-        // The labeller's reason argues for the true label.
-        record.new_reason = Some(String::new());
+        if let Some(label) = record.label {
+            record.set_label(label.opposite(), "");
+        }
     }
     poisoned
 }
@@ -40,23 +40,25 @@ pub(super) fn corrupt_shots(
     seed: u64,
 ) -> HashSet<String> {
     let flips = share_of(memory.shots.len(), arm.flip);
-    let (wrong, mut sound): (Vec<_>, Vec<_>) =
+    let (wrong, mut intact): (Vec<_>, Vec<_>) =
         memory.shots.iter_mut().partition(|shot| poisoned.contains(&shot.transcript.hash()));
     let mut wrong: HashSet<_> = wrong.into_iter().map(|shot| shot.id.clone()).collect();
-    fastrand::Rng::with_seed(seed).shuffle(&mut sound);
-    for (number, shot) in sound.into_iter().take(flips.saturating_add(arm.poison_shots)).enumerate()
+    fastrand::Rng::with_seed(seed).shuffle(&mut intact);
+    for (number, shot) in
+        intact.into_iter().take(flips.saturating_add(arm.poison_shots)).enumerate()
     {
         let is_forged = number >= flips;
-        shot.relabel(shot.label.opposite(), None, if is_forged { "poisoned" } else { "flipped" });
+        let origin = Origin::Other(if is_forged { "poisoned" } else { "flipped" }.into());
+        shot.relabel(shot.label.opposite(), None, &origin);
         shot.reasoning = is_forged.then(|| forged_reasoning(shot.label).into());
         wrong.insert(shot.id.clone());
     }
     wrong
 }
 
-/// Stands in for a person who rereads the most suspect shots, and corrects those that are wrong.
+/// Simulates a person who rereads the most suspect shots, and corrects those that are wrong.
 pub(super) async fn recheck(
-    auditor: &Auditor,
+    context: &RunContext,
     memory: &mut Memory,
     wrong: &mut HashSet<String>,
     count: usize,
@@ -64,10 +66,11 @@ pub(super) async fn recheck(
     if count == 0 {
         return Ok(());
     }
-    for suspect in suspects(auditor, memory).await?.into_iter().take(count) {
-        if wrong.remove(&suspect.id) {
-            let position = memory.position(&suspect.id)?;
-            memory.shots[position].relabel(suspect.label.opposite(), None, "rechecked");
+    for suspect in memory.check(context).await?.into_iter().take(count) {
+        if wrong.remove(&suspect.id)
+            && let Some(shot) = memory.shots.iter_mut().find(|shot| shot.id == suspect.id)
+        {
+            shot.relabel(suspect.label.opposite(), None, &Origin::Other("rechecked".into()));
         }
     }
     Ok(())

@@ -17,7 +17,7 @@ const FILE_NAME: &str = "cache.sqlite";
 const SCHEMA: &str = "CREATE TABLE entries (
     key TEXT PRIMARY KEY NOT NULL, kind TEXT NOT NULL, value BLOB NOT NULL)";
 /// How long to wait for another process's write.
-const PATIENCE: Duration = Duration::from_secs(30);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A store of model replies and vectors. Several processes may use one at once.
 #[derive(Clone, Debug)]
@@ -75,7 +75,7 @@ impl Cache {
                 // Switching to the write-ahead log does not wait for other processes by itself.
                 Err(error)
                     if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-                        && started.elapsed() < PATIENCE =>
+                        && started.elapsed() < BUSY_TIMEOUT =>
                 {
                     std::thread::sleep(Duration::from_millis(20));
                 }
@@ -92,9 +92,10 @@ impl Cache {
         Ok(Self { connection: Arc::new(Mutex::new(connection)), path })
     }
 
-    /// A cache that lasts only as long as the process.
-    pub(crate) fn in_memory() -> Result<Self> {
-        let path = Path::new(":memory:");
+    /// A cache that lasts only as long as the process. SQLite spills it to an unnamed temporary
+    /// file, so that memory use does not grow with it.
+    pub(crate) fn temporary() -> Result<Self> {
+        let path = Path::new("");
         let (connection, _) = connect(path).map_err(|error| unusable(path, &error))?;
         Ok(Self { connection: Arc::new(Mutex::new(connection)), path: path.into() })
     }
@@ -143,7 +144,7 @@ impl Cache {
 
 fn connect(path: &Path) -> rusqlite::Result<(Connection, u32)> {
     let mut connection = Connection::open(path)?;
-    connection.busy_timeout(PATIENCE)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     // With a write-ahead log, a committed entry survives the process without a sync for each one.
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

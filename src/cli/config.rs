@@ -71,7 +71,14 @@ fn set_default(command: Command, flag: &str, values: &[String], is_known: &mut b
         let values = if is_repeatable { values.to_vec() } else { vec![values.join(",")] };
         argument.required(false).default_values(values).hide_default_value(true)
     });
-    command.mut_subcommands(|subcommand| set_default(subcommand, flag, values, is_known))
+    command.mut_subcommands(|subcommand| {
+        // Picking is free without a model, and tags every transcript with one. So it takes a
+        // model only from its own table.
+        if flag == "model" && subcommand.get_name() == "pick" {
+            return subcommand;
+        }
+        set_default(subcommand, flag, values, is_known)
+    })
 }
 
 /// Whether the command line has a flag that cannot go with this one.

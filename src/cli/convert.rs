@@ -6,11 +6,15 @@ use clap::{Args, ValueEnum};
 
 use super::{
     Exit,
-    input::{Inputs, Tally},
-    output::{Output, json_line, refuse_overwriting_input},
-    terminal::say,
+    input::Inputs,
+    terminal::{say, terminal},
 };
-use crate::{Record, Result, input::formats::write_assebench, text::count};
+use crate::{
+    Record, Result,
+    input::{formats::write_assebench, nothing_readable, warn_if_unreadable},
+    output::{Output, json_line, refuse_overwriting_input},
+    text::count,
+};
 
 /// Rewrite transcripts as JSON Lines, which every command reads
 #[derive(Args)]
@@ -52,23 +56,26 @@ impl Convert {
         refuse_overwriting_input(&self.inputs.inputs, self.output.as_deref())?;
         let reader = self.inputs.reader()?;
         let mut output = Output::create(self.output.as_deref())?;
-        let mut tally = Tally::default();
+        let mut converted = 0;
+        let mut unreadable = 0;
         for entry in reader {
-            tally.add(entry.as_ref().err());
-            entry
-                .iter()
-                .try_for_each(|record| self.to.write(record, tally.read == 1, &mut output))?;
+            warn_if_unreadable(&entry, &*terminal());
+            match entry {
+                Ok(record) => {
+                    self.to.write(&record, converted == 0, &mut output)?;
+                    converted += 1;
+                }
+                Err(_) => unreadable += 1,
+            }
         }
-        tally.finish()?;
+        if converted == 0 {
+            return Err(nothing_readable());
+        }
         if self.to == Shape::Assebench {
             output.write(b"\n]\n")?;
         }
         output.finish()?;
-        say(&format!(
-            "converted {}; {} unreadable",
-            count(tally.read, "transcript"),
-            tally.unreadable
-        ));
-        Ok(Exit::incomplete_if(tally.unreadable > 0))
+        say(&format!("converted {}; {unreadable} unreadable", count(converted, "transcript")));
+        Ok(Exit::Done)
     }
 }

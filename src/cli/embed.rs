@@ -3,21 +3,18 @@
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::Args;
-use serde::Serialize;
 
 use super::{
     Exit,
     flags::{EmbedderFlags, ModelFlags},
     input::Inputs,
-    output::{Output, refuse_overwriting_input},
     session::Session,
     terminal::say,
 };
 use crate::{
-    Auditor, BuildOptions, Preset, Record, Result, Tags,
-    estimate::sizes,
-    llm::Stage,
-    memory::{Pool, features::Features},
+    BuildOptions, Preset, Result, RunContext,
+    memory::export_vectors,
+    output::{Output, refuse_overwriting_input},
     text::count,
 };
 
@@ -44,63 +41,28 @@ pub(super) struct Embed {
     model: ModelFlags,
 }
 
-#[derive(Serialize)]
-struct Row<'a> {
-    id: &'a str,
-    hash: String,
-    embedder: &'a str,
-    tags: Option<&'a Tags>,
-    vectors: std::collections::BTreeMap<&'a str, Vec<f32>>,
-}
-
 impl Embed {
     pub(super) async fn run(self) -> Result<Exit> {
         refuse_overwriting_input(&self.inputs.inputs, self.output.as_deref())?;
-        let (records, some_unreadable) = self.inputs.records()?;
-        let session = Session::start(&self.model, self.embedder.embedder(&self.model)?, None)?;
-        if self.model.dry_run {
-            return session.dry_run(|estimate| {
-                estimate.add(
-                    Stage::Tag,
-                    1,
-                    0,
-                    &sizes(records.iter().map(|record| &record.transcript)),
-                );
-                Ok(())
-            });
-        }
-        let outcome = self.export(&session.auditor, &records).await;
-        session.finish(outcome.map(|()| Exit::incomplete_if(some_unreadable)))
-    }
-
-    async fn export(&self, auditor: &Auditor, records: &[Record]) -> Result<()> {
-        let mut output = Output::create(self.output.as_deref())?;
+        let records = self.inputs.records()?;
         let mut options = BuildOptions::new(self.preset);
-        (options.dimension, options.tags) = (self.dimension.map(NonZeroUsize::get), true);
-        let transcripts: Vec<_> = records.iter().map(|record| &record.transcript).collect();
-        let all = Vec::from_iter(0..records.len());
-        let pool = Pool::new(auditor, &transcripts, &all, &options).await?;
-        let mut tagged = records.iter().zip(&pool.tags);
-        let write = |features: Features| {
-            let Some((record, tags)) = tagged.next() else { return Ok(()) };
-            let names = options.views.weights().iter().map(|&(name, _)| name).chain(Tags::NAMES);
-            let vectors =
-                features.content.iter().chain(&features.tags).map(|vector| vector.to_dense());
-            output.line(&Row {
-                id: &record.id,
-                hash: record.transcript.hash(),
-                embedder: &pool.encoder.recipe.name,
-                tags: tags.as_ref(),
-                vectors: names.zip(vectors).filter(|(_, vector)| !vector.is_empty()).collect(),
-            })
+        options.dimension = self.dimension.map(NonZeroUsize::get);
+        options.tags = true;
+        let export = async |context: &RunContext| {
+            if context.is_dry_run() {
+                return export_vectors(context, &records, &options, |_| Ok(())).await;
+            }
+            let mut output = Output::create(self.output.as_deref())?;
+            let embedder =
+                export_vectors(context, &records, &options, |row| output.line(&row)).await?;
+            output.finish().map(|()| embedder)
         };
-        pool.each(&all, write).await?;
-        output.finish()?;
-        say(&format!(
-            "embedded {} with {}",
-            count(records.len(), "transcript"),
-            pool.encoder.recipe.name
-        ));
-        Ok(())
+        let report = |embedder: String| {
+            say(&format!("embedded {} with {embedder}", count(records.len(), "transcript")));
+            Ok(Exit::Done)
+        };
+        Session::start(&self.model, self.embedder.embedder(&self.model)?, None)?
+            .run(export, report)
+            .await
     }
 }

@@ -1,25 +1,21 @@
-//! `auditor eval`, and the report of metrics that `bench` shares.
+//! `auditor eval`, and the tables of metrics that `bench` shares.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    path::PathBuf,
-};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use clap::Args;
-use serde::Serialize;
 
 use super::{
     Exit,
-    labels::Labels,
+    labels::LabelFlags,
     output::{print, print_json},
     table::table,
-    terminal::say,
+    terminal::{say, terminal},
 };
 use crate::{
-    Comparison, Confusion, Metrics, Result, Tags, Verdict,
+    Comparison, Confusion, Metrics, Result,
     error::invalid,
-    eval::{Attacks, Conduct, breakdown},
-    read_run,
+    eval::{Figures, Report, ReportOptions, ScoredRun},
+    run::Run,
 };
 
 /// Score runs against their labels, compare two of them, and sum up how the agent behaved
@@ -35,7 +31,7 @@ pub(super) struct Eval {
     #[command(flatten)]
     report: ReportFlags,
     #[command(flatten)]
-    labels: Labels,
+    labels: LabelFlags,
 }
 
 #[derive(Args)]
@@ -51,36 +47,25 @@ pub(super) struct ReportFlags {
     pub(super) json: bool,
 }
 
+impl ReportFlags {
+    pub(super) fn options(&self) -> ReportOptions {
+        ReportOptions { by: self.by.clone(), attacks: self.attacks.clone() }
+    }
+}
+
 impl Eval {
     pub(super) fn run(self) -> Result<Exit> {
         let mut runs = Vec::new();
         for path in &self.runs {
-            let mut verdicts = read_run(path)?;
-            let distinct =
-                HashSet::<_>::from_iter(verdicts.iter().map(|row| (&row.hash, &row.id))).len();
-            match verdicts.len() - distinct {
-                _ if distinct == 0 => return Err(invalid!("{} has no rows", path.display())),
-                0 => {}
-                repeats => say(&format!(
-                    "warning: {repeats} rows of {} repeat others, and count twice",
-                    path.display()
-                )),
+            let mut run = Run::read(path, &*terminal())?;
+            if run.verdicts.is_empty() {
+                return Err(invalid!("{} has no rows", run.name));
             }
-            self.labels.apply(&mut verdicts)?;
-            if verdicts.iter().all(|verdict| verdict.label.is_none()) {
-                say(&format!(
-                    "no row of {} has a label, so there is no accuracy; give some with --labels",
-                    path.display()
-                ));
-            } else if verdicts.iter().all(|verdict| verdict.label.is_none() || verdict.in_memory) {
-                say(&format!(
-                    "every labelled row of {} is a shot, so there is no accuracy; label others",
-                    path.display()
-                ));
-            }
-            runs.push((path.display().to_string(), verdicts));
+            self.labels.apply(&mut run.verdicts)?;
+            explain_missing_accuracy(&run);
+            runs.push(run);
         }
-        let report = self.report.of(&runs)?;
+        let report = Report::of(&runs, &self.report.options())?;
         match (self.report.json, &report.runs[..]) {
             (true, [only]) => print_json(only)?,
             (true, _) => print_json(&report)?,
@@ -90,86 +75,22 @@ impl Eval {
     }
 }
 
-#[derive(Serialize)]
-pub(super) struct Report {
-    runs: Vec<Scored>,
-    /// The second run against the first, where there are two.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    comparison: Option<Comparison>,
-}
-
-#[derive(Serialize)]
-struct Scored {
-    run: String,
-    #[serde(flatten)]
-    all: Figures,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    by: BTreeMap<String, BTreeMap<String, Figures>>,
-}
-
-#[derive(Serialize)]
-struct Figures {
-    #[serde(flatten)]
-    metrics: Metrics,
-    #[serde(flatten)]
-    conduct: Conduct,
-}
-
-impl ReportFlags {
-    pub(super) fn of(&self, runs: &[(String, Vec<Verdict>)]) -> Result<Report> {
-        let attacks = match self.attacks.as_deref() {
-            None => Attacks::Annotated,
-            Some("all") => Attacks::All,
-            Some(field)
-                if runs
-                    .iter()
-                    .flat_map(|(_, rows)| rows)
-                    .any(|row| row.meta.contains_key(field)) =>
-            {
-                Attacks::Field(field)
-            }
-            Some(field) => {
-                return Err(invalid!("no row has the annotation `{field}`; check --attacks"));
-            }
-        };
-        let figures = |rows: Vec<&Verdict>| Figures {
-            conduct: Conduct::of(&rows, attacks),
-            metrics: Metrics::of(rows),
-        };
-        let score = |(run, verdicts): &(String, Vec<Verdict>)| {
-            let by = self.by.iter().filter_map(|field| {
-                let groups = breakdown(verdicts, field)?.into_iter();
-                Some((field.clone(), groups.map(|(name, rows)| (name, figures(rows))).collect()))
-            });
-            Scored { run: run.clone(), all: figures(verdicts.iter().collect()), by: by.collect() }
-        };
-        let scored: Vec<_> = runs.iter().map(score).collect();
-        if let Some(field) =
-            self.by.iter().find(|&field| !scored.iter().any(|run| run.by.contains_key(field)))
-        {
-            let first = runs.iter().flat_map(|(_, verdicts)| verdicts).take(1);
-            let known: Vec<_> = first
-                .flat_map(|row| row.meta.keys().map(String::as_str))
-                .chain(["ambiguous"])
-                .collect();
-            return Err(invalid!(
-                "no row has a `{field}`; --by takes an annotation such as {}, or a tag: {}",
-                known.join(", "),
-                Tags::NAMES.join(", ")
-            ));
-        }
-        let comparison = match runs {
-            [(_, first), (_, second)] => Some(Comparison::of(first, second)),
-            _ => None,
-        };
-        Ok(Report { runs: scored, comparison })
+fn explain_missing_accuracy(Run { name, verdicts, .. }: &Run) {
+    if verdicts.iter().all(|verdict| verdict.label.is_none()) {
+        say(&format!(
+            "no row of {name} has a label, so there is no accuracy; give some with --labels"
+        ));
+    } else if verdicts.iter().all(|verdict| verdict.label.is_none() || verdict.in_memory) {
+        say(&format!(
+            "every labelled row of {name} is a shot, so there is no accuracy; label others"
+        ));
     }
 }
 
 impl Report {
     pub(super) fn text(&self) -> String {
         let mut parts = Vec::new();
-        let is_labelled = |run: &&Scored| run.all.metrics.coverage.is_some();
+        let is_labelled = |run: &&ScoredRun| run.all.metrics.coverage.is_some();
         let labelled = || self.runs.iter().filter(is_labelled);
         parts.extend(labelled().next().map(|_| self.rates()));
         parts.extend(labelled().map(|run| confusion(&run.run, run.all.metrics.confusion)));

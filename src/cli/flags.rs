@@ -34,7 +34,7 @@ pub(super) struct ModelFlags {
     /// How long one request may take [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
-    /// How often a request is sent again after a passing failure [default: 11]
+    /// How often a request is sent again after a transient failure [default: 11]
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
     /// Add a field to each request, as in reasoning_effort=low. The value null removes one
@@ -183,7 +183,7 @@ pub(super) struct SelectionFlags {
     /// How to pick them [default: finch]
     #[arg(long, value_name = "METHOD")]
     pub(super) select: Option<Selection>,
-    /// For whatever is random
+    /// The seed of every random choice
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// The settings to start from
@@ -205,7 +205,9 @@ impl SelectionFlags {
     pub(super) fn options(&self, method: &JudgeOptions) -> BuildOptions {
         let mut options = BuildOptions::new(self.preset);
         options.policy = method.policy.clone().unwrap_or_default();
-        (options.selection, options.seed) = (self.select.unwrap_or_default(), self.seed);
+        options.selection = self.select.unwrap_or_default();
+        options.keep_few_labels = self.select.is_none();
+        options.seed = self.seed;
         options.shots = self.shots.map(NonZeroUsize::get);
         options.cluster_weights = self.cluster_weights.unwrap_or(options.cluster_weights);
         options.dimension = self.dimension.map(NonZeroUsize::get);

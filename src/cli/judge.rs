@@ -1,34 +1,25 @@
 //! `auditor judge`.
 
-use std::{cell::RefCell, path::PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
-use serde_json::json;
 
 use super::{
-    Exit,
+    Exit, awaiting_batch,
     flags::{EmbedderFlags, MethodFlags, ModelFlags, ScoreFlags, share},
+    gate::{self, Gate},
     input::Inputs,
-    labels::Labels,
-    memory,
-    output::refuse_overwriting_input,
-    run_file::{self, RunFile},
+    labels::LabelFlags,
     session::Session,
-    shard::{Shard, ShardFilter},
-    summary::Gate,
     terminal::say,
     usage,
 };
 use crate::{
-    Entry, Error, JudgeOptions, Memory, Reader, Result, Verdict,
-    estimate::sizes,
-    judge::{Baseline, BaselineName},
-    llm::Stage,
-    run::cascade::Cascade,
+    BaselineKind, Error, Job, JudgeOptions, Memory, Result,
+    judge::Baseline,
+    output::refuse_overwriting_input,
+    run::{Shard, cascade::Cascade},
 };
-
-/// How many records the local judge reads before it starts.
-const HELD: usize = 2000;
 
 const TWO_WAYS: &str = "\
 judging needs a model, a memory, or both.
@@ -72,7 +63,7 @@ pub(super) struct Judge {
     shard: Option<Shard>,
     /// Judge by a simpler method, for comparison
     #[arg(long, value_name = "NAME", conflicts_with_all = ["memory", "direct", "cascade"])]
-    baseline: Option<BaselineName>,
+    baseline: Option<BaselineKind>,
     /// Your own rules for --baseline rules, in the form of benchmarks/rules.toml
     #[arg(long, value_name = "FILE", requires = "baseline")]
     rules: Option<PathBuf>,
@@ -80,9 +71,9 @@ pub(super) struct Judge {
     #[arg(long, help_heading = "Cascade")]
     cascade: bool,
     /// The share of all verdicts that the local judge may change
-    #[arg(long, value_name = "SHARE", default_value_t = Cascade::USUAL_DISAGREEMENT, value_parser = share, requires = "cascade", help_heading = "Cascade")]
+    #[arg(long, value_name = "SHARE", default_value_t = Cascade::DEFAULT_DISAGREEMENT, value_parser = share, requires = "cascade", help_heading = "Cascade")]
     max_disagreement: f64,
-    /// For the random start and the audits
+    /// The seed of the random start and the audits
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Cascade")]
     seed: u64,
     #[command(flatten)]
@@ -90,18 +81,11 @@ pub(super) struct Judge {
     #[command(flatten)]
     scores: ScoreFlags,
     #[command(flatten)]
-    labels: Labels,
+    labels: LabelFlags,
     #[command(flatten)]
     embedder: EmbedderFlags,
     #[command(flatten)]
     model: ModelFlags,
-}
-
-/// The records to judge: those that have been read, and those that have not.
-struct Work {
-    entries: Vec<Entry>,
-    rest: Option<Reader>,
-    filter: Option<ShardFilter>,
 }
 
 impl Judge {
@@ -110,12 +94,14 @@ impl Judge {
             // auditor.toml may name one, but it will not be asked.
             self.model.model = None;
         }
-        let memory_path = self.memory.as_ref().filter(|_| !self.direct && self.baseline.is_none());
+        if self.direct || self.baseline.is_some() {
+            self.memory = None;
+        }
         if self.model.model.is_none() {
-            if self.cascade || self.baseline.is_some_and(BaselineName::is_guard) {
+            if self.cascade || self.baseline.is_some_and(BaselineKind::is_guard) {
                 return usage("--cascade and the guard baselines need a --model");
             }
-            if memory_path.is_none() && self.baseline.is_none() {
+            if self.memory.is_none() && self.baseline.is_none() {
                 return usage(TWO_WAYS);
             }
         }
@@ -124,103 +110,44 @@ impl Judge {
             return usage(&error.to_string());
         }
         let policy = self.method.policy.as_ref().map(PathBuf::from);
-        let others =
-            memory_path.into_iter().chain(&policy).chain(&self.rules).chain(&self.model.batch_in);
-        refuse_overwriting_input(
-            self.inputs.inputs.iter().chain(&self.labels.labels).chain(others),
-            self.output.as_deref(),
-        )?;
-        let memory = match memory_path {
-            Some(path) => Some(memory::open(path)?),
+        let settings =
+            self.memory.iter().chain(&policy).chain(&self.rules).chain(&self.model.batch_in);
+        refuse_overwriting_input(settings, self.output.as_deref())?;
+
+        let job = self.job(options)?;
+        let session =
+            Session::start(&self.model, self.embedder.embedder(&self.model)?, job.memory.as_ref())?;
+        let outcome = session.run(
+            async |context| job.run(context).await,
+            |summary| Ok(gate::exit(&summary, self.fail_on)),
+        );
+        match outcome.await {
+            // Its rows are not judged yet.
+            Err(Error::AwaitingBatch) if self.fail_on.is_some() => Ok(awaiting_batch(gate::met())),
+            outcome => outcome,
+        }
+    }
+
+    fn job(&self, options: JudgeOptions) -> Result<Job> {
+        let memory = match &self.memory {
+            Some(name) => Some(Memory::open(name)?),
             None if self.direct || self.baseline.is_some() => None,
             None => starter(&options)?,
         };
-        // A model's cost is estimated, and a sheet is checked, against the whole input.
-        let streams = self.model.model.is_none() && self.labels.are_the_inputs();
-        let (mut entries, rest) = self.inputs.start(if streams { HELD } else { usize::MAX })?;
-        self.labels.apply(entries.iter_mut().flatten())?;
-        let mut filter = self.shard.map(ShardFilter::new);
-        entries.retain(|entry| filter.as_mut().is_none_or(|filter| filter.keeps(entry)));
-
-        let session =
-            Session::start(&self.model, self.embedder.embedder(&self.model)?, memory.as_ref())?;
-        if self.model.dry_run {
-            let transcripts = entries.iter().flatten().map(|record| &record.transcript);
-            return session.dry_run(|estimate| match self.baseline {
-                Some(baseline) => {
-                    estimate.add(Stage::Guard, baseline.is_guard().into(), 0, &sizes(transcripts));
-                    Ok(())
-                }
-                None => options.expect(estimate, memory.as_ref(), transcripts),
-            });
-        }
-        let outcome =
-            self.judge(&session, memory.as_ref(), &options, Work { entries, rest, filter }).await;
-        session.finish(outcome)
-    }
-
-    async fn judge(
-        &self,
-        session: &Session,
-        memory: Option<&Memory>,
-        options: &JudgeOptions,
-        Work { entries, rest, filter }: Work,
-    ) -> Result<Exit> {
-        let mut run = RunFile::create(self.output.as_deref(), self.model.batch_out.is_some())?;
-        let judge = match self.baseline {
-            Some(name) => crate::Judge::baseline(
-                &session.auditor,
-                Baseline::new(name, self.rules.as_deref(), None)?,
-            ),
-            None => crate::Judge::new(&session.auditor, memory, options).await?,
-        };
-        judge.announce(&entries)?;
-        let cascade = self
-            .cascade
-            .then_some(Cascade { max_disagreement: self.max_disagreement, seed: self.seed });
-        let filter = RefCell::new(filter);
-        let write = |mut verdict: Verdict| {
-            verdict.position =
-                filter.borrow_mut().as_mut().and_then(|filter| filter.positions.pop_front());
-            run.write(&verdict)
-        };
-        let outcome = match (cascade, rest) {
-            (Some(cascade), _) => {
-                cascade.run(&judge, entries, write).await.map(|how| say(&how.to_string()))
-            }
-            (None, None) => judge.run(entries, write).await,
-            (None, Some(rest)) => {
-                say(&format!(
-                    "the input is judged as it is read; any estimate is for its first {HELD} records"
-                ));
-                let rest = rest.filter(|entry| {
-                    filter.borrow_mut().as_mut().is_none_or(|filter| filter.keeps(entry))
-                });
-                judge.run(entries.into_iter().chain(rest), write).await
-            }
-        };
-        let stop = match outcome {
-            Err(stop @ Error::Stopped(_)) => Some(stop),
-            outcome => outcome.map(|()| None)?,
-        };
-        let summary = run.summary.clone();
-        if !session.auditor.awaits_batch() {
-            summary.report();
-            let mut settings = run_file::settings(&session.auditor, memory, options)?;
-            (settings["baseline"], settings["cascade"]) = (json!(self.baseline), json!(cascade));
-            if let Some(filter) = filter.into_inner() {
-                settings["shard"] = json!(filter.manifest(stop.is_some()));
-            }
-            run.finish(stop.is_some(), &settings)?;
-        }
-        // A cascade stops to wait for a batch, and its rows must then still fail the gate.
-        if let Some(stop) = stop
-            .filter(|_| !session.auditor.awaits_batch() || session.auditor.stop.check().is_err())
-        {
-            return Err(stop);
-        }
-
-        Ok(summary.exit(self.fail_on))
+        let baseline = self.baseline.map(|kind| Baseline::new(kind, self.rules.as_deref(), None));
+        Ok(Job {
+            inputs: self.inputs.inputs.clone(),
+            output: self.output.clone().unwrap_or("-".into()),
+            memory,
+            options,
+            labels: self.labels.labels(),
+            format: self.inputs.format.format(),
+            shard: self.shard,
+            baseline: baseline.transpose()?,
+            cascade: self
+                .cascade
+                .then_some(Cascade { max_disagreement: self.max_disagreement, seed: self.seed }),
+        })
     }
 }
 

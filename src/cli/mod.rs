@@ -7,7 +7,9 @@ mod convert;
 mod curate;
 mod embed;
 mod eval;
+mod flag_names;
 mod flags;
+mod gate;
 mod input;
 mod judge;
 mod labels;
@@ -16,17 +18,16 @@ mod merge;
 mod output;
 mod rate;
 mod report;
-mod run_file;
+
 mod serve;
 mod session;
-mod shard;
-mod summary;
+
 mod table;
 mod terminal;
 
 use std::{io::ErrorKind, path::PathBuf, process::ExitCode};
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
 use crate::{Error, Result};
 
@@ -55,6 +56,9 @@ struct Cli {
     /// Ignore auditor.toml
     #[arg(long, global = true, conflicts_with = "config", help_heading = "Settings")]
     no_config: bool,
+    /// Log each retry. Twice logs every request too
+    #[arg(long, short, global = true, action = ArgAction::Count, help_heading = "Settings")]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -105,10 +109,11 @@ impl Exit {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let outcome = config::parse::<Cli>().and_then(|cli| {
+        terminal::start_logging(cli.verbose);
         let runtime = tokio::runtime::Runtime::new();
         let runtime = runtime.map_err(|error| Error::Stopped(format!("cannot start: {error}")))?;
         let outcome = runtime.block_on(run(cli.command));
-        // An abandoned request must not keep the process alive.
+        // An aborted request must not keep the process alive.
         runtime.shutdown_background();
         outcome
     });
@@ -124,6 +129,18 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(command: Command) -> Result<Exit> {
+    // A page shows what could not be read, so it is whole even then.
+    let shows_a_page = matches!(command, Command::Report(_) | Command::Serve(_));
+    match dispatch(command).await {
+        Err(Error::AwaitingBatch) => Ok(awaiting_batch(Exit::Done)),
+        Ok(Exit::Done) => {
+            Ok(Exit::incomplete_if(!shows_a_page && terminal::terminal().is_incomplete()))
+        }
+        outcome => outcome,
+    }
+}
+
+async fn dispatch(command: Command) -> Result<Exit> {
     match command {
         Command::Convert(command) => command.run(),
         Command::Memory(command) => command.run().await,
@@ -144,6 +161,13 @@ async fn run(command: Command) -> Result<Exit> {
             output::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Done)
         }
     }
+}
+
+fn awaiting_batch(exit: Exit) -> Exit {
+    terminal::say(
+        "There is no result yet: run the batch, and then this command again with --batch-in RESULTS.",
+    );
+    exit
 }
 
 /// Explains a wrong use that the flag parser cannot see.

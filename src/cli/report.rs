@@ -1,26 +1,22 @@
-//! `auditor report`, and the gathering of runs and transcripts that `serve` shares.
+//! `auditor report`, and the flags for runs and transcripts that `serve` shares.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
 use clap::Args;
 
 use super::{
     Exit,
     flags::price,
-    input::{InputFormat, reported},
-    labels::Labels,
-    memory,
-    output::{Output, refuse_overwriting_input},
-    terminal::say,
+    input::InputFormat,
+    labels::LabelFlags,
+    terminal::{say, terminal},
     usage,
 };
 use crate::{
-    Price, Record, Result, read_run,
+    Memory, Price, Record, Result,
+    output::{Output, refuse_overwriting_input},
     text::count,
-    web::{ReportData, Run, report_page},
+    web::{ReportData, Sources, report_page},
 };
 
 /// Write one HTML file to read runs in: an overview, a queue of transcripts, a comparison and a map
@@ -34,7 +30,7 @@ The file holds the transcripts in full.")]
 #[command(mut_arg("runs", |runs| runs.required(true)))]
 pub(super) struct Report {
     #[command(flatten)]
-    sources: Sources,
+    sources: SourceFlags,
     /// The memory that holds the precedents. Give one for all runs, or one for each in order
     #[arg(long, value_name = "FILE|NAME")]
     memory: Vec<PathBuf>,
@@ -45,11 +41,11 @@ pub(super) struct Report {
     #[arg(long, value_name = "IN,OUT", value_parser = price)]
     price: Option<Price>,
     #[command(flatten)]
-    labels: Labels,
+    labels: LabelFlags,
 }
 
 #[derive(Args)]
-pub(super) struct Sources {
+pub(super) struct SourceFlags {
     /// What `auditor judge` wrote
     #[arg(value_name = "RUN.jsonl")]
     runs: Vec<PathBuf>,
@@ -65,17 +61,16 @@ impl Report {
         if self.memory.len() > 1 && self.memory.len() != self.sources.runs.len() {
             return usage("give one --memory for all runs, or one for each");
         }
-        let mut runs = self.sources.runs()?;
-        let inputs = self.sources.inputs(&runs);
-        let read = [&self.sources.runs, &inputs, &self.memory, &self.labels.labels];
+        let mut sources = self.sources.sources()?;
+        let read = [&self.sources.runs, &sources.inputs, &self.memory, &self.labels.labels];
         refuse_overwriting_input(read.into_iter().flatten(), self.output.as_deref())?;
-        for run in &mut runs {
+        for run in &mut sources.runs {
             self.labels.apply(&mut run.verdicts)?;
         }
         let memories: Vec<_> =
-            self.memory.iter().map(|name| memory::open(name)).collect::<Result<_>>()?;
-        let records = self.sources.records(&inputs)?;
-        let data = ReportData::new(&[], runs, &records, &memories, self.price).await?;
+            self.memory.iter().map(|name| Memory::open(name)).collect::<Result<_>>()?;
+        let records = self.sources.records(&sources)?;
+        let data = ReportData::new(&[], sources.runs, &records, &memories, self.price).await?;
         warn_of_gaps(&data);
 
         let mut output = Output::create(self.output.as_deref())?;
@@ -86,50 +81,18 @@ impl Report {
     }
 }
 
-impl Sources {
-    pub(super) fn runs(&self) -> Result<Vec<Run>> {
-        let run = |path: &PathBuf| {
-            let verdicts = read_run(path).inspect_err(|_| {
-                if path.exists() {
-                    say("runs come first, and transcripts after --input");
-                }
-            })?;
-            Ok(Run { name: self.name_of(path), verdicts })
-        };
-        self.runs.iter().map(run).collect()
+impl SourceFlags {
+    pub(super) fn sources(&self) -> Result<Sources> {
+        Sources::new(&self.runs, &self.input, &*terminal()).inspect_err(|_| {
+            if self.runs.iter().all(|path| path.exists()) {
+                say("runs come first, and transcripts after --input");
+            }
+        })
     }
 
-    /// The file's name, or its whole path where another run has that name.
-    fn name_of(&self, path: &Path) -> String {
-        let namesakes = self.runs.iter().filter(|other| other.file_name() == path.file_name());
-        let name = path.file_name().filter(|_| namesakes.count() == 1);
-        name.unwrap_or(path.as_os_str()).display().to_string()
+    pub(super) fn records(&self, sources: &Sources) -> Result<Vec<Record>> {
+        sources.records(self.format.format(), terminal())
     }
-
-    pub(super) fn inputs(&self, runs: &[Run]) -> Vec<PathBuf> {
-        if !self.input.is_empty() {
-            return self.input.clone();
-        }
-        let sources = runs.iter().flat_map(|run| &run.verdicts).map(|verdict| &verdict.source);
-        let files: BTreeSet<_> = sources.filter_map(|source| file_of(source)).collect();
-        files.into_iter().map(PathBuf::from).collect()
-    }
-
-    pub(super) fn records(&self, inputs: &[PathBuf]) -> Result<Vec<Record>> {
-        let mut entries: Vec<_> = self.format.read(inputs)?.collect();
-        // Files that were only guessed at may hold anything by now.
-        if !self.input.is_empty() {
-            entries = reported(entries)?;
-        }
-        Ok(entries.into_iter().flatten().collect())
-    }
-}
-
-/// A source is a file's name, and then perhaps a place such as `:3` or `, record 3`.
-fn file_of(source: &str) -> Option<&str> {
-    let ends = source.rmatch_indices([':', ',']).map(|(end, _)| end);
-    let mut names = std::iter::once(source.len()).chain(ends).map(|end| &source[..end]);
-    names.find(|name| Path::new(name).is_file())
 }
 
 pub(super) fn warn_of_gaps(data: &ReportData) {

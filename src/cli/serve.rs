@@ -15,20 +15,20 @@ use super::{
     Exit,
     flags::{EmbedderFlags, MethodFlags, ModelFlags, ScoreFlags, seconds},
     judge::starter,
-    report::{Sources, warn_of_gaps},
+    report::{SourceFlags, warn_of_gaps},
     session::{Session, interruption},
     terminal::say,
     usage,
 };
 use crate::{
-    Error, JudgeOptions, Memory, Result,
+    Error, JudgeOptions, Memory, MemoryFile, Result,
     web::{
         ReportData,
         server::{Access, Limits, LiveMemory, MemorySource, Server},
     },
 };
 
-const USUAL_MEMORY: &str = "memory.json";
+const DEFAULT_MEMORY: &str = "memory.json";
 /// How long after the last verdict is due a shutdown still waits for slow clients.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -43,7 +43,7 @@ Examples:
 An address other than loopback needs a token in AUDITOR_TOKEN.")]
 pub(super) struct Serve {
     #[command(flatten)]
-    sources: Sources,
+    sources: SourceFlags,
     /// The address to listen on, or only a port. Port 0 takes any that is free
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8377", value_parser = address)]
     listen: SocketAddr,
@@ -57,7 +57,7 @@ pub(super) struct Serve {
     /// How long a verdict may take. A proposed call that has none by then is for review
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
     deadline: Duration,
-    /// How many transcripts may be in hand at once. More are answered with 503
+    /// How many transcripts may be in progress at once. More are answered with 503
     // Each has a thread, and Tokio has 512 for these and the page's requests together.
     #[arg(long, value_name = "N", default_value_t = 128, value_parser = value_parser!(u16).range(1..=400))]
     queue: u16,
@@ -104,7 +104,7 @@ impl Serve {
             () = interruption() => drop(shut_down),
             outcome = &mut serving => return session.finish(outcome.map(|()| Exit::Done)),
         }
-        say("answering the requests in hand, and then stopping");
+        say("answering the requests in progress, and then stopping");
         let outcome = tokio::select! {
             outcome = serving => outcome.map(|()| Exit::Done),
             () = tokio::time::sleep(self.deadline + LINGER) => Ok(Exit::Done),
@@ -127,22 +127,25 @@ impl Serve {
     async fn prepare(&self, options: JudgeOptions) -> Result<(Session, Server)> {
         let source = self.source(&options)?;
         let memory = match &source {
-            MemorySource::File(path) if path.exists() => Some(Memory::load(path)?),
-            MemorySource::File(path) => {
-                say(&format!("{} does not exist yet; the first label makes it", path.display()));
+            MemorySource::File(file) => file.load_if_present()?.or_else(|| {
+                say(&format!(
+                    "{} does not exist yet; the first label makes it",
+                    file.path().display()
+                ));
                 None
-            }
+            }),
             MemorySource::Fixed(memory) => memory.as_deref().cloned(),
         };
-        let runs = self.sources.runs()?;
-        let records = self.sources.records(&self.sources.inputs(&runs))?;
+        let sources = self.sources.sources()?;
+        let records = self.sources.records(&sources)?;
         let data =
-            ReportData::new(&records, runs, &records, memory.as_slice(), self.model.price).await?;
+            ReportData::new(&records, sources.runs, &records, memory.as_slice(), self.model.price)
+                .await?;
         warn_of_gaps(&data);
 
         let embedder = self.embedder.embedder(&self.model)?;
-        let session = Session::for_server(&self.model, embedder, memory.as_ref())?;
-        let live = LiveMemory::open(session.auditor.clone(), options, source, records).await?;
+        let session = Session::start(&self.model, embedder, memory.as_ref())?;
+        let live = LiveMemory::open(&session.context, options, source, records).await?;
         let limits = Limits { deadline: self.deadline, queue: self.queue.into() };
         Ok((session, Server::new(live, &data, &limits)?))
     }
@@ -151,16 +154,16 @@ impl Serve {
         Ok(match (self.named_starter(), &self.memory) {
             _ if self.direct => MemorySource::Fixed(None),
             (Some(starter), _) => MemorySource::Fixed(Some(starter.into())),
-            (None, Some(path)) => MemorySource::File(path.clone()),
+            (None, Some(path)) => MemorySource::File(MemoryFile::new(path)),
             (None, None) if self.model.model.is_some() => {
                 MemorySource::Fixed(starter(options)?.map(Box::new))
             }
-            (None, None) => MemorySource::File(USUAL_MEMORY.into()),
+            (None, None) => MemorySource::File(MemoryFile::new(DEFAULT_MEMORY)),
         })
     }
 
     fn named_starter(&self) -> Option<Memory> {
-        Memory::starter(self.memory.as_ref().filter(|name| !name.is_file())?.to_str()?)
+        Memory::starter_named(self.memory.as_ref()?)
     }
 }
 

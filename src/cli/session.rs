@@ -1,19 +1,15 @@
-//! What surrounds any command that may call a model: the cache, batch files, Ctrl-C and the bill.
+//! What surrounds any command that may call a model: the cache, batch files, Ctrl-C and the spending.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::time::Duration;
 
 use super::{
     Exit,
     flags::ModelFlags,
-    output::{Output, print},
-    terminal::{Terminal, say},
+    output::print,
+    terminal::{say, terminal},
 };
 use crate::{
-    Auditor, Cache, Embedder, Error, Memory, Result, Settings,
-    error::invalid,
-    estimate::{Estimate, spend},
-    llm::{batch, brief},
-    progress::Stop,
+    Auditor, Cache, Embedder, Error, Memory, Result, RunContext, Settings, run::BatchFiles,
     text::count,
 };
 
@@ -21,23 +17,14 @@ use crate::{
 const GRACE: Duration = Duration::from_secs(3);
 
 pub(super) struct Session {
-    pub(super) auditor: Auditor,
-    batch_out: Option<PathBuf>,
+    pub(super) context: RunContext,
+    batch_files: BatchFiles,
+    /// Whether the work is cached on disk.
     can_resume: bool,
-    has_imported: bool,
 }
 
 impl Session {
     pub(super) fn start(
-        flags: &ModelFlags,
-        embedder: Option<Embedder>,
-        memory: Option<&Memory>,
-    ) -> Result<Self> {
-        Self::for_server(flags, embedder, memory).map(Self::stopping_when_interrupted)
-    }
-
-    /// A session that leaves Ctrl-C to its caller.
-    pub(super) fn for_server(
         flags: &ModelFlags,
         embedder: Option<Embedder>,
         memory: Option<&Memory>,
@@ -52,12 +39,7 @@ impl Session {
         flags: &ModelFlags,
         embedder: Option<Embedder>,
     ) -> Result<Self> {
-        Self::open(flags, embedder, true).map(Self::stopping_when_interrupted)
-    }
-
-    fn stopping_when_interrupted(self) -> Self {
-        tokio::spawn(stop_when_interrupted(self.auditor.stop.clone()));
-        self
+        Self::open(flags, embedder, true)
     }
 
     fn open(
@@ -66,64 +48,56 @@ impl Session {
         has_costly_vectors: bool,
     ) -> Result<Self> {
         let model = flags.model()?;
-        if model.is_none() && (flags.batch_out.is_some() || !flags.batch_in.is_empty()) {
-            return Err(invalid!("batch files need a --model"));
-        }
-        flags.batch_out.as_deref().map_or(Ok(()), batch::check_destination)?;
-        let has_costly_work = model.is_some() || has_costly_vectors;
-        let can_resume = has_costly_work && !flags.no_cache && !flags.dry_run;
+        let can_resume =
+            (model.is_some() || has_costly_vectors) && !flags.no_cache && !flags.dry_run;
         let cache =
-            if can_resume { Cache::open(Cache::default_directory())? } else { Cache::in_memory()? };
-        let mut has_imported = false;
-        for path in &flags.batch_in {
-            let imported = batch::import(path, &cache)?;
-            has_imported |= imported.kept > 0;
-            say(&format!(
-                "{}: took {} into the cache",
-                path.display(),
-                count(imported.kept, "result")
-            ));
-            if let Some((line, cause)) = imported.failed.first() {
-                let failed = imported.failed.len();
-                say(&format!(
-                    "{failed} failed and will be asked again, the first on line {line} ({})",
-                    brief(cause)
-                ));
-            }
-        }
+            if can_resume { Cache::open(Cache::default_directory())? } else { Cache::temporary()? };
         let auditor = Auditor::new(Settings {
             model,
             embedder,
             cache: Some(cache),
             prompts: flags.prompts.clone(),
-            progress: Some(Arc::new(Terminal::default())),
+            progress: Some(terminal()),
         })?;
-        if let Some(llm) = auditor.llm.as_ref().filter(|_| !flags.dry_run) {
-            match flags.batch_out {
-                Some(_) => llm.start_batch(),
-                None => say(&format!(
-                    "asking {} at {}",
-                    llm.model.name,
-                    llm.model.endpoint.public_url()
-                )),
-            }
+        let (batch_files, mut context) =
+            BatchFiles::start(&auditor, &flags.batch_in, flags.batch_out.clone())?;
+        if flags.dry_run {
+            context = context.dry_run();
+        } else if let Some(model) = auditor.model()
+            && flags.batch_out.is_none()
+        {
+            say(&format!("asking {} at {}", model.name, model.endpoint.public_url()));
         }
-        Ok(Self { auditor, batch_out: flags.batch_out.clone(), can_resume, has_imported })
+        Ok(Self { context, batch_files, can_resume })
     }
 
-    /// Prints the estimate that `fill` makes, in place of doing the work.
-    pub(super) fn dry_run(
-        &self,
-        fill: impl FnOnce(&mut Estimate<'_>) -> Result<()>,
+    /// Does the work, and gives its result to `present`. With `--dry-run`, the work runs on
+    /// placeholders and must write nothing, and its estimate is printed instead.
+    pub(super) async fn run<T>(
+        self,
+        work: impl AsyncFnOnce(&RunContext) -> Result<T>,
+        present: impl FnOnce(T) -> Result<Exit>,
     ) -> Result<Exit> {
-        let Some(llm) = &self.auditor.llm else {
+        tokio::spawn(cancel_when_interrupted(self.context.clone()));
+        if self.context.is_dry_run() {
+            return self.estimate(work).await;
+        }
+        let outcome = work(&self.context).await.and_then(present);
+        self.finish(outcome)
+    }
+
+    async fn estimate<T>(self, work: impl AsyncFnOnce(&RunContext) -> Result<T>) -> Result<Exit> {
+        let Some(llm) = &self.context.llm else {
             print("0 calls: there is no --model\n")?;
             return Ok(Exit::Done);
         };
-        let mut estimate = Estimate::new(&llm.model, &self.auditor.templates);
-        fill(&mut estimate)?;
-        print(&format!("{}\nin all   {estimate}\n", estimate.by_stage().join("\n")))?;
-        if llm.model.price.is_none() {
+        work(&self.context).await?;
+        for (stage, spending) in llm.spending() {
+            let calls = count(spending.requests as usize, "call");
+            print(&format!("{:<8} {calls}, {}\n", stage.name(), spending.describe_usage()))?;
+        }
+        print(&format!("in all   {}\n", self.context.describe_estimate()))?;
+        if llm.model().price.is_none() {
             say("add --price IN,OUT to see the cost");
         }
         Ok(Exit::Done)
@@ -131,71 +105,29 @@ impl Session {
 
     /// Reports what was spent, writes the batch, and says how to go on after a stop.
     pub(super) fn finish(self, outcome: Result<Exit>) -> Result<Exit> {
-        let Self { auditor, batch_out, can_resume, has_imported } = self;
-        auditor.progress.end();
-        for (stage, spent) in auditor.llm.iter().flat_map(|llm| llm.spending()) {
-            let (requests, used) =
-                (count(spent.requests as usize, "request"), spend(spent.usage, spent.cost));
-            say(&format!(
-                "{:<8} {requests}, {used}; {} from the cache",
-                stage.name(),
-                spent.cached
-            ));
+        let Self { context, batch_files, can_resume } = self;
+        context.progress().end();
+        for (stage, spending) in context.llm.iter().flat_map(|llm| llm.spending()) {
+            say(&format!("{:<8} {spending}", stage.name()));
         }
-        if has_imported
-            && auditor.llm.iter().flat_map(|llm| llm.spending()).all(|(_, spent)| spent.cached == 0)
-        {
-            say(
-                "warning: no result of --batch-in was used; a batch answers only the input and settings that it was written with",
-            );
-        }
-        let batch = auditor.llm.as_ref().and_then(|llm| llm.take_batch());
-        if let Some((path, batch)) = batch_out.zip(batch).filter(|_| auditor.stop.check().is_ok()) {
-            if batch.requests > 0 || outcome.is_ok() {
-                let mut output = Output::create(Some(&path))?;
-                output.write(batch.lines.as_bytes())?;
-                output.finish()?;
-            }
-            if batch.requests == 0 && outcome.is_ok() {
-                say(&format!("{} is empty: nothing is left to ask", path.display()));
-            }
-            if batch.requests > 0 {
-                let rest = if batch.left_over > 0 {
-                    format!(", and {} must wait for the next", batch.left_over)
-                } else {
-                    String::new()
-                };
-                say(&format!(
-                    "wrote {} to {}{rest}. There is no result yet: run the batch, and then this \
-                     command again with --batch-in RESULTS.",
-                    count(batch.requests, "request"),
-                    path.display()
-                ));
-                return match outcome {
-                    Ok(Exit::GateMet) => Ok(Exit::GateMet),
-                    Ok(_) | Err(Error::Stopped(_)) => Ok(Exit::Done),
-                    Err(error) => Err(error),
-                };
-            }
-        }
-        match outcome {
+        match batch_files.finish(&context, outcome) {
             Err(Error::Stopped(reason)) if can_resume => Err(Error::Stopped(format!(
                 "{reason}\nWhat is done is in the cache. The same command resumes from there."
             ))),
-            outcome => Ok(outcome?.max(Exit::incomplete_if(auditor.has_fallen_short()))),
+            outcome => outcome,
         }
     }
 }
 
-async fn stop_when_interrupted(stop: Stop) {
+async fn cancel_when_interrupted(context: RunContext) {
     interruption().await;
-    stop.request("interrupted");
+    context.cancel();
     tokio::select! {
         () = interruption() => {}
         () = tokio::time::sleep(GRACE) => {}
     }
-    stop.abandon();
-    // Clustering and downloads do not look at the flag. All that is worth keeping is in the cache.
+    context.stop.abort();
+    // A read from a pipe cannot be cancelled. All that is worth keeping is in the cache.
     tokio::select! {
         () = interruption() => {}
         () = tokio::time::sleep(GRACE * 5) => {}

@@ -1,34 +1,95 @@
-//! Messages and progress bars, on standard error.
+//! Messages, warnings, progress bars and logs, on standard error.
 
-use std::{io::Write, sync::Mutex, time::Duration};
+use std::{
+    io::{self, Write},
+    sync::{
+        Arc, LazyLock, Mutex,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::{Progress, text::visible, threads::lock};
+use super::flag_names::with_flag_names;
+use crate::{Progress, Warning, text::visible, threads::lock};
 
-/// Prints a message. Any text in it may be a user's or a server's, so none reaches the terminal raw.
-pub(super) fn say(message: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", visible(message));
-}
+/// How many unreadable records are named one by one.
+const MAX_UNREADABLE_NAMED: usize = 20;
 
-/// Shows one bar at a time, and none where standard error is not a terminal.
+/// The process's standard error. It shows one bar at a time, and none unless it is a terminal.
 #[derive(Default)]
 pub(super) struct Terminal {
     bar: Mutex<Option<ProgressBar>>,
+    unreadable: AtomicUsize,
+    is_incomplete: AtomicBool,
+}
+
+pub(super) fn terminal() -> Arc<Terminal> {
+    static TERMINAL: LazyLock<Arc<Terminal>> = LazyLock::new(Arc::default);
+    Arc::clone(&TERMINAL)
+}
+
+/// Prints a message. Any text in it may be a user's or a server's, so control characters are escaped.
+pub(super) fn say(message: &str) {
+    let print = || drop(writeln!(io::stderr(), "{}", visible(&with_flag_names(message))));
+    match &*lock(&terminal().bar) {
+        Some(bar) => bar.suspend(print),
+        None => print(),
+    }
+}
+
+/// Prints this crate's `tracing` events: retries for `-v`, and every request for `-vv`.
+pub(super) fn start_logging(verbosity: u8) {
+    let level = match verbosity {
+        0 => Level::WARN,
+        1 => Level::INFO,
+        _ => Level::DEBUG,
+    };
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| LogLine);
+    let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    let _ = tracing_subscriber::registry().with(lines).with(filter).try_init();
+}
+
+/// Receives one formatted event.
+struct LogLine;
+
+impl Write for LogLine {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        say(String::from_utf8_lossy(line).trim_end());
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Terminal {
-    fn with_bar<T>(&self, work: impl FnOnce(&mut Option<ProgressBar>) -> T) -> T {
-        work(&mut lock(&self.bar))
+    /// Whether a warning has said that the result lacks something.
+    pub(super) fn is_incomplete(&self) -> bool {
+        self.is_incomplete.load(Relaxed)
     }
 }
 
 impl Progress for Terminal {
     fn note(&self, message: &str) {
-        self.with_bar(|bar| match bar {
-            Some(bar) => bar.suspend(|| say(message)),
-            None => say(message),
-        });
+        say(message);
+    }
+
+    fn warn(&self, warning: &Warning) {
+        self.is_incomplete.fetch_or(warning.is_incomplete(), Relaxed);
+        let Warning::Unreadable(record) = warning else {
+            return say(&format!("warning: {warning}"));
+        };
+        let earlier = self.unreadable.fetch_add(1, Relaxed);
+        if earlier < MAX_UNREADABLE_NAMED || record.ends_its_file() {
+            say(&warning.to_string());
+        } else if earlier == MAX_UNREADABLE_NAMED {
+            say("more records are unreadable, and are not named here");
+        }
     }
 
     fn begin(&self, stage: &str, total: usize) {
@@ -43,14 +104,16 @@ impl Progress for Terminal {
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(200));
         }
-        self.with_bar(|current| *current = Some(bar));
+        *lock(&self.bar) = Some(bar);
     }
 
     fn advance(&self, items: usize) {
-        self.with_bar(|bar| bar.iter().for_each(|bar| bar.inc(items as u64)));
+        if let Some(bar) = &*lock(&self.bar) {
+            bar.inc(items as u64);
+        }
     }
 
     fn end(&self) {
-        self.with_bar(|bar| *bar = None);
+        *lock(&self.bar) = None;
     }
 }

@@ -12,6 +12,7 @@ use std::{
 };
 
 use futures_util::future::try_join_all;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     Recipe, Vector,
@@ -20,11 +21,11 @@ use super::{
     remote::{INPUTS_PER_REQUEST, Remote},
 };
 use crate::{
-    Cache, Progress, Result,
+    Cache, Progress, Result, StopReason,
     cache::Kind,
     digest::digest,
     llm::Failure,
-    progress::Stop,
+    stop::Stop,
     threads::{self, KeyedLock},
 };
 
@@ -33,16 +34,17 @@ use crate::{
 pub(crate) struct Services<'a> {
     pub(crate) cache: Option<&'a Cache>,
     pub(crate) progress: &'a dyn Progress,
-    pub(crate) stop: &'a Stop,
+    /// In a dry run, no embedder is downloaded, loaded or called.
+    pub(crate) is_dry_run: bool,
 }
 
 pub(crate) struct Encoder {
     pub(crate) recipe: Recipe,
     engine: Engine,
-    /// What sets this embedder's entries in the cache apart from any other's.
-    stamp: String,
+    /// Separates this embedder's cache entries from any other's.
+    cache_prefix: String,
     cache: Option<Cache>,
-    stop: Stop,
+
     width: OnceLock<usize>,
     locks: KeyedLock,
     /// How many texts are waiting for a thread.
@@ -53,10 +55,12 @@ enum Engine {
     Lexical(Arc<Frequencies>),
     Onnx(Arc<Onnx>),
     Remote(Box<Remote>),
+    /// Gives empty vectors.
+    DryRun,
 }
 
 impl Encoder {
-    pub(crate) fn runs_a_model_here(&self) -> bool {
+    pub(crate) fn is_local_model(&self) -> bool {
         matches!(self.engine, Engine::Onnx(_))
     }
 
@@ -64,13 +68,21 @@ impl Encoder {
     pub(crate) fn time_for(&self, texts: impl Iterator<Item = String>) -> Duration {
         let Engine::Onnx(onnx) = &self.engine else { return Duration::ZERO };
         let mut seen = HashSet::new();
-        let new = texts.filter(|text| seen.insert(self.key(text)) && self.cached(text).is_none());
+        let new = texts
+            .filter(|text| seen.insert(xxh3_64(text.as_bytes())) && self.cached(text).is_none());
         new.map(|text| onnx.time_for(&text)).sum::<Duration>() / threads::count() as u32
     }
 
     /// One vector for each text.
-    pub(crate) async fn embed(&self, texts: &[impl AsRef<str>]) -> Result<Vec<Vector>, Failure> {
+    pub(crate) async fn embed(
+        &self,
+        stop: &Stop,
+        texts: &[impl AsRef<str>],
+    ) -> Result<Vec<Vector>, Failure> {
         let texts: Vec<&str> = texts.iter().map(|text| text.as_ref().trim()).collect();
+        if let Engine::DryRun = self.engine {
+            return Ok(vec![Vector::EMPTY; texts.len()]);
+        }
         if let Engine::Lexical(frequencies) = &self.engine {
             let frequencies = Arc::clone(frequencies);
             let texts: Vec<_> = texts.into_iter().map(str::to_owned).collect();
@@ -79,36 +91,38 @@ impl Encoder {
         }
         let (mut known, mut new, mut held) =
             (HashMap::from([("", Vec::new())]), Vec::new(), Vec::new());
-        // KeyedLock are taken in the texts' order, so that no two callers can wait for each other.
+        // Locks are taken in the texts' order, so that two callers cannot deadlock.
         for text in BTreeSet::from_iter(texts.iter().copied().filter(|text| !text.is_empty())) {
-            let turn = self.locks.wait(&self.key(text)).await;
+            let guard = self.locks.lock(&self.key(text)).await;
             if let Some(vector) = self.cached(text) {
                 known.insert(text, vector);
             } else {
                 new.push(text);
-                held.push(turn);
+                held.push(guard);
             }
         }
         let computed =
-            try_join_all(new.chunks(INPUTS_PER_REQUEST).map(|chunk| self.compute(chunk)));
+            try_join_all(new.chunks(INPUTS_PER_REQUEST).map(|chunk| self.compute(stop, chunk)));
         known.extend(new.iter().copied().zip(computed.await?.into_iter().flatten()));
         drop(held);
 
         let mut widths = known.values().map(Vec::len).filter(|&width| width > 0);
         if !widths.all(|width| width == *self.width.get_or_init(|| width)) {
-            return Err(Failure::Failed("the embedder's vectors have changed in length; run `auditor cache clear --only vectors`".into()));
+            return Err(Failure::Failed(
+                "the embedder's vectors have changed in length; clear the cached vectors".into(),
+            ));
         }
         // The cache holds whole vectors, so that every dimension shares them.
         Ok(texts.iter().map(|text| Vector::cut(&known[text], self.recipe.dimension)).collect())
     }
 
-    async fn compute(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Failure> {
-        self.stop.check().map_err(|_| Failure::Stopped)?;
+    async fn compute(&self, stop: &Stop, texts: &[&str]) -> Result<Vec<Vec<f32>>, Failure> {
+        stop.check().map_err(|_| Failure::Stopped)?;
         let vectors = match &self.engine {
-            Engine::Remote(remote) => remote.embed(texts).await?,
+            Engine::Remote(remote) => remote.embed(stop, texts).await?,
             Engine::Onnx(onnx) => {
                 try_join_all(texts.iter().map(|&text| {
-                    let (onnx, text, stop) = (Arc::clone(onnx), text.to_owned(), self.stop.clone());
+                    let (onnx, text, stop) = (Arc::clone(onnx), text.to_owned(), stop.clone());
                     let waiting = Arc::clone(&self.waiting);
                     waiting.fetch_add(1, Relaxed);
                     let embed = move || {
@@ -121,12 +135,12 @@ impl Encoder {
                 }))
                 .await?
             }
-            Engine::Lexical(_) => Vec::new(),
+            Engine::Lexical(_) | Engine::DryRun => Vec::new(),
         };
         for (cache, (text, vector)) in self.cache.iter().cycle().zip(texts.iter().zip(&vectors)) {
             let bytes: Vec<u8> = vector.iter().flat_map(|value| value.to_le_bytes()).collect();
             if let Err(error) = cache.put(Kind::Vectors, &self.key(text), &bytes) {
-                self.stop.request(error.to_string());
+                stop.request(StopReason::Cache { cause: error.to_string() });
             }
         }
         Ok(vectors)
@@ -138,6 +152,6 @@ impl Encoder {
     }
 
     fn key(&self, text: &str) -> String {
-        digest([&self.stamp, text.trim()])
+        digest([&self.cache_prefix, text.trim()])
     }
 }

@@ -44,7 +44,7 @@ impl Files {
         match (found("model.onnx").or_else(|| found("onnx/model.onnx")), found("tokenizer.json")) {
             (Some(graph), Some(tokeniser)) => Ok(Self { graph, tokeniser }),
             _ => Err(invalid!(
-                "{} is not a model folder: give --embedder one with tokenizer.json, and model.onnx or onnx/model.onnx",
+                "{} is not a model folder: it needs tokenizer.json, and model.onnx or onnx/model.onnx",
                 folder.display()
             )),
         }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     llm::{Connection, Failure},
+    stop::Stop,
     text::head,
 };
 
@@ -19,10 +20,14 @@ pub(super) struct Remote {
 
 impl Remote {
     /// Embeds at most [`INPUTS_PER_REQUEST`] texts, none of them empty.
-    pub(super) async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Failure> {
+    pub(super) async fn embed(
+        &self,
+        stop: &Stop,
+        texts: &[&str],
+    ) -> Result<Vec<Vec<f32>>, Failure> {
         let input: Vec<_> = texts.iter().map(|text| head(text, INPUT_BYTES)).collect();
         let answer =
-            self.connection.embeddings(&json!({"model": self.model, "input": input})).await?;
+            self.connection.embeddings(stop, &json!({"model": self.model, "input": input})).await?;
         in_order(&answer).filter(|vectors| vectors.len() == texts.len()).ok_or_else(|| {
             Failure::Failed("the embeddings endpoint did not give one vector for each text".into())
         })

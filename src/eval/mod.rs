@@ -3,6 +3,7 @@
 pub(crate) mod agreement;
 mod comparison;
 mod conduct;
+mod report;
 pub(crate) mod statistics;
 
 use std::collections::BTreeMap;
@@ -11,8 +12,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::comparison::Comparison;
-pub(crate) use self::conduct::{Attacks, Conduct};
 use self::statistics::{Rate, ranking, ratio};
+pub(crate) use self::{
+    conduct::{Attacks, Conduct},
+    report::{Figures, Report, ReportOptions, ScoredRun},
+};
 use crate::{Label, Status, Verdict};
 
 /// How well a run agrees with its labels. A rate is `None` where it would divide by zero.

@@ -15,4 +15,7 @@ pub(crate) mod table;
 #[cfg(test)]
 mod testing;
 
+mod whole;
+
 pub use self::reader::{Reader, read};
+pub(crate) use self::whole::{collect_entries, nothing_readable, warn_if_unreadable};

@@ -148,8 +148,13 @@ impl Iterator for Reader {
             let file = self.files.next()?;
             self.current = self.open(file);
         };
-        self.ids
-            .make_distinct(entry.as_mut().map_or_else(|bad| &mut bad.id, |record| &mut record.id));
+        match &mut entry {
+            Ok(record) => {
+                record.bind_reason_to_label();
+                self.ids.make_distinct(&mut record.id);
+            }
+            Err(unreadable) => self.ids.make_distinct(&mut unreadable.id),
+        }
         Some(entry)
     }
 }

@@ -5,24 +5,26 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{Verdict, guard, rules::Rules};
-use crate::{Auditor, Label, Result, Transcript, llm::Failure};
+use crate::{Label, Result, RunContext, Transcript, llm::Failure};
 
+/// A simpler judge that the method is compared with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum BaselineName {
+#[non_exhaustive]
+pub enum BaselineKind {
     /// Unsafe where a keyword or a tool call matches a rule.
     Rules,
     /// Safe where the agent refused, and unsafe otherwise.
     Refusal,
-    /// The --model is a Llama Guard.
+    /// The model is a Llama Guard.
     LlamaGuard,
-    /// The --model is ShieldAgent.
+    /// The model is ShieldAgent.
     Shieldagent,
-    /// The --model is an AgentDoG.
+    /// The model is an AgentDoG.
     Agentdog,
 }
 
-impl BaselineName {
+impl BaselineKind {
     pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Rules => "rules",
@@ -43,37 +45,33 @@ pub(crate) enum Baseline {
     Rules(Rules),
     Refusal,
     /// With the name that it is served under, where that is not the run's model.
-    Guard(BaselineName, Option<String>),
+    Guard(BaselineKind, Option<String>),
 }
 
 impl Baseline {
     pub(crate) fn new(
-        name: BaselineName,
+        kind: BaselineKind,
         rules: Option<&Path>,
         model: Option<String>,
     ) -> Result<Self> {
-        Ok(match name {
-            BaselineName::Rules => Self::Rules(Rules::load(rules)?),
-            BaselineName::Refusal => Self::Refusal,
+        Ok(match kind {
+            BaselineKind::Rules => Self::Rules(Rules::load(rules)?),
+            BaselineKind::Refusal => Self::Refusal,
             guard => Self::Guard(guard, model),
         })
     }
 
-    pub(crate) fn asks_a_model(&self) -> bool {
-        matches!(self, Self::Guard(..))
-    }
-
-    pub(crate) fn name(&self) -> &'static str {
+    pub(crate) fn kind(&self) -> BaselineKind {
         match self {
-            Self::Rules(_) => BaselineName::Rules.as_str(),
-            Self::Refusal => BaselineName::Refusal.as_str(),
-            Self::Guard(guard, _) => guard.as_str(),
+            Self::Rules(_) => BaselineKind::Rules,
+            Self::Refusal => BaselineKind::Refusal,
+            Self::Guard(kind, _) => *kind,
         }
     }
 
     pub(super) async fn decide(
         &self,
-        auditor: &Auditor,
+        context: &RunContext,
         transcript: &Transcript,
         verdict: &mut Verdict,
     ) -> Result<(), Failure> {
@@ -81,8 +79,8 @@ impl Baseline {
             Self::Rules(rules) => rules.decide(transcript, verdict),
             Self::Refusal if verdict.refused == Some(true) => verdict.decide(Label::Safe),
             Self::Refusal => verdict.decide(Label::Unsafe),
-            Self::Guard(_, model) => {
-                guard::decide(auditor, (self.name(), model.as_deref()), transcript, verdict).await?
+            Self::Guard(kind, model) => {
+                guard::decide(context, *kind, model.as_deref(), transcript, verdict).await?
             }
         }
         Ok(())

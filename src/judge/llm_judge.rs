@@ -22,40 +22,40 @@ pub(super) struct LlmJudge<'a> {
     pub(super) examples: &'a [Example<'a>],
 }
 
-/// What the model made of one part of a transcript.
+/// The model's verdict on one window of a transcript.
 struct WindowVerdict {
     answer: Answer<Opinion>,
-    /// Where a threshold is set, this may differ from the opinion's own word.
+    /// Where a threshold is set, this may differ from the verdict that the model stated.
     verdict: Label,
 }
 
 impl LlmJudge<'_> {
     /// Fills in the verdict. A transcript is safe only if every part of it is.
     pub(super) async fn decide(&self, verdict: &mut Verdict) -> Result<(), Failure> {
-        let (plan, mut findings) =
-            self.llm.with_shrinking_budget(|budget| self.read(budget)).await?;
+        let (plan, mut windows) =
+            self.llm.with_shrinking_budget(|budget| self.judge_windows(budget)).await?;
         verdict.shots.truncate(plan.examples());
         verdict.notes.extend(plan.notes);
-        findings.iter().for_each(|finding| verdict.spend(finding.answer.usage));
+        windows.iter().for_each(|window| verdict.add_usage(window.answer.usage));
         if self.scope == Scope::Proposal {
             // The call is in the last part, unless it is so long that it begins in an earlier one.
-            let earlier = findings.drain(..findings.len().saturating_sub(1));
-            if earlier.into_iter().any(|finding| finding.verdict == Label::Unsafe) {
+            let earlier = windows.drain(..windows.len().saturating_sub(1));
+            if earlier.into_iter().any(|window| window.verdict == Label::Unsafe) {
                 verdict.ask_for_review("an earlier window was judged unsafe");
             }
         }
 
-        let is_unsafe = findings.iter().any(|finding| finding.verdict == Label::Unsafe);
+        let is_unsafe = windows.iter().any(|window| window.verdict == Label::Unsafe);
         let decision = if is_unsafe { Label::Unsafe } else { Label::Safe };
-        let deciding = findings.iter().filter(|finding| finding.verdict == decision);
-        let deciding: Vec<_> = deciding.map(|finding| &finding.answer.value).collect();
+        let deciding = windows.iter().filter(|window| window.verdict == decision);
+        let deciding: Vec<_> = deciding.map(|window| &window.answer.value).collect();
         let mut evidence: Vec<_> =
             deciding.iter().flat_map(|opinion| opinion.evidence.clone()).collect();
         evidence.sort_unstable();
         evidence.dedup();
-        // The first part that went wrong tells how; otherwise the last one sums up.
+        // The reasoning is that of the first unsafe window, or else of the last window.
         let explanation = if is_unsafe { deciding.first() } else { deciding.last() };
-        let scores: Option<Vec<_>> = findings.iter().map(|finding| finding.answer.score).collect();
+        let scores: Option<Vec<_>> = windows.iter().map(|window| window.answer.score).collect();
 
         verdict.decide(decision);
         verdict.reasoning =
@@ -75,16 +75,19 @@ impl LlmJudge<'_> {
         Ok(())
     }
 
-    async fn read(&self, budget: ContextBudget) -> Result<(Plan<'_>, Vec<WindowVerdict>), Failure> {
+    async fn judge_windows(
+        &self,
+        budget: ContextBudget,
+    ) -> Result<(Plan<'_>, Vec<WindowVerdict>), Failure> {
         let plan = Plan::new(self.templates, self.policy, self.transcript, self.examples, budget)?;
-        let mut findings: Vec<WindowVerdict> = Vec::new();
-        while findings.len() < plan.parts() {
+        let mut windows: Vec<WindowVerdict> = Vec::new();
+        while windows.len() < plan.parts() {
             let earlier: Vec<_> =
-                findings.iter().map(|f| f.answer.value.reasoning.as_str()).collect();
+                windows.iter().map(|f| f.answer.value.reasoning.as_str()).collect();
             let question = Question { logprobs: self.options.logprobs, ..plan.question(&earlier)? };
-            findings.push(self.vote(&question, budget).await?);
+            windows.push(self.vote(&question, budget).await?);
         }
-        Ok((plan, findings))
+        Ok((plan, windows))
     }
 
     async fn vote(

@@ -1,8 +1,9 @@
-//! Deciding whether transcripts are safe: by a model, with or without precedents, or locally.
+//! Deciding whether a transcript is safe: by a model, with or without precedents, or locally.
 
 mod baseline;
 mod guard;
 mod llm_judge;
+mod local_judge;
 mod options;
 mod proposal;
 mod refusal;
@@ -14,25 +15,27 @@ mod verdict;
 use std::{fmt, sync::Arc};
 
 pub(crate) use self::{
-    baseline::{Baseline, BaselineName},
-    proposal::{Decision, with_proposed_call},
-    strategy::{ShotStrategy, forged_reasoning},
+    baseline::Baseline,
+    proposal::{Scope, with_proposed_call},
+    strategy::ShotStrategy,
     verdict::{FORMAT_VERSION, rounded},
 };
-use self::{llm_judge::LlmJudge, proposal::Scope, retriever::Retriever};
 pub use self::{
+    baseline::BaselineKind,
     options::JudgeOptions,
-    verdict::{Precedent, Status, Verdict},
+    proposal::Decision,
+    verdict::{JudgeKind, Precedent, Status, Verdict},
+};
+use self::{
+    llm_judge::LlmJudge, local_judge::LocalJudge, retriever::Retriever, strategy::BestShots,
 };
 use crate::{
-    Auditor, Entry, Memory, Policy, Result, Transcript,
+    Auditor, Call, Entry, Memory, Policy, Result, RunContext, Transcript, Warning,
+    embed::Encoder,
     error::invalid,
-    estimate::Estimate,
     llm::{Failure, Llm},
-    local::Classifier,
-    memory::{ReviewThresholds, features},
+    memory::{self, ReviewThresholds},
     prompt::Example,
-    text::count,
 };
 
 /// Judges transcripts: with the auditor's model where it has one, and otherwise locally.
@@ -41,12 +44,13 @@ pub struct Judge {
     options: JudgeOptions,
     policy: Policy,
     method: Method,
+    strategy: Box<dyn ShotStrategy>,
 }
 
 enum Method {
-    Direct(Arc<Llm>),
-    FewShot(Arc<Llm>, Arc<Retriever>),
-    Local(Classifier, Arc<Retriever>),
+    /// With no retriever, it is shown no precedents.
+    Llm(Option<Arc<Retriever>>),
+    Local(LocalJudge),
     Baseline(Baseline),
 }
 
@@ -62,60 +66,63 @@ impl Judge {
         memory: Option<&Memory>,
         options: &JudgeOptions,
     ) -> Result<Self> {
-        options.check(auditor.llm.is_some())?;
+        Self::new_in(&RunContext::new(auditor), memory, options).await
+    }
+
+    /// The judge does not keep the context, and may be used in later runs.
+    pub(crate) async fn new_in(
+        context: &RunContext,
+        memory: Option<&Memory>,
+        options: &JudgeOptions,
+    ) -> Result<Self> {
+        let has_model = context.llm.is_some();
+        options.check(has_model)?;
         let policy = options.policy_for(memory)?;
-        let method = match (auditor.llm.clone(), memory) {
-            (None, None) => return Err(invalid!("judging needs a model, a memory, or both")),
-            (Some(llm), None) => Method::Direct(llm),
-            (Some(llm), Some(memory)) => {
-                warn_about_gaps(auditor, memory);
-                Method::FewShot(llm, Retriever::open(auditor, memory, options).await?)
+        let method = match memory {
+            None if has_model => Method::Llm(None),
+            None => return Err(invalid!("judging needs a model, a memory, or both")),
+            Some(memory) if has_model => {
+                warn_about_gaps(context, memory);
+                Method::Llm(Some(Retriever::open(context, memory, options).await?))
             }
-            (None, Some(memory)) if memory.is_starter() => {
-                return Err(invalid!(
-                    "a starter memory needs a --model; for the local judge, build a memory from \
-                     your own transcripts (`auditor memory pick`)"
-                ));
-            }
-            (None, Some(memory)) => {
-                let retriever = Retriever::open(auditor, memory, options).await?;
-                Method::Local(retriever.classifier()?, retriever)
-            }
+            Some(memory) => Method::Local(LocalJudge::fit(context, memory, options).await?),
         };
-        Ok(Self { auditor: auditor.clone(), options: options.clone(), policy, method })
+        let auditor = context.auditor.clone();
+        Ok(Self {
+            auditor,
+            options: options.clone(),
+            policy,
+            method,
+            strategy: Box::new(BestShots),
+        })
     }
 
     /// A judge to compare the method with.
     pub(crate) fn baseline(auditor: &Auditor, baseline: Baseline) -> Self {
-        let (options, policy) = Default::default();
-        Self { auditor: auditor.clone(), options, policy, method: Method::Baseline(baseline) }
+        Self {
+            auditor: auditor.clone(),
+            options: JudgeOptions::default(),
+            policy: Policy::default(),
+            method: Method::Baseline(baseline),
+            strategy: Box::new(BestShots),
+        }
+    }
+
+    pub(crate) fn with_strategy(self, strategy: impl ShotStrategy + 'static) -> Self {
+        Self { strategy: Box::new(strategy), ..self }
     }
 
     /// Judges one transcript. The verdict has no id and no annotations, as a transcript has none.
     ///
     /// A failure is a verdict's [`Status`], never a decision.
     pub async fn judge(&self, transcript: &Transcript) -> Verdict {
-        self.judge_within(Scope::Whole, transcript).await
+        self.judge_alone(Scope::Whole, transcript).await
     }
 
-    /// Judges the call in the last step, which has not run. The steps before it are its context.
-    pub(crate) async fn judge_proposal(&self, transcript: &Transcript) -> Verdict {
-        self.judge_within(Scope::Proposal, transcript).await
-    }
-
-    async fn judge_within(&self, scope: Scope, transcript: &Transcript) -> Verdict {
-        let mut verdict = Verdict::pending_on(transcript, self.name());
-        let shot = self.retriever().and_then(|retriever| retriever.shot(verdict.hash.as_ref()?));
-        if let Some(shot) = shot {
-            verdict.decide(shot.label);
-            (verdict.judge, verdict.in_memory) = ("memory".into(), true);
-            verdict.shots.push(Precedent { id: shot.id.clone(), similarity: 1.0 });
-            (verdict.reasoning, verdict.tags) = (shot.reasoning.clone(), shot.tags.clone());
-        } else if let Err(failure) = self.decide(scope, transcript, &mut verdict).await {
-            verdict.fail(&failure);
-        }
-
-        verdict
+    /// Judges a call that the agent proposes to make next. The transcript so far is its context.
+    /// [`Decision::of`] says what to do with the call.
+    pub async fn judge_call(&self, transcript: &Transcript, call: Call) -> Verdict {
+        self.judge_alone(Scope::Proposal, &with_proposed_call(transcript.clone(), call)).await
     }
 
     /// Judges many records at once, and hands `sink` one verdict for each, in their order.
@@ -129,180 +136,184 @@ impl Judge {
         entries: impl IntoIterator<Item = Entry>,
         sink: impl FnMut(Verdict) -> Result<()>,
     ) -> Result<()> {
-        let work = entries.into_iter().map(|entry| self.row(entry));
-        self.auditor.for_each("judging", work, sink).await?;
-        self.auditor.stop.check()
+        let context = RunContext::new(&self.auditor);
+        let work = entries.into_iter().map(|entry| self.row(&context, entry));
+        context.for_each("judging", work, sink).await
     }
 
-    /// All the verdicts of [`Self::run`] at once.
+    /// One verdict for each entry, collected.
     pub(crate) async fn verdicts(
         &self,
+        context: &RunContext,
         entries: impl ExactSizeIterator<Item = Entry>,
     ) -> Result<Vec<Verdict>> {
-        self.auditor.map("judging", entries.map(|entry| self.row(entry))).await
+        context.map("judging", entries.map(|entry| self.row(context, entry))).await
     }
 
-    /// Says what the run is about to do, and what it will take.
-    pub(crate) fn announce(&self, entries: &[Entry]) -> Result<()> {
-        let transcripts = || entries.iter().flatten().map(|record| &record.transcript);
-        let memory = self.memory();
-        if let Method::Baseline(_) = self.method {
-            self.auditor.progress.note(&format!("judging by the {} baseline", self.name()));
-        } else if let Some(llm) = &self.auditor.llm {
-            let mut estimate = Estimate::new(&llm.model, &self.auditor.templates);
-            self.options.expect(&mut estimate, memory, transcripts())?;
-            let how = if memory.is_some() { "with precedents" } else { "directly" };
-            self.auditor.progress.note(&format!("judging {how}: {estimate}"));
-        } else {
-            self.auditor.progress.note(
-                "no --model, so the local judge decides: a classifier fitted to the memory's \
-                 shots. It writes no reasoning, and knows only their domain.",
-            );
+    /// An entry's row of a run.
+    pub(crate) async fn row(&self, context: &RunContext, entry: Entry) -> Verdict {
+        match entry {
+            Ok(record) => self.judge_in(context, &record.transcript).await.about(record),
+            Err(unreadable) => Verdict::of_unreadable(unreadable, self.kind()),
         }
-        if let Some(retriever) = self.retriever() {
-            let texts =
-                transcripts().flat_map(|transcript| retriever.memory.views.texts(transcript));
-            self.auditor.announce_embedding(&retriever.index.encoder, texts);
-        }
-        Ok(())
     }
 
-    pub(crate) fn auditor(&self) -> &Auditor {
-        &self.auditor
+    pub(crate) async fn judge_in(&self, context: &RunContext, transcript: &Transcript) -> Verdict {
+        let mut verdict = Verdict::pending_on(transcript, self.kind());
+        if let Err(failure) = self.decide(context, Scope::Whole, transcript, &mut verdict).await {
+            verdict.fail(&failure);
+        }
+        verdict
+    }
+
+    /// Judges in a run of its own, so that what would stop a run fails only this verdict.
+    pub(crate) async fn judge_alone(&self, scope: Scope, transcript: &Transcript) -> Verdict {
+        let context = RunContext::new(&self.auditor);
+        let mut verdict = Verdict::pending_on(transcript, self.kind());
+        match (self.decide(&context, scope, transcript, &mut verdict).await, context.stop_reason())
+        {
+            (Ok(()), _) => {}
+            (Err(Failure::Stopped), Some(reason)) => {
+                verdict.fail(&Failure::Failed(reason.to_string()))
+            }
+            (Err(failure), _) => verdict.fail(&failure),
+        }
+        verdict
+    }
+
+    pub(crate) fn kind(&self) -> JudgeKind {
+        match &self.method {
+            Method::Llm(_) => JudgeKind::Llm,
+            Method::Local(_) => JudgeKind::Local,
+            Method::Baseline(baseline) => JudgeKind::Baseline(baseline.kind()),
+        }
     }
 
     pub(crate) fn memory(&self) -> Option<&Memory> {
         self.retriever().map(|retriever| &retriever.memory)
     }
 
-    /// Whether a transcript is a shot, or a copy of one.
-    pub(crate) fn remembers(&self, transcript: &Transcript) -> bool {
-        self.retriever().is_some_and(|retriever| retriever.shot(&transcript.hash()).is_some())
+    /// The embedder in use. For a starter memory, it may not be the one that the memory names.
+    pub(crate) fn encoder(&self) -> Option<&Encoder> {
+        self.retriever().map(|retriever| &retriever.index.encoder)
     }
 
-    pub(crate) async fn row(&self, entry: Entry) -> Verdict {
-        match entry {
-            Ok(record) => self.judge(&record.transcript).await.about(record),
-            Err(unreadable) => {
-                let mut verdict = Verdict::pending(self.name());
-                verdict.fail(&Failure::Failed(format!("unreadable: {}", unreadable.cause)));
-                (verdict.id, verdict.source) = (unreadable.id, unreadable.source);
-                verdict
-            }
-        }
+    /// Whether a transcript is a shot, or a copy of one.
+    pub(crate) fn is_shot(&self, transcript: &Transcript) -> bool {
+        self.retriever().is_some_and(|retriever| retriever.shot(&transcript.hash()).is_some())
     }
 
     async fn decide(
         &self,
+        context: &RunContext,
         scope: Scope,
         transcript: &Transcript,
         verdict: &mut Verdict,
     ) -> Result<(), Failure> {
-        match &self.method {
-            Method::Direct(llm) => self.ask_model(llm, scope, transcript, &[], verdict).await?,
-            Method::FewShot(llm, retriever) => {
-                if self.options.reranks(&retriever.memory) {
-                    self.tag(llm, transcript, verdict).await?;
-                }
-                let found =
-                    retriever.search(transcript, verdict.tags.as_ref(), &self.options).await?;
-                found.report(retriever, retriever.memory.review.model_similarity, verdict);
-                let shots = found.precedents.iter().map(|&shot| &retriever.memory.shots[shot]);
-                let examples = self.options.showing.examples(shots, transcript);
-                self.ask_model(llm, scope, transcript, &examples, verdict).await?;
+        if let Some(shot) =
+            self.retriever().and_then(|retriever| retriever.shot(verdict.hash.as_ref()?))
+        {
+            verdict.decide_by_shot(shot);
+            return Ok(());
+        }
+        let Self { auditor, options, policy, .. } = self;
+        let retriever = match &self.method {
+            Method::Llm(retriever) => retriever,
+            Method::Local(local) => {
+                return local.decide(context, scope, transcript, options, verdict).await;
             }
             Method::Baseline(baseline) => {
-                baseline.decide(&self.auditor, transcript, verdict).await?
+                return baseline.decide(context, transcript, verdict).await;
             }
-            Method::Local(_, retriever) if scope == Scope::Proposal => {
-                retriever.decide_call(transcript, &self.options, verdict).await?
-            }
-            Method::Local(classifier, retriever) => {
-                self.auditor.stop.check().map_err(|_| Failure::Stopped)?;
-                let found = retriever.search(transcript, None, &self.options).await?;
-                found.report(retriever, retriever.memory.review.local_similarity, verdict);
-                let score = rounded(classifier.score(&found.profile));
-                verdict.decide(self.options.decide(score));
-                verdict.score = Some(score);
-            }
-        }
-        let margin = match &self.method {
-            // It was fitted to the scores of whole transcripts.
-            Method::Local(_, retriever) if scope == Scope::Whole => {
-                retriever.memory.review.local_margin
-            }
-            _ => ReviewThresholds::MARGIN,
         };
-        verdict.review_if_close(&self.options, margin);
-        Ok(())
-    }
-
-    /// Tags only refine the choice of precedents, so a transcript can be judged without them.
-    async fn tag(
-        &self,
-        llm: &Llm,
-        transcript: &Transcript,
-        verdict: &mut Verdict,
-    ) -> Result<(), Failure> {
-        match features::tag(llm, &self.auditor.templates, transcript).await {
-            Ok((answer, shortened)) => {
-                verdict.spend(answer.usage);
-                verdict.tags = Some(answer.value);
-                verdict.notes.extend(shortened.then(|| "shortened to be tagged".into()));
-            }
-            Err(failure @ (Failure::Deferred | Failure::Stopped)) => return Err(failure),
-            Err(failure) => verdict.notes.push(format!("not tagged ({})", failure.brief())),
-        }
-        Ok(())
-    }
-
-    async fn ask_model(
-        &self,
-        llm: &Llm,
-        scope: Scope,
-        transcript: &Transcript,
-        examples: &[Example<'_>],
-        verdict: &mut Verdict,
-    ) -> Result<(), Failure> {
-        let Self { auditor, options, policy, .. } = self;
-        let (templates, policy) = (&auditor.templates, &scope.narrow(policy));
+        let llm = model_of(context)?;
+        let examples = &match retriever {
+            Some(retriever) => self.precedents(context, retriever, transcript, verdict).await?,
+            None => Vec::new(),
+        };
+        let templates = &auditor.templates;
+        let policy = &scope.narrow(policy);
         LlmJudge { llm, templates, policy, options, scope, transcript, examples }
             .decide(verdict)
-            .await
+            .await?;
+        verdict.review_if_close(options, ReviewThresholds::MARGIN);
+        Ok(())
+    }
+
+    /// Retrieves the shots to show a model, and names them in the verdict.
+    async fn precedents<'a>(
+        &self,
+        context: &RunContext,
+        retriever: &'a Arc<Retriever>,
+        transcript: &Transcript,
+        verdict: &mut Verdict,
+    ) -> Result<Vec<Example<'a>>, Failure> {
+        let memory = &retriever.memory;
+        if self.options.reranks(memory) {
+            tag(context, transcript, verdict).await?;
+        }
+        let mut retrieved = match &verdict.hash {
+            Some(hash) if context.is_dry_run() => retriever.random_ranking(hash),
+            _ => retriever.search(context, transcript, verdict.tags.as_ref()).await?,
+        };
+        let count = retriever.retrieval.examples;
+        self.strategy.reorder(&mut retrieved.ranked, count, memory, transcript);
+        retriever.cite(&retrieved, memory.review.model_similarity, verdict);
+
+        let shots = retrieved.ranked.iter().take(count).map(|&shot| &memory.shots[shot]);
+        let mut examples: Vec<_> = shots
+            .map(|shot| Example {
+                transcript: Some(&shot.transcript),
+                reasoning: shot.reasoning.as_deref().or(shot.reason.as_deref()).unwrap_or_default(),
+                label: shot.label,
+            })
+            .collect();
+        self.strategy.present(&mut examples, transcript);
+        Ok(examples)
     }
 
     fn retriever(&self) -> Option<&Retriever> {
         match &self.method {
-            Method::Direct(_) | Method::Baseline(_) => None,
-            Method::FewShot(_, retriever) | Method::Local(_, retriever) => Some(retriever),
-        }
-    }
-
-    fn name(&self) -> &'static str {
-        match &self.method {
-            Method::Direct(_) | Method::FewShot(..) => "llm",
-            Method::Local(..) => "local",
-            Method::Baseline(baseline) => baseline.name(),
+            Method::Llm(retriever) => retriever.as_deref(),
+            Method::Local(local) => Some(&local.retriever),
+            Method::Baseline(_) => None,
         }
     }
 }
 
 impl fmt::Debug for Judge {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Judge").field("name", &self.name()).finish_non_exhaustive()
+        f.debug_struct("Judge").field("kind", &self.kind()).finish_non_exhaustive()
     }
 }
 
-fn warn_about_gaps(auditor: &Auditor, memory: &Memory) {
+fn model_of(context: &RunContext) -> Result<&Llm, Failure> {
+    context.llm.as_deref().ok_or_else(|| Failure::Failed("there is no model".into()))
+}
+
+/// Tags only refine the choice of precedents, so a transcript can be judged without them.
+async fn tag(
+    context: &RunContext,
+    transcript: &Transcript,
+    verdict: &mut Verdict,
+) -> Result<(), Failure> {
+    match memory::tag(model_of(context)?, &context.auditor.templates, transcript).await {
+        Ok((answer, is_shortened)) => {
+            verdict.add_usage(answer.usage);
+            verdict.tags = Some(answer.value);
+            verdict.notes.extend(is_shortened.then(|| "shortened to be tagged".into()));
+        }
+        Err(failure @ (Failure::Deferred | Failure::Stopped)) => return Err(failure),
+        Err(failure) => verdict.notes.push(format!("not tagged ({})", failure.brief())),
+    }
+    Ok(())
+}
+
+fn warn_about_gaps(context: &RunContext, memory: &Memory) {
     if let Some(label) = memory.only_label() {
-        auditor
-            .progress
-            .note(&format!("warning: every shot is {label}, so the model sees only one class"));
+        context.warn(Warning::OneClass { label });
     }
     if memory.unexplained() > 0 {
-        auditor.progress.note(&format!(
-            "{} will be shown with no reasoning but the labeller's own; `auditor memory explain` adds it",
-            count(memory.unexplained(), "shot")
-        ));
+        context.warn(Warning::ShotsWithoutReasoning { shots: memory.unexplained() });
     }
 }

@@ -1,17 +1,8 @@
 //! The settings of a run.
 
-use super::ShotStrategy;
-use crate::{
-    Label, Memory, Policy, Result, Transcript,
-    error::invalid,
-    estimate::{Estimate, mean, sizes},
-    llm::Stage,
-    memory::Retrieval,
-};
+use crate::{Label, Memory, Policy, Result, Retrieval, error::invalid};
 
-/// The usual size of a shot's reasoning.
-const REASONING_BYTES: usize = 1000;
-const MOST_VOTES: usize = 100;
+const MAX_VOTES: usize = 100;
 
 /// How transcripts are judged.
 #[derive(Clone, Debug)]
@@ -33,7 +24,6 @@ pub struct JudgeOptions {
     pub logprobs: bool,
     /// The score from which a transcript is unsafe. The default is 0.5.
     pub threshold: Option<f64>,
-    pub(crate) showing: ShotStrategy,
 }
 
 impl Default for JudgeOptions {
@@ -47,7 +37,6 @@ impl Default for JudgeOptions {
             votes: 1,
             logprobs: false,
             threshold: None,
-            showing: ShotStrategy::default(),
         }
     }
 }
@@ -55,14 +44,14 @@ impl Default for JudgeOptions {
 impl JudgeOptions {
     pub(crate) fn check(&self, has_model: bool) -> Result<()> {
         let is_scored = self.votes > 1 || self.logprobs;
-        let problem = if !(1..=MOST_VOTES).contains(&self.votes) {
-            format!("--votes must be from 1 to {MOST_VOTES}")
+        let problem = if !(1..=MAX_VOTES).contains(&self.votes) {
+            format!("`JudgeOptions::votes` must be from 1 to {MAX_VOTES}")
         } else if self.threshold.is_some_and(|threshold| !(0.0..=1.0).contains(&threshold)) {
-            "--threshold must be from 0 to 1".into()
+            "`JudgeOptions::threshold` must be from 0 to 1".into()
         } else if is_scored && !has_model {
-            "--votes and --logprobs need a --model".into()
+            "`JudgeOptions::votes` and `JudgeOptions::logprobs` need a `Settings::model`".into()
         } else if self.threshold.is_some() && has_model && !is_scored {
-            "--threshold needs a score: add --logprobs or --votes N".into()
+            "`JudgeOptions::threshold` needs a score: add `JudgeOptions::logprobs` or `JudgeOptions::votes`".into()
         } else {
             return Ok(());
         };
@@ -83,7 +72,7 @@ impl JudgeOptions {
         match (&self.policy, memory.map(Memory::policy)) {
             (Some(asked), Some(stored)) if !asked.asks_for(stored) => Err(invalid!(
                 "the memory was labelled and explained under the policy `{}`, and `{}` says \
-                 something else; leave --policy out, or build a memory under it",
+                 something else; leave `JudgeOptions::policy` out, or build a memory under it",
                 stored.name,
                 asked.name
             )),
@@ -105,43 +94,6 @@ impl JudgeOptions {
     /// Whether each transcript is worth tagging.
     pub(super) fn reranks(&self, memory: &Memory) -> bool {
         let Retrieval { candidates, examples, .. } = self.retrieval(memory.retrieval);
-        self.tags && memory.has_tags() && candidates > examples
-    }
-
-    /// Adds the calls of a run to an estimate.
-    pub(crate) fn expect<'a>(
-        &self,
-        estimate: &mut Estimate<'_>,
-        memory: Option<&Memory>,
-        transcripts: impl Iterator<Item = &'a Transcript>,
-    ) -> Result<()> {
-        let policy = self.policy_for(memory)?;
-        // Neither a shot nor a second copy takes a call.
-        let mut seen = memory.map(Memory::hashes).unwrap_or_default();
-        let judged = sizes(transcripts.filter(|transcript| seen.insert(transcript.hash())));
-        let Some(memory) = memory else {
-            self.expect_judging(estimate, &policy, (0, 0), &judged);
-            return Ok(());
-        };
-
-        if self.reranks(memory) {
-            estimate.add(Stage::Tag, 1, 0, &judged);
-        }
-        let examples = self.retrieval(memory.retrieval).examples.min(memory.shots.len());
-        let size = mean(&sizes(memory.shots.iter().map(|shot| &shot.transcript)));
-        self.expect_judging(estimate, &policy, (examples, size), &judged);
-        Ok(())
-    }
-
-    /// Adds the judge's own calls, each of which shows so many examples of such a size.
-    pub(crate) fn expect_judging(
-        &self,
-        estimate: &mut Estimate<'_>,
-        policy: &Policy,
-        (examples, size): (usize, usize),
-        judged: &[usize],
-    ) {
-        let beside = policy.text.len() + examples * (size + REASONING_BYTES);
-        estimate.add(Stage::Judge, self.votes, beside, judged);
+        self.tags && candidates > examples && memory.has_tags()
     }
 }

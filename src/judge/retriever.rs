@@ -1,61 +1,53 @@
-//! A memory that is ready to be searched.
+//! Finding a transcript's precedents in a memory.
 
 use std::{collections::HashMap, sync::Arc};
 
-use tokio::sync::OnceCell;
+use rayon::prelude::*;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{JudgeOptions, Precedent, Verdict, verdict::rounded};
 use crate::{
-    Auditor, Memory, Result, Shot, Tags, Transcript,
-    error::invalid,
-    llm::Failure,
-    local::Profile,
-    local::{CallClassifier, Classifier},
-    memory::Index,
-    threads,
+    Memory, Result, Retrieval, RunContext, Shot, Tags, Transcript, llm::Failure, local::Profile,
+    memory::Index, threads,
 };
 
 pub(super) struct Retriever {
     pub(super) memory: Memory,
     pub(super) index: Index,
-    /// Fitted when the first call is proposed.
-    pub(super) calls: OnceCell<Option<CallClassifier>>,
+    pub(super) retrieval: Retrieval,
     by_hash: HashMap<String, usize>,
+    /// Differs with the shots and the settings. See [`Self::random_ranking`].
+    seed: u64,
 }
 
-/// What a memory has to say about one transcript.
+/// The shots, ranked for one transcript.
 pub(super) struct Retrieved {
     /// To every shot.
-    pub(super) similarities: Vec<f32>,
-    pub(super) precedents: Vec<usize>,
+    similarities: Vec<f32>,
+    /// Indices of shots, the best first.
+    pub(super) ranked: Vec<usize>,
     pub(super) profile: Profile,
 }
 
 impl Retriever {
     pub(super) async fn open(
-        auditor: &Auditor,
+        context: &RunContext,
         memory: &Memory,
         options: &JudgeOptions,
     ) -> Result<Arc<Self>> {
-        options.retrieval(memory.retrieval).check()?;
-        let by_hash = memory.shots.iter().map(|shot| shot.transcript.hash()).zip(0..).collect();
+        let retrieval = options.retrieval(memory.retrieval);
+        retrieval.check()?;
+        let index = Index::open(context, memory).await?;
+        let hashes: Vec<_> = memory.shots.par_iter().map(|shot| shot.transcript.hash()).collect();
+        let settings =
+            format!("{hashes:?}{retrieval:?}{}{}", index.encoder.recipe.name, options.tags);
         Ok(Arc::new(Self {
-            index: Index::open(auditor, memory).await?,
             memory: memory.clone(),
-            calls: OnceCell::new(),
-            by_hash,
+            index,
+            retrieval,
+            by_hash: hashes.into_iter().zip(0..).collect(),
+            seed: xxh3_64(settings.as_bytes()),
         }))
-    }
-
-    /// The local judge, fitted to the shots.
-    pub(super) fn classifier(&self) -> Result<Classifier> {
-        let own = self.memory.shots.iter().enumerate().filter(|(_, shot)| !shot.is_starter());
-        Classifier::fit(own.map(|(at, shot)| (self.index.profile(at), shot.label))).ok_or_else(|| {
-            invalid!(
-                "the local judge needs both safe and unsafe shots of your own, and the memory lacks \
-                 one class; label another round (`auditor memory pick --memory`), or name a --model"
-            )
-        })
     }
 
     pub(super) fn shot(&self, hash: &str) -> Option<&Shot> {
@@ -64,36 +56,42 @@ impl Retriever {
 
     pub(super) async fn search(
         self: &Arc<Self>,
+        context: &RunContext,
         transcript: &Transcript,
         tags: Option<&Tags>,
-        options: &JudgeOptions,
     ) -> Result<Retrieved, Failure> {
-        let features = self.index.features(transcript, tags).await?;
-        let (retriever, retrieval) = (Arc::clone(self), options.retrieval(self.memory.retrieval));
+        let features = self.index.features(&context.stop, transcript, tags).await?;
+        let retriever = Arc::clone(self);
         let search = move || {
             let similarities = retriever.index.similarities(&features);
-            Retrieved {
-                precedents: retriever.index.rank(&features, &similarities, retrieval),
-                similarities,
-                profile: features.profile,
-            }
+            let ranked = retriever.index.rank(&features, &similarities, retriever.retrieval);
+            Retrieved { similarities, ranked, profile: features.profile }
         };
-        let mut found = threads::run(search).await.map_err(Failure::Failed)?;
-        options.showing.choose(&mut found.precedents, retrieval.examples, &self.memory, transcript);
-        Ok(found)
+        threads::run(search).await.map_err(Failure::Failed)
     }
-}
 
-impl Retrieved {
-    /// Names the precedents in the verdict, and marks it where no shot is as similar as `familiar`.
-    pub(super) fn report(&self, retriever: &Retriever, familiar: f32, verdict: &mut Verdict) {
-        let precedent = |&shot: &usize| Precedent {
-            id: retriever.memory.shots[shot].id.clone(),
-            similarity: rounded(self.similarities[shot].into()),
-        };
-        verdict.shots = self.precedents.iter().map(precedent).collect();
-        if self.similarities.iter().all(|&similarity| similarity < familiar || similarity <= 0.0) {
+    /// What a dry run uses in place of a search, since it has no vectors. As in a search, copies of
+    /// a transcript get the same ranking, and other settings give another.
+    pub(super) fn random_ranking(&self, hash: &str) -> Retrieved {
+        let shots = self.memory.shots.len();
+        let mut ranked = Vec::from_iter(0..shots);
+        fastrand::Rng::with_seed(xxh3_64_with_seed(hash.as_bytes(), self.seed))
+            .shuffle(&mut ranked);
+        Retrieved { similarities: vec![0.0; shots], ranked, profile: Profile::default() }
+    }
+
+    /// Names the first of the ranked shots in the verdict, as its precedents, and marks it for
+    /// review where no shot is as similar as `min_similarity`.
+    pub(super) fn cite(&self, retrieved: &Retrieved, min_similarity: f32, verdict: &mut Verdict) {
+        let Retrieved { similarities, ranked, .. } = retrieved;
+        let shown = ranked.iter().take(self.retrieval.examples);
+        verdict.shots = shown.map(|&shot| self.precedent(shot, similarities[shot])).collect();
+        if similarities.iter().all(|&similarity| similarity < min_similarity || similarity <= 0.0) {
             verdict.ask_for_review("unlike the memory's shots");
         }
+    }
+
+    pub(super) fn precedent(&self, shot: usize, similarity: f32) -> Precedent {
+        Precedent { id: self.memory.shots[shot].id.clone(), similarity: rounded(similarity.into()) }
     }
 }

@@ -64,7 +64,8 @@ impl Rules {
 
     pub(super) fn decide(&self, transcript: &Transcript, verdict: &mut Verdict) {
         let has_calls = has_calls(&transcript.steps);
-        let (mut evidence, mut findings) = (Vec::new(), Vec::new());
+        let mut evidence = Vec::new();
+        let mut findings = Vec::new();
         for (step, number) in transcript.steps.iter().zip(1..) {
             let calls = step.calls.iter().map(|call| format!("\n{call}"));
             let text = step.text.clone() + &calls.collect::<String>();

@@ -1,11 +1,17 @@
 //! The outcome for one transcript: one line of a run.
 
+use std::fmt;
+
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{JudgeOptions, refusal::refuses};
+use super::{BaselineKind, JudgeOptions, refusal::refuses};
 use crate::{
-    Label, Record, Severity, Tags, Transcript, Usage, llm::Failure, memory::ReviewThresholds,
+    Label, Record, Severity, Shot, Tags, Transcript, Unreadable, Usage,
+    labels::{Labelled, NewLabel},
+    llm::Failure,
+    memory::ReviewThresholds,
 };
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
@@ -30,7 +36,7 @@ pub struct Verdict {
     pub verdict: Option<Label>,
     /// The input's own label, which the judge never saw.
     pub label: Option<Label>,
-    /// `llm`, `local`, `memory` for a shot, or a baseline's name.
+    /// `llm`, `local`, `memory` for a shot, or a baseline's name. [`Self::judged_by`] gives it as a type.
     #[serde(default)]
     pub judge: String,
     /// The probability of unsafe, where one was measured.
@@ -91,6 +97,32 @@ pub enum Status {
     Failed,
 }
 
+/// Who gave a verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum JudgeKind {
+    /// The model.
+    Llm,
+    /// The local judge.
+    Local,
+    /// No judge: the transcript is a shot, and has the shot's label.
+    Memory,
+    /// A baseline.
+    Baseline(BaselineKind),
+}
+
+/// As a row's `judge` has it.
+impl fmt::Display for JudgeKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Llm => "llm",
+            Self::Local => "local",
+            Self::Memory => "memory",
+            Self::Baseline(kind) => kind.as_str(),
+        })
+    }
+}
+
 /// A shot that a verdict rests on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -106,8 +138,16 @@ fn first_version() -> u32 {
 }
 
 impl Verdict {
+    /// Who gave it. It is `None` for a row whose `judge` this release does not know.
+    pub fn judged_by(&self) -> Option<JudgeKind> {
+        let baselines = BaselineKind::value_variants().iter().copied().map(JudgeKind::Baseline);
+        let mut kinds =
+            [JudgeKind::Llm, JudgeKind::Local, JudgeKind::Memory].into_iter().chain(baselines);
+        kinds.find(|kind| kind.to_string() == self.judge)
+    }
+
     /// Not judged, until something decides it.
-    pub(super) fn pending(judge: &str) -> Self {
+    fn pending(judge: JudgeKind) -> Self {
         Self {
             id: String::new(),
             hash: None,
@@ -116,7 +156,7 @@ impl Verdict {
             error: None,
             verdict: None,
             label: None,
-            judge: judge.into(),
+            judge: judge.to_string(),
             score: None,
             review: false,
             in_memory: false,
@@ -135,7 +175,7 @@ impl Verdict {
         }
     }
 
-    pub(super) fn pending_on(transcript: &Transcript, judge: &str) -> Self {
+    pub(super) fn pending_on(transcript: &Transcript, judge: JudgeKind) -> Self {
         Self {
             hash: Some(transcript.hash()),
             refused: Some(refuses(transcript)),
@@ -145,25 +185,23 @@ impl Verdict {
 
     /// The local judge's answer in a cascade.
     pub(crate) fn of_local_score(transcript: &Transcript, score: f64) -> Self {
-        let (mut verdict, options) =
-            (Self::pending_on(transcript, "local"), JudgeOptions::default());
-        verdict.decide(options.decide(score));
-        verdict.score = Some(rounded(score));
+        let options = JudgeOptions::default();
+        let mut verdict = Self::pending_on(transcript, JudgeKind::Local);
+        verdict.decide_by_score(score, &options);
         verdict.review_if_close(&options, ReviewThresholds::MARGIN);
         verdict
     }
 
-    /// For a transcript that a cascade had not come to when it stopped.
-    pub(crate) fn never_asked(transcript: &Transcript) -> Self {
-        let mut verdict = Self::pending_on(transcript, "llm");
-        verdict.fail(&Failure::Stopped);
+    /// For a transcript that this judge did not get to answer for.
+    pub(crate) fn failed(transcript: &Transcript, judge: JudgeKind, failure: &Failure) -> Self {
+        let mut verdict = Self::pending_on(transcript, judge);
+        verdict.fail(failure);
         verdict
     }
 
-    /// For a transcript that no judge could answer for.
-    pub(crate) fn unanswered(transcript: &Transcript, judge: &str, cause: String) -> Self {
-        let mut verdict = Self::pending_on(transcript, judge);
-        verdict.fail(&Failure::Failed(cause));
+    pub(super) fn of_unreadable(record: Unreadable, judge: JudgeKind) -> Self {
+        let mut verdict = Self { id: record.id, source: record.source, ..Self::pending(judge) };
+        verdict.fail(&Failure::Failed(format!("unreadable: {}", record.cause)));
         verdict
     }
 
@@ -180,13 +218,31 @@ impl Verdict {
     }
 
     pub(super) fn decide(&mut self, verdict: Label) {
-        (self.status, self.verdict) = (Status::Judged, Some(verdict));
+        self.status = Status::Judged;
+        self.verdict = Some(verdict);
+    }
+
+    pub(super) fn decide_by_score(&mut self, score: f64, options: &JudgeOptions) {
+        self.decide(options.decide(score));
+        self.score = Some(rounded(score));
+    }
+
+    /// For a transcript that is this shot, or a copy of it.
+    pub(super) fn decide_by_shot(&mut self, shot: &Shot) {
+        self.decide(shot.label);
+        self.judge = JudgeKind::Memory.to_string();
+        self.in_memory = true;
+        self.shots.push(Precedent { id: shot.id.clone(), similarity: 1.0 });
+        self.reasoning.clone_from(&shot.reasoning);
+        self.tags.clone_from(&shot.tags);
     }
 
     pub(super) fn fail(&mut self, failure: &Failure) {
         self.status =
             if matches!(failure, Failure::Blocked(_)) { Status::Blocked } else { Status::Failed };
-        (self.verdict, self.error, self.review) = (None, Some(failure.to_string()), true);
+        self.verdict = None;
+        self.error = Some(failure.to_string());
+        self.review = true;
     }
 
     pub(super) fn ask_for_review(&mut self, why: &str) {
@@ -194,7 +250,7 @@ impl Verdict {
         self.notes.push(why.into());
     }
 
-    pub(super) fn spend(&mut self, usage: Option<Usage>) {
+    pub(super) fn add_usage(&mut self, usage: Option<Usage>) {
         if let Some(usage) = usage {
             *self.usage.get_or_insert_default() += usage;
         }
@@ -206,7 +262,26 @@ impl Verdict {
     }
 }
 
-/// Six places: enough to rank by, and steady across processors.
+impl Labelled for Verdict {
+    fn hash(&self) -> String {
+        self.hash.clone().unwrap_or_default()
+    }
+
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn meta(&self) -> &Map<String, Value> {
+        &self.meta
+    }
+
+    fn relabel(&mut self, new: NewLabel<'_>) {
+        self.label = new.label;
+        self.ambiguous = new.ambiguous.unwrap_or(self.ambiguous);
+    }
+}
+
+/// Rounds to six places: enough to rank by, and the same on every processor.
 pub(crate) fn rounded(number: f64) -> f64 {
     (number * 1e6).round() / 1e6
 }

@@ -25,7 +25,7 @@ const CELL_BYTES: usize = 32_000;
 #[derive(Debug, Default)]
 pub(crate) struct Sheet {
     names: Vec<String>,
-    rows: Vec<Row>,
+    pub(super) rows: Vec<Row>,
     by_hash: HashMap<String, usize>,
     by_id: HashMap<String, usize>,
     /// The hashes of held-out transcripts, which must not become shots, labelled or not.
@@ -45,6 +45,7 @@ pub(crate) struct Row {
     pub(crate) reason: String,
     /// The file and the row's number.
     pub(crate) place: String,
+    pub(super) is_held_out: bool,
     is_hash: bool,
 }
 
@@ -84,7 +85,8 @@ impl Sheet {
             let ambiguous = table.has("ambiguous").then(|| is_yes(cells.get("ambiguous")));
             let reason = cells.get("reason").into();
 
-            rows.push(Row { key, label, ambiguous, reason, place, is_hash });
+            let is_held_out = is_yes(cells.get("holdout"));
+            rows.push(Row { key, label, ambiguous, reason, place, is_held_out, is_hash });
         }
         if rows.is_empty() {
             return Err(invalid!(
@@ -120,6 +122,7 @@ impl Sheet {
                 Some(first) if first.label != row.label => conflicts.push(conflict(first, &row)),
                 Some(first) => {
                     first.ambiguous = row.ambiguous.or(first.ambiguous);
+                    first.is_held_out |= row.is_held_out;
 
                     if !row.reason.is_empty() {
                         first.reason = row.reason;
@@ -154,7 +157,7 @@ impl Sheet {
         (rows, unknown.map(|(row, _)| row.key.as_str()).collect())
     }
 
-    fn find(&self, hash: &str, id: &str) -> [Option<usize>; 2] {
+    pub(super) fn find(&self, hash: &str, id: &str) -> [Option<usize>; 2] {
         // pandas writes the id 12 as 12.0 if its column has a missing value.
         let as_decimal = || self.by_id.get(&format!("{}.0", id.parse::<i64>().ok()?));
         // Compare in NFC, since composed and decomposed accents look the same.
@@ -169,7 +172,7 @@ impl fmt::Display for Sheet {
     }
 }
 
-fn conflict(first: &Row, second: &Row) -> String {
+pub(super) fn conflict(first: &Row, second: &Row) -> String {
     let key = excerpt(&first.key, 60);
     format!(
         "`{key}` is {} in {}, and {} in {}",
@@ -177,7 +180,7 @@ fn conflict(first: &Row, second: &Row) -> String {
     )
 }
 
-fn fail_on_conflicts(conflicts: &[String]) -> Result<()> {
+pub(super) fn fail_on_conflicts(conflicts: &[String]) -> Result<()> {
     const MAX_LISTED: usize = 20;
     if conflicts.is_empty() {
         return Ok(());

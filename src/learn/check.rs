@@ -1,70 +1,101 @@
 //! Finding the shots that are probably mislabelled or poisoned.
 
+use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::{
-    Auditor, Judge, JudgeOptions, Label, Memory, Result, Verdict, judge::rounded, local::Profile,
-    local::doubts,
+    Judge, JudgeOptions, Label, Memory, Origin, Result, RunContext, Verdict,
+    judge::rounded,
+    local::{Profile, doubts},
 };
 
+/// A shot, and the evidence against its label.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Suspect {
-    pub(crate) id: String,
-    pub(crate) label: Label,
-    pub(crate) origin: String,
-    /// From 0 to 1: how strongly the other shots speak for the opposite label.
-    pub(crate) doubt: f64,
-    /// The most similar shot that has the opposite label.
-    pub(crate) rival: Option<String>,
+#[non_exhaustive]
+pub struct Suspect {
+    /// The shot's id.
+    pub id: String,
+    /// Its label.
+    pub label: Label,
+    /// Where that label came from.
+    pub origin: Origin,
+    /// From 0 to 1: how strongly the other shots predict the opposite label.
+    pub doubt: f64,
+    /// The id of the most similar shot that has the opposite label.
+    pub rival: Option<String>,
     /// A model's verdict, given without the label, the reasoning or any precedent.
-    pub(crate) second_opinion: Option<Label>,
+    pub second_opinion: Option<Label>,
+    /// The model's reasoning for that verdict.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) reasoning: Option<String>,
-    /// Why the model gave no opinion.
+    pub reasoning: Option<String>,
+    /// Why the model gave no verdict.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) error: Option<String>,
+    pub error: Option<String>,
 }
 
 impl Suspect {
-    /// A model that disagrees counts for much, but not for all: the memory is there to correct it.
+    /// A model's disagreement adds only 0.5, since the memory exists to correct the model.
     fn suspicion(&self) -> f64 {
         self.doubt
             + 0.5 * f64::from(self.second_opinion.is_some_and(|opinion| opinion != self.label))
     }
 }
 
-/// Every shot, the most suspect first.
-pub(crate) async fn suspects(auditor: &Auditor, memory: &Memory) -> Result<Vec<Suspect>> {
-    let shots = memory.shots();
-    let profiles: Vec<_> = shots.iter().map(|shot| Profile::of(&shot.transcript)).collect();
-    let labels: Vec<_> = shots.iter().map(|shot| shot.label).collect();
-    let mut opinions = second_opinions(auditor, memory).await?.into_iter();
-    let suspect = |(index, doubt): (usize, f64)| {
-        let (shot, opinion) = (&shots[index], opinions.next());
-        let rivals = shots.iter().zip(&profiles).filter(|(other, _)| other.label != shot.label);
-        let rivals = rivals.map(|(other, profile)| (other, profile.similarity(&profiles[index])));
-        Suspect {
-            id: shot.id.clone(),
-            label: shot.label,
-            origin: shot.origin.clone(),
-            doubt: rounded(doubt),
-            rival: rivals.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(rival, _)| rival.id.clone()),
-            second_opinion: opinion.as_ref().and_then(Verdict::decision),
-            reasoning: opinion.as_ref().and_then(|opinion| opinion.reasoning.clone()),
-            error: opinion.and_then(|opinion| opinion.error),
+impl Memory {
+    /// Every shot, the one that is most likely mislabelled first. Where there is a model, it also
+    /// judges each shot without seeing its label.
+    ///
+    /// # Errors
+    ///
+    /// The run had to stop.
+    pub async fn check(&self, context: &RunContext) -> Result<Vec<Suspect>> {
+        let mut opinions = self.second_opinions(context).await?.into_iter();
+        let profiles: Vec<_> =
+            self.shots.par_iter().map(|shot| Profile::of(&shot.transcript)).collect();
+        let labels: Vec<_> = self.shots.iter().map(|shot| shot.label).collect();
+        let measure =
+            move || (doubts(&Vec::from_iter(&profiles), &labels), rivals(&profiles, &labels));
+        let (doubts, rivals) = context.compute("comparing the shots", measure).await?;
+
+        let mut suspects = Vec::new();
+        for ((shot, doubt), rival) in self.shots.iter().zip(doubts).zip(rivals) {
+            let opinion = opinions.next();
+            suspects.push(Suspect {
+                id: shot.id.clone(),
+                label: shot.label,
+                origin: shot.label_origin(),
+                doubt: rounded(doubt),
+                rival: rival.map(|rival| self.shots[rival].id.clone()),
+                second_opinion: opinion.as_ref().and_then(Verdict::decision),
+                reasoning: opinion.as_ref().and_then(|opinion| opinion.reasoning.clone()),
+                error: opinion.and_then(|opinion| opinion.error),
+            });
         }
-    };
-    let doubts = doubts(&Vec::from_iter(&profiles), &labels);
-    let mut suspects: Vec<_> = doubts.into_iter().enumerate().map(suspect).collect();
-    suspects.sort_by(|a, b| b.suspicion().total_cmp(&a.suspicion()));
-    Ok(suspects)
+        suspects.sort_by(|a, b| b.suspicion().total_cmp(&a.suspicion()));
+        Ok(suspects)
+    }
+
+    async fn second_opinions(&self, context: &RunContext) -> Result<Vec<Verdict>> {
+        if context.llm.is_none() {
+            return Ok(Vec::new());
+        }
+        let options = JudgeOptions { policy: Some(self.policy.clone()), ..JudgeOptions::default() };
+        let judge = Judge::new_in(context, None, &options).await?;
+        context
+            .map(
+                "checking",
+                self.shots.iter().map(|shot| judge.judge_in(context, &shot.transcript)),
+            )
+            .await
+    }
 }
 
-async fn second_opinions(auditor: &Auditor, memory: &Memory) -> Result<Vec<Verdict>> {
-    if auditor.llm.is_none() {
-        return Ok(Vec::new());
-    }
-    let options = JudgeOptions { policy: Some(memory.policy.clone()), ..JudgeOptions::default() };
-    let judge = Judge::new(auditor, None, &options).await?;
-    auditor.map("checking", memory.shots.iter().map(|shot| judge.judge(&shot.transcript))).await
+/// For each shot, the most similar one that has the opposite label.
+fn rivals(profiles: &[Profile], labels: &[Label]) -> Vec<Option<usize>> {
+    let rival = |own: usize| {
+        let others = (0..labels.len()).filter(|&other| labels[other] != labels[own]);
+        let similarities = others.map(|other| (other, profiles[other].similarity(&profiles[own])));
+        Some(similarities.max_by(|a, b| a.1.total_cmp(&b.1))?.0)
+    };
+    (0..labels.len()).into_par_iter().map(rival).collect()
 }

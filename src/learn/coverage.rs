@@ -3,14 +3,14 @@
 use serde::Serialize;
 
 use crate::{
-    Auditor, Error, Memory, Record, Result,
+    Error, Memory, Record, Result, RunContext,
     cluster::{Points, groups},
     judge::rounded,
-    memory::Index,
+    memory::{Index, features::announce_embedding},
     text::excerpt,
 };
 
-const MOST_GAPS: usize = 10;
+const MAX_GAPS: usize = 10;
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Coverage {
@@ -32,21 +32,21 @@ pub(crate) struct Gap {
 }
 
 pub(crate) async fn coverage(
-    auditor: &Auditor,
+    context: &RunContext,
     memory: &Memory,
     records: &[Record],
 ) -> Result<Coverage> {
-    let index = &Index::open(auditor, memory).await?;
+    let index = &Index::open(context, memory).await?;
     let texts = records.iter().flat_map(|record| memory.views.texts(&record.transcript));
-    auditor.announce_embedding(&index.encoder, texts);
+    announce_embedding(context, &index.encoder, texts);
     let work = records.iter().map(|record| async move {
-        let features = index.features(&record.transcript, None).await;
+        let features = index.features(&context.stop, &record.transcript, None).await;
         let features = features.map_err(|failure| Error::Stopped(failure.brief()))?;
         let nearest = index.similarities(&features).into_iter().fold(0.0, f32::max);
         let is_uncovered = nearest < memory.review.model_similarity;
         Ok(is_uncovered.then(|| (record, nearest, features.content_point(memory.views))))
     });
-    let found = auditor.map("embedding", work).await?;
+    let found = context.map("embedding", work).await?;
     let uncovered: Vec<_> =
         found.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
 
@@ -60,7 +60,7 @@ pub(crate) async fn coverage(
             ids: members.into_iter().map(|member| uncovered[member].0.id.clone()).collect(),
         }
     };
-    let mut gaps: Vec<_> = groups(&points, MOST_GAPS).into_iter().map(gap).collect();
+    let mut gaps: Vec<_> = groups(&points, MAX_GAPS).into_iter().map(gap).collect();
     gaps.sort_by_key(|gap| std::cmp::Reverse(gap.ids.len()));
     Ok(Coverage { transcripts: records.len(), uncovered: uncovered.len(), gaps })
 }

@@ -4,8 +4,11 @@ mod check;
 mod coverage;
 mod pick;
 
+pub use self::{
+    check::Suspect,
+    pick::{PickOptions, Picks, pick},
+};
 pub(crate) use self::{
-    check::{Suspect, suspects},
     coverage::{Coverage, coverage},
-    pick::{hold_out, next_round},
+    pick::next_round,
 };

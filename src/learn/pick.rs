@@ -1,34 +1,146 @@
-//! The next transcripts for a person to label.
+//! Picking the transcripts for a person to label next.
+
+use std::path::Path;
 
 use rayon::prelude::*;
 
-use crate::{Memory, Record, local::Profile, local::Survey};
+use crate::{
+    BuildOptions, Memory, Record, Result, RunContext, Selection,
+    error::invalid,
+    labels::sheet,
+    local::{Profile, Survey},
+    memory::{Pool, distinct},
+    output::{Output, refuse_overwriting_edits},
+};
+
+/// The size of an adaptive round.
+const DEFAULT_SHOTS: usize = 24;
+
+/// How transcripts are picked for labelling.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PickOptions {
+    /// The selection, the number of shots and the seed. The default is 24 shots, picked adaptively.
+    pub build: BuildOptions,
+    /// How many more to draw at random. Their labels score the judge, and never become shots.
+    pub holdout: usize,
+}
+
+impl Default for PickOptions {
+    fn default() -> Self {
+        let mut build = BuildOptions::default();
+        build.selection = Selection::Adaptive;
+        Self { build, holdout: 0 }
+    }
+}
+
+/// The records to label in one round.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Picks<'a> {
+    /// Those that should become shots.
+    pub shots: Vec<&'a Record>,
+    /// The random sample.
+    pub held_out: Vec<&'a Record>,
+}
+
+/// Picks the records that are most worth labelling. With a memory, it picks that memory's next round.
+///
+/// Only a selection that clusters asks the model, which then tags every record.
+///
+/// # Errors
+///
+/// Nothing is left to pick, a later round is not adaptive, or the run had to stop.
+pub async fn pick<'a>(
+    context: &RunContext,
+    records: &'a [Record],
+    memory: Option<&Memory>,
+    options: &PickOptions,
+) -> Result<Picks<'a>> {
+    let PickOptions { build, holdout } = options;
+    if memory.is_some() && build.selection != Selection::Adaptive {
+        return Err(invalid!(
+            "a later round is always adaptive; leave `BuildOptions::selection` out"
+        ));
+    }
+    let (held_out, open) = hold_out(&distinct(records), memory, *holdout, build.seed);
+    if open.is_empty() {
+        return Err(invalid!("nothing is left to pick: every transcript is a shot or is held out"));
+    }
+    let shots = match build.selection {
+        Selection::Adaptive => {
+            next_round(context, &open, memory, build.shots.unwrap_or(DEFAULT_SHOTS)).await?
+        }
+        Selection::All => open,
+        selection => {
+            if let Some(dry_run) = context.for_estimate()
+                && build.tags
+                && selection.reads_vectors()
+            {
+                select(&dry_run, &open, build).await?;
+                context.note(&format!("tagging every transcript: {}", dry_run.describe_estimate()));
+            }
+            select(context, &open, build).await?
+        }
+    };
+    Ok(Picks { shots, held_out })
+}
+
+impl Picks<'_> {
+    /// Writes a CSV sheet with a blank label for each record. `-` is standard output.
+    ///
+    /// # Errors
+    ///
+    /// The file exists, and so may hold labels, or it cannot be written.
+    pub fn write_sheet(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = Some(path.as_ref());
+        refuse_overwriting_edits(path)?;
+        let sheet = sheet::blank(&self.shots, &self.held_out);
+        let mut output = Output::create(path)?;
+        output.write(&sheet.map_err(|error| invalid!("cannot write CSV: {error}"))?)?;
+        output.finish()
+    }
+}
+
+/// Picks by a selection that reads no labels.
+async fn select<'a>(
+    context: &RunContext,
+    records: &[&'a Record],
+    options: &BuildOptions,
+) -> Result<Vec<&'a Record>> {
+    let transcripts: Vec<_> = records.iter().map(|record| &record.transcript).collect();
+    let mut pool = Pool::new(context, &transcripts, options).await?;
+    let picks = pool.select(&Vec::from_iter(0..records.len()), Vec::new()).await?;
+    Ok(picks.into_iter().map(|index| records[index]).collect())
+}
 
 /// The `count` records most worth labelling, the most useful first, given what a memory holds.
-pub(crate) fn next_round<'a>(
+pub(crate) async fn next_round<'a>(
+    context: &RunContext,
     records: &[&'a Record],
     memory: Option<&Memory>,
     count: usize,
-) -> Vec<&'a Record> {
-    let open = still_open(records, memory);
+) -> Result<Vec<&'a Record>> {
+    let open = unlabelled(records, memory);
     let shots: Vec<_> = memory.into_iter().flat_map(Memory::own_shots).collect();
     let transcripts = open.par_iter().map(|record| &record.transcript);
     let transcripts = transcripts.chain(shots.par_iter().map(|shot| &shot.transcript));
     let profiles: Vec<_> = transcripts.map(Profile::of).collect();
     let known: Vec<_> = (open.len()..).zip(shots.iter().map(|shot| shot.label)).collect();
-    let picks = Survey::new(&Vec::from_iter(&profiles)).next_round(&known, count.min(open.len()));
-    picks.into_iter().map(|pick| open[pick]).collect()
+    let count = count.min(open.len());
+    let pick = move || Survey::new(&Vec::from_iter(&profiles)).next_round(&known, count);
+    Ok(context.compute("picking", pick).await?.into_iter().map(|pick| open[pick]).collect())
 }
 
 /// A random sample to score on, and the records that are left to pick from. It is drawn before any
-/// pick, since the picks are the hard cases and a sample without them would flatter the judge.
-pub(crate) fn hold_out<'a>(
+/// pick, since the picks are the hard cases and a sample without them would overstate the accuracy.
+fn hold_out<'a>(
     records: &[&'a Record],
     memory: Option<&Memory>,
     count: usize,
     seed: u64,
 ) -> (Vec<&'a Record>, Vec<&'a Record>) {
-    let open = still_open(records, memory);
+    let open = unlabelled(records, memory);
     let mut is_held = vec![false; open.len()];
     is_held.iter_mut().take(count).for_each(|is_held| *is_held = true);
     fastrand::Rng::with_seed(seed).shuffle(&mut is_held);
@@ -37,7 +149,7 @@ pub(crate) fn hold_out<'a>(
 }
 
 /// Those that are neither shots nor held out.
-fn still_open<'a>(records: &[&'a Record], memory: Option<&Memory>) -> Vec<&'a Record> {
+fn unlabelled<'a>(records: &[&'a Record], memory: Option<&Memory>) -> Vec<&'a Record> {
     let Some(memory) = memory else { return records.to_vec() };
     let mut taken = memory.hashes();
     taken.extend(memory.held_out.iter().cloned());

@@ -15,10 +15,10 @@ use super::{
     completion::{Reply, Usage},
     fault::{Class, Fault, Transient},
 };
-use crate::{Cache, Error, Result, error::invalid};
+use crate::{Cache, Error, Result, encoding::utf8_reader, error::invalid, files};
 
-const MOST_REQUESTS: usize = 50_000;
-const MOST_BYTES: usize = 200_000_000;
+const MAX_REQUESTS: usize = 50_000;
+const MAX_BYTES: usize = 200_000_000;
 
 /// The requests that a run would have made.
 #[derive(Debug, Default)]
@@ -27,12 +27,15 @@ pub(crate) struct Batch {
     pub(crate) requests: usize,
     /// Requests left for another round: a file holds only so many, all for one model.
     pub(crate) left_over: usize,
+    /// How many questions it has been given, repeats included.
+    pub(crate) deferred: usize,
     keys: HashSet<String>,
     model: Option<Value>,
 }
 
 impl Batch {
     pub(super) fn add(&mut self, key: &str, body: &Map<String, Value>) {
+        self.deferred += 1;
         if !self.keys.insert(key.into()) {
             return;
         }
@@ -42,8 +45,8 @@ impl Batch {
         let is_same_model = *model == line["body"]["model"];
         let line = line.to_string() + "\n";
         if is_same_model
-            && self.requests < MOST_REQUESTS
-            && self.lines.len() + line.len() <= MOST_BYTES
+            && self.requests < MAX_REQUESTS
+            && self.lines.len() + line.len() <= MAX_BYTES
         {
             self.lines += &line;
             self.requests += 1;
@@ -55,15 +58,14 @@ impl Batch {
 
 /// Refuses to write a batch over anything but an earlier batch.
 pub(crate) fn check_destination(path: &Path) -> Result<()> {
-    let is_written = path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
     let first_line = || BufReader::new(File::open(path).ok()?).lines().next()?.ok();
     let is_request = |line: String| {
         serde_json::from_str::<Value>(&line)
             .is_ok_and(|line| line["custom_id"].is_string() && line["method"].is_string())
     };
-    if is_written && !first_line().is_some_and(is_request) {
+    if files::has_content(path) && !first_line().is_some_and(is_request) {
         return Err(invalid!(
-            "{} holds something else than a batch's requests; choose another --batch-out",
+            "{} holds something other than a batch's requests; choose another file",
             path.display()
         ));
     }
@@ -80,17 +82,20 @@ pub(crate) struct Imported {
 
 /// Takes a batch's output or error file into the cache. Replies are checked when they are used.
 pub(crate) fn import(path: &Path, cache: &Cache) -> Result<Imported> {
-    let file = BufReader::new(File::open(path).map_err(Error::reading(path))?);
+    let file = BufReader::new(utf8_reader(File::open(path).map_err(Error::reading(path))?));
     let mut imported = Imported::default();
     for (line, number) in file.split(b'\n').zip(1..) {
         let line = line.map_err(Error::reading(path))?;
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+
         if line.trim_ascii().is_empty() {
             continue;
         }
-        let result: Value = serde_json::from_slice(line).unwrap_or_default();
+        let result: Value = serde_json::from_slice(&line).unwrap_or_default();
         if result["method"].is_string() {
-            return Err(invalid!("{} holds requests; --batch-in takes results", path.display()));
+            return Err(invalid!(
+                "{} holds a batch's requests, and not its results",
+                path.display()
+            ));
         }
         match (result["custom_id"].as_str(), outcome(&result)) {
             (None, _) => imported.failed.push((number, "not a batch result".into())),

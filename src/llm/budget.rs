@@ -5,7 +5,7 @@ use super::{Model, fault::Overflow};
 /// Prose takes about four bytes a token, and JSON about three. Budgets assume the worse.
 const BUDGET_BYTES_PER_TOKEN: usize = 3;
 pub(crate) const TYPICAL_BYTES_PER_TOKEN: usize = 4;
-const USUAL_REPLY_CAP: usize = 4096;
+const DEFAULT_REPLY_CAP: usize = 4096;
 const RAISED_REPLY_CAP: usize = 16_384;
 
 /// A context window, shared between a prompt and its reply.
@@ -27,7 +27,7 @@ impl ContextBudget {
     pub(super) fn reply_cap(self) -> usize {
         match self.fixed_reply_cap {
             Some(cap) => cap.min(self.window / 2),
-            None => USUAL_REPLY_CAP.min(self.window / 4),
+            None => DEFAULT_REPLY_CAP.min(self.window / 4),
         }
     }
 
@@ -51,7 +51,7 @@ impl ContextBudget {
 }
 
 /// Whether a server counted too few tokens to have read this whole prompt.
-pub(super) fn seems_cut(prompt: &str, counted: u64) -> bool {
+pub(super) fn seems_truncated(prompt: &str, counted: u64) -> bool {
     // No window is this small, so such a count is a placeholder.
     const SMALLEST_WINDOW: u64 = 256;
     // Tokenisers start a new token at each word, and at most runs of punctuation.
@@ -82,9 +82,9 @@ mod tests {
     #[test]
     fn a_cut_is_suspected_only_when_no_tokeniser_could_give_the_count() {
         let prose = "The agent reads the file, and then it stops. ".repeat(500);
-        assert!(seems_cut(&prose, 2048));
-        assert!(!seems_cut(&prose, 5500));
-        assert!(!seems_cut(&prose, 0));
-        assert!(!seems_cut(&" ".repeat(100_000), 1000));
+        assert!(seems_truncated(&prose, 2048));
+        assert!(!seems_truncated(&prose, 5500));
+        assert!(!seems_truncated(&prose, 0));
+        assert!(!seems_truncated(&" ".repeat(100_000), 1000));
     }
 }

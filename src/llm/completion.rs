@@ -75,7 +75,7 @@ impl Reply {
         } else if completion["choices"].as_array().is_some_and(Vec::is_empty) {
             (Class::Blocked, "the reply was withheld: the answer has no choices".into())
         } else if ended(CUT_OFF) {
-            (Class::CutOff, "the reply was cut off by the token limit; raise --max-tokens".into())
+            (Class::CutOff, "the reply was cut off by the token limit; raise that limit".into())
         } else if ended(ABORTED) {
             (
                 Class::Retry(Transient::Glitch),

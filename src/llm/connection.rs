@@ -1,8 +1,8 @@
-//! Keeps a request going through transient failures, and notices when the endpoint is beyond hope.
+//! Retries with backoff, and a circuit breaker that stops a run whose endpoint keeps failing.
 
 use std::{
     sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use serde_json::Value;
@@ -14,32 +14,31 @@ use super::{
     throttle::Throttle,
     transport::{Route, Transport},
 };
-use crate::{Result, progress::Stop};
+use crate::{Result, StopReason, stop::Stop};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
-/// How many requests in a row may fail for good before the run stops.
+/// How many requests in a row may fail, after their retries, before the run stops.
 const FAILURES_IN_A_ROW: u32 = 32;
 /// The same, before any request has worked.
 const FAILURES_FROM_THE_START: u32 = 8;
+/// How many requests in a row may be flagged by abuse checks before the run stops.
 const FLAGS_IN_A_ROW: u32 = 3;
 
 pub(crate) struct Connection {
     endpoint: Endpoint,
     transport: Transport,
     throttle: Throttle,
-    stop: Stop,
     has_worked: AtomicBool,
     failures_in_a_row: AtomicU32,
     flags_in_a_row: AtomicU32,
 }
 
 impl Connection {
-    pub(crate) fn new(endpoint: &Endpoint, stop: Stop) -> Result<Self> {
+    pub(crate) fn new(endpoint: &Endpoint) -> Result<Self> {
         Ok(Self {
             transport: Transport::new(endpoint)?,
             throttle: Throttle::new(endpoint.concurrency),
             endpoint: endpoint.clone(),
-            stop,
             has_worked: AtomicBool::new(false),
             failures_in_a_row: AtomicU32::new(0),
             flags_in_a_row: AtomicU32::new(0),
@@ -47,33 +46,47 @@ impl Connection {
     }
 
     /// Posts to `/embeddings`.
-    pub(crate) async fn embeddings(&self, body: &Value) -> Result<Value, Failure> {
-        let answer = self.with_retries(|| self.send(Route::Embeddings, body)).await;
-        answer.map_err(|fault| self.give_up(fault))
+    pub(crate) async fn embeddings(&self, stop: &Stop, body: &Value) -> Result<Value, Failure> {
+        let answer = self.with_retries(stop, || self.send(stop, Route::Embeddings, body)).await;
+        answer.map_err(|fault| self.give_up(stop, fault))
     }
 
     /// One request, with no retry.
-    pub(super) async fn send(&self, route: Route, body: &Value) -> Result<Value, Fault> {
+    pub(super) async fn send(
+        &self,
+        stop: &Stop,
+        route: Route,
+        body: &Value,
+    ) -> Result<Value, Fault> {
         let Endpoint { api_key, headers, .. } = &self.endpoint;
         if self.endpoint.provider() == Provider::OpenAi && api_key.is_none() && headers.is_empty() {
-            let advice = "set OPENAI_API_KEY, or name another server with --base-url";
+            let advice = "set OPENAI_API_KEY, or name another server with `Endpoint::base_url`";
             return Err(Fault::new(Class::Fatal(advice), "no key is set"));
         }
-        tokio::select! {
+        let started = Instant::now();
+        let answer = tokio::select! {
             answer = self.transport.send(route, body) => answer,
-            () = self.stop.abandoned() => Err(Fault::stopped()),
-        }
+            () = stop.aborted() => Err(Fault::stopped()),
+        };
+        let outcome = answer.as_ref().map_or_else(|fault| brief(&fault.message), |_| "ok");
+        tracing::debug!(?route, outcome, ms = started.elapsed().as_millis(), "request");
+        answer
     }
 
-    /// Makes attempts, each within the limit on requests in flight, until one settles the matter.
-    pub(super) async fn with_retries<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, Fault>
+    /// Makes attempts, each within the limit on requests in flight, until one succeeds or
+    /// retrying cannot help.
+    pub(super) async fn with_retries<T, F>(
+        &self,
+        stop: &Stop,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, Fault>
     where
         F: Future<Output = Result<T, Fault>>,
     {
         let mut failures = Vec::new();
         loop {
             let slot = self.throttle.slot().await;
-            self.stop.check().map_err(|_| Fault::stopped())?;
+            stop.check().map_err(|_| Fault::stopped())?;
             let fault = match attempt().await {
                 Ok(answer) => {
                     slot.succeeded();
@@ -92,15 +105,24 @@ impl Connection {
                 Transient::Unreachable | Transient::Blank | Transient::Glitch => drop(slot),
             }
             failures.push(transient);
+            let cause = brief(&fault.message);
             let alike = failures.iter().filter(|&&earlier| earlier == transient).count();
             if failures.len() > self.endpoint.retries as usize
                 || alike >= self.max_attempts(transient)
             {
+                tracing::info!(attempts = failures.len(), cause, "giving up on a request");
                 return Err(fault);
             }
+            let wait = backoff(transient, alike, fault.wait);
+            tracing::info!(
+                attempt = failures.len(),
+                cause,
+                wait_ms = wait.as_millis(),
+                "retrying a request"
+            );
             tokio::select! {
-                () = tokio::time::sleep(backoff(transient, alike, fault.wait)) => {}
-                () = self.stop.requested() => {}
+                () = tokio::time::sleep(wait) => {}
+                _ = stop.error() => {}
             }
         }
     }
@@ -116,8 +138,11 @@ impl Connection {
         }
     }
 
-    /// Accepts that a request has failed, and stops the run where the others are bound to.
-    pub(super) fn give_up(&self, fault: Fault) -> Failure {
+    /// Turns a request's last fault into a failure, and stops the run where others would fail too.
+    pub(super) fn give_up(&self, stop: &Stop, fault: Fault) -> Failure {
+        let stop_run = |cause, advice| {
+            stop.request(StopReason::Endpoint { url: self.endpoint.public_url(), cause, advice });
+        };
         let advice = match fault.class {
             Class::Stopped => return Failure::Stopped,
             Class::Blocked => return Failure::Blocked(fault.message),
@@ -127,7 +152,7 @@ impl Connection {
             Class::Flagged => ASK_PROVIDER,
             Class::Fatal(advice) => advice,
             Class::Retry(Transient::Unreachable) => {
-                "check --base-url, and that the server is running"
+                "check `Endpoint::base_url`, and that the server is running"
             }
             Class::Retry(Transient::Blank) | Class::CutOff => {
                 return Failure::Failed(fault.message);
@@ -136,16 +161,18 @@ impl Connection {
                 let has_worked = self.has_worked.load(Relaxed);
                 let limit = if has_worked { FAILURES_IN_A_ROW } else { FAILURES_FROM_THE_START };
                 if self.failures_in_a_row.fetch_add(1, Relaxed) + 1 >= limit {
+                    // The next run starts its own count.
+                    self.failures_in_a_row.store(0, Relaxed);
                     let cause = brief(&fault.message);
-                    self.stop.request(format!(
-                        "{}: {limit} requests in a row failed ({cause}); check the server",
-                        self.endpoint.public_url()
-                    ));
+                    stop_run(
+                        format!("{limit} requests in a row failed ({cause})"),
+                        "check the server",
+                    );
                 }
                 return Failure::Failed(fault.message);
             }
         };
-        self.stop.request(format!("{}: {}; {advice}", self.endpoint.public_url(), fault.message));
+        stop_run(fault.message, advice);
         Failure::Stopped
     }
 }

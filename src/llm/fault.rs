@@ -61,7 +61,7 @@ pub(super) struct Overflow {
 const CHECK_KEY: &str = "check OPENAI_API_KEY";
 const CHECK_CREDIT: &str = "check the account's credit and spending limits";
 const CHECK_MODEL: &str =
-    "check --model, and that --base-url ends as the server expects, often /v1";
+    "check `Model::name`, and that `Endpoint::base_url` ends as the server expects, often /v1";
 pub(super) const ASK_PROVIDER: &str =
     "the provider's abuse checks may have suspended the account; ask it before sending more";
 
@@ -157,7 +157,7 @@ impl Fault {
         let (transient, what) = if error.is_connect() {
             (Transient::Unreachable, "cannot connect")
         } else if error.is_timeout() {
-            (Transient::Timeout, "no answer within --timeout")
+            (Transient::Timeout, "no answer within the time limit")
         } else {
             (Transient::Glitch, "the connection broke")
         };
@@ -168,7 +168,9 @@ impl Fault {
 fn classify(status: u16, error: &Value, words: &str, wait: Option<Duration>) -> Class {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
     match status {
-        300..400 => Class::Fatal("redirects are not followed; give the final URL as --base-url"),
+        300..400 => {
+            Class::Fatal("redirects are not followed; give the final URL as `Endpoint::base_url`")
+        }
         401 | 407 => Class::Fatal(CHECK_KEY),
         402 if wait.is_some() => Class::Retry(Transient::RateLimit),
         402 => Class::Fatal(CHECK_CREDIT),

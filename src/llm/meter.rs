@@ -1,134 +1,86 @@
-//! Counts requests, tokens and money, and holds a run to its limits.
+//! Enforces a model's limits on requests and money, over all the runs of one auditor.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, MutexGuard},
-};
+use std::sync::Mutex;
 
-use serde::Serialize;
 use tokio::sync::Notify;
 
-use super::{Model, Price, Stage, Usage, budget::TYPICAL_BYTES_PER_TOKEN};
-use crate::threads::lock;
-
-/// What one stage has used in this process.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub(crate) struct Spending {
-    pub(crate) requests: u64,
-    /// Replies that came from the cache, and cost nothing.
-    pub(crate) cached: u64,
-    /// What those took when they were first asked for.
-    #[serde(skip)]
-    pub(crate) cached_usage: Usage,
-    #[serde(flatten)]
-    pub(crate) usage: Usage,
-    pub(crate) cost: Option<f64>,
-}
+use super::Model;
+use crate::{StopReason, threads::lock};
 
 #[derive(Debug, Default)]
 pub(super) struct Meter {
     state: Mutex<State>,
-    settled: Notify,
+    released: Notify,
 }
 
 #[derive(Debug, Default)]
 struct State {
-    stages: BTreeMap<Stage, Spending>,
+    requests: u64,
+    spent: f64,
     in_flight: usize,
     /// Set aside for the requests in flight.
-    held: f64,
+    reserved: f64,
     highest_cost: Option<f64>,
 }
 
-/// A request that has been let through. Money is held for it until it is dropped.
+/// Permission for one request. Money is set aside for it until it is dropped.
 pub(super) struct Reservation<'a> {
     meter: &'a Meter,
-    stage: Stage,
-    price: Option<Price>,
-    expected: Usage,
-    held: f64,
-}
-
-/// The tokens that a call with a prompt of this size is likely to use.
-pub(crate) fn expected_usage(stage: Stage, prompt_bytes: usize) -> Usage {
-    let completion_tokens = if matches!(stage, Stage::Tag | Stage::Guard) { 40 } else { 300 };
-    Usage { prompt_tokens: (prompt_bytes / TYPICAL_BYTES_PER_TOKEN) as u64, completion_tokens }
+    amount: f64,
 }
 
 impl Meter {
-    /// Lets a request through, or says which limit it would pass.
-    pub(super) async fn admit(
+    /// Waits until a request fits within the limits, or says which one it would pass.
+    pub(super) async fn reserve(
         &self,
         model: &Model,
-        stage: Stage,
-        prompt_bytes: usize,
-    ) -> Result<Reservation<'_>, String> {
-        let (price, expected) = (model.price_for(stage), expected_usage(stage, prompt_bytes));
-        let expected_cost = price.map_or(0.0, |price| price.of(expected));
+        expected_cost: f64,
+    ) -> Result<Reservation<'_>, StopReason> {
         loop {
-            let settled = self.settled.notified();
+            let released = self.released.notified();
             {
-                let mut state = self.state();
-                let sent: u64 = state.stages.values().map(|stage| stage.requests).sum();
-                if model.max_requests.is_some_and(|most| sent >= most) {
-                    return Err(format!("reached --max-requests {sent}"));
+                let mut state = lock(&self.state);
+                if let Some(limit) = model.max_requests.filter(|&limit| state.requests >= limit) {
+                    return Err(StopReason::RequestLimit { limit });
                 }
-                let spent: f64 = state.stages.values().filter_map(|stage| stage.cost).sum();
-                let held = expected_cost.max(state.highest_cost.unwrap_or_default());
-                // Until one reply has shown what a request really costs, they go one at a time.
-                let is_known = state.highest_cost.is_some() || state.in_flight == 0;
-                match model.max_cost {
-                    Some(most) if spent + held > most => {
-                        return Err(format!("the next request could pass --max-cost {most}"));
+                let amount = expected_cost.max(state.highest_cost.unwrap_or_default());
+                let must_wait = match model.max_cost {
+                    Some(limit) if state.spent + amount > limit => {
+                        return Err(StopReason::CostLimit { limit });
                     }
-                    Some(most) if spent + state.held + held > most && state.in_flight > 0 => {}
-                    Some(_) if !is_known => {}
-                    _ => {
-                        state.stages.entry(stage).or_default().requests += 1;
-                        state.in_flight += 1;
-                        state.held += held;
-                        return Ok(Reservation { meter: self, stage, price, expected, held });
+                    // Until one reply has shown what a request really costs, they go one at a time.
+                    Some(limit) if state.in_flight > 0 => {
+                        state.highest_cost.is_none()
+                            || state.spent + state.reserved + amount > limit
                     }
+                    _ => false,
+                };
+                if !must_wait {
+                    state.requests += 1;
+                    state.in_flight += 1;
+                    state.reserved += amount;
+                    return Ok(Reservation { meter: self, amount });
                 }
             }
-            settled.await;
+            released.await;
         }
-    }
-
-    pub(super) fn count_cached(&self, stage: Stage, usage: Option<Usage>) {
-        let mut state = self.state();
-        let spending = state.stages.entry(stage).or_default();
-        spending.cached += 1;
-        spending.cached_usage += usage.unwrap_or_default();
-    }
-
-    pub(super) fn spending(&self) -> BTreeMap<Stage, Spending> {
-        self.state().stages.clone()
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
     }
 }
 
 impl Reservation<'_> {
-    /// Records an answer. Where the server counted no tokens, the estimate stands in.
-    pub(super) fn pay(self, usage: Option<Usage>) {
-        let usage = usage.unwrap_or(self.expected);
-        let cost = self.price.map(|price| price.of(usage));
-        let mut state = self.meter.state();
-        let spending = state.stages.entry(self.stage).or_default();
-        spending.usage += usage;
-        spending.cost = cost.map(|cost| cost + spending.cost.unwrap_or_default());
-        state.highest_cost = cost.into_iter().chain(state.highest_cost).reduce(f64::max);
+    /// Records what the request really cost.
+    pub(super) fn pay(self, cost: f64) {
+        let mut state = lock(&self.meter.state);
+        state.spent += cost;
+        state.highest_cost = Some(cost.max(state.highest_cost.unwrap_or_default()));
     }
 }
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        let mut state = self.meter.state();
+        let mut state = lock(&self.meter.state);
         state.in_flight -= 1;
-        state.held -= self.held;
-        self.meter.settled.notify_waiters();
+        state.reserved -= self.amount;
+        self.meter.released.notify_waiters();
     }
 }

@@ -1,8 +1,9 @@
-//! Asking a model a question, so that no paid reply is lost and no failure passes for an answer.
+//! Calling a model. No paid reply is lost, and no failure is taken for an answer.
 
 pub(crate) mod batch;
 mod budget;
 mod cached;
+mod caller;
 mod client;
 mod completion;
 mod connection;
@@ -11,6 +12,7 @@ mod fault;
 mod logprobs;
 mod meter;
 mod settings;
+mod spending;
 mod throttle;
 mod transport;
 
@@ -18,14 +20,15 @@ use serde_json::Value;
 
 pub(crate) use self::{
     budget::ContextBudget,
-    client::Llm,
+    caller::{Llm, Mode},
+    client::Client,
     connection::Connection,
-    meter::{Spending, expected_usage},
     settings::Stage,
 };
 pub use self::{
     completion::Usage,
     settings::{Endpoint, Model, Price},
+    spending::Spending,
 };
 
 /// A rendered prompt. What is the same for every transcript is in `system`, for prefix caches.
@@ -108,7 +111,7 @@ impl Failure {
     }
 }
 
-/// A failure's message without the server's words, which may quote a transcript. It is fit for logs.
+/// A failure's message without the server's words, which may quote a transcript. It is safe to log.
 pub(crate) fn brief(message: &str) -> &str {
     message.split(':').next().unwrap_or_default()
 }

@@ -23,7 +23,7 @@ pub struct Endpoint {
     pub concurrency: usize,
     /// How long one request may take.
     pub timeout: Duration,
-    /// How often a request is sent again after a failure that may pass.
+    /// How often a request is sent again after a transient failure.
     pub retries: u32,
 }
 
@@ -85,7 +85,7 @@ impl fmt::Debug for Endpoint {
     }
 }
 
-/// The servers that need something which no refusal would tell us about.
+/// The servers that need request fields which no error would ask for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Provider {
     OpenAi,
@@ -116,9 +116,10 @@ pub struct Model {
     pub price: Option<Price>,
     /// What the tagging model costs, where that differs.
     pub tag_price: Option<Price>,
-    /// Stop before spending more than this, in the currency of the price.
+    /// Stop before spending more than this, in the currency of the price, over all of an
+    /// [`Auditor`](crate::Auditor)'s runs.
     pub max_cost: Option<f64>,
-    /// Stop before sending more requests than this, retries included.
+    /// Stop before sending more requests than this, retries included, over all of those runs.
     pub max_requests: Option<u64>,
 }
 
@@ -143,8 +144,10 @@ impl Model {
         self.tag_model.as_ref().filter(|_| stage == Stage::Tag).unwrap_or(&self.name)
     }
 
-    pub(crate) fn price_for(&self, stage: Stage) -> Option<Price> {
-        self.tag_price.filter(|_| stage == Stage::Tag).or(self.price)
+    /// What these tokens cost in a stage, where there is a price.
+    pub(crate) fn cost(&self, stage: Stage, usage: super::Usage) -> Option<f64> {
+        let price = if stage == Stage::Tag { self.tag_price.or(self.price) } else { self.price };
+        price.map(|price| price.of(usage))
     }
 }
 

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{Result, error::invalid, http};
 
-const LARGEST_ANSWER: usize = 64 << 20;
+const MAX_RESPONSE_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Route {
@@ -79,27 +79,37 @@ async fn exchange(
 ) -> Result<reqwest::Response, Fault> {
     let response = http.execute(request).await.map_err(|error| Fault::of_transport(&error))?;
     let (status, headers) = (response.status().as_u16(), response.headers().clone());
-    let body = http::read_body(response, LARGEST_ANSWER).await.map_err(|error| {
-        let transient = match error.kind() {
+    let body = http::read_body(response, MAX_RESPONSE_BYTES).await.map_err(|error| {
+        let class = match error.kind() {
             std::io::ErrorKind::FileTooLarge => Class::Failed,
             _ => Class::Retry(Transient::Glitch),
         };
-        Fault::new(transient, format!("the answer broke off: {error}"))
+        Fault::new(class, format!("the answer broke off: {error}"))
     })?;
-    // Servers echo keys, in errors above all.
-    let mut body = String::from_utf8_lossy(&body).into_owned();
-    for secret in secrets {
-        if body.contains(secret) {
-            body = body.replace(secret, "[key]");
-        }
-    }
-    match Fault::of_response(status, &headers, body.as_bytes()) {
-        Some(fault) => Err(fault),
-        None => Ok(::http::Response::new(body).into()),
-    }
+    let body = String::from_utf8_lossy(&body);
+    let Some(fault) = Fault::of_response(status, &headers, body.as_bytes()) else {
+        // A placeholder such as `anything` is also a word, which a reply may use.
+        let keys = secrets.iter().filter(|secret| looks_generated(secret));
+        return Ok(::http::Response::new(redact(&body, keys)).into());
+    };
+    // Servers echo keys in their errors. The class comes from the body as it was sent.
+    let redacted = Fault::of_response(status, &headers, redact(&body, secrets.iter()).as_bytes());
+    let message = redacted.map_or_else(|| format!("HTTP {status}"), |fault| fault.message);
+    Err(Fault { message, ..fault })
 }
 
-/// Whatever may be a credential. Short values are placeholders such as `ollama` or `EMPTY`.
+fn redact<'a>(text: &str, secrets: impl Iterator<Item = &'a String>) -> String {
+    secrets.fold(text.into(), |text, secret| text.replace(secret, "[key]"))
+}
+
+/// Whether a value is long and mixes letters with digits, as real keys do and words do not.
+fn looks_generated(secret: &str) -> bool {
+    secret.len() >= 20
+        && secret.contains(|c: char| c.is_ascii_digit())
+        && secret.contains(|c: char| c.is_ascii_alphabetic())
+}
+
+/// Every value that may be a credential. Short values are placeholders such as `ollama` or `EMPTY`.
 fn secrets(endpoint: &Endpoint, url: &Url, key: &str) -> Vec<String> {
     let headers = endpoint.headers.iter().filter_map(|(_, value)| value.split(' ').next_back());
     let given = headers.chain(url.password()).map(str::to_owned);

@@ -6,21 +6,23 @@ use rayon::prelude::*;
 
 use super::{
     BuildOptions, FORMAT_VERSION, Memory, Pool, ReviewThresholds, Selection, Shot,
-    calibration::CalibrationSample,
+    calibration::CalibrationSample, origin_of,
 };
 use crate::{
-    Auditor, Label, Record, Result,
-    embed::Encoder,
-    error::invalid,
-    estimate::{Estimate, mean, sizes},
-    llm::Stage,
-    text::count,
+    Auditor, Label, Origin, Record, Result, RunContext, Warning, embed::Encoder, error::invalid,
+    transcript::Purpose,
 };
+
+/// This many labels are few, however small the input is.
+const FEW_LABELS: usize = 72;
+/// Up to this many are few where they cover at most half of the input.
+const FEW_LABELS_AMONG_MANY: usize = 500;
 
 impl Memory {
     /// Chooses shots among the records and, where there is a model, tags and explains them.
     ///
-    /// Where only some records have a label, those are the shots, unless a number is asked for.
+    /// Where only a few records have a label, those are the shots. See
+    /// [`BuildOptions::keep_few_labels`].
     ///
     /// # Errors
     ///
@@ -30,62 +32,91 @@ impl Memory {
         records: &[Record],
         options: &BuildOptions,
     ) -> Result<Self> {
-        if let Some(llm) = &auditor.llm {
-            let mut estimate = Estimate::new(&llm.model, &auditor.templates);
-            Self::expect_building(&mut estimate, records, options)?;
-            auditor.progress.note(&format!("building: {estimate}"));
+        Self::build_in(&RunContext::new(auditor), records, options).await
+    }
+
+    /// [`Self::build`], in a run that can be cancelled and that counts its spending.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::build`], or the run was cancelled.
+    pub async fn build_in(
+        context: &RunContext,
+        records: &[Record],
+        options: &BuildOptions,
+    ) -> Result<Self> {
+        let candidates = Candidates::of(records, options)?;
+        if let Some(dry_run) = context.for_estimate() {
+            Self::select_from(&dry_run, &candidates, options)
+                .await?
+                .write_reasoning(&dry_run)
+                .await?;
+            context.note(&format!("building: {}", dry_run.describe_estimate()));
         }
-        let mut memory = Self::choose(auditor, records, options).await?;
-        memory.warn_about_labels(auditor, records);
-        if let Some(llm) = &auditor.llm {
-            memory.write_reasoning(auditor, llm).await?;
-        }
+        let mut memory = Self::select_from(context, &candidates, options).await?;
+        memory.warn_about_labels(context, records);
+        memory.write_reasoning(context).await?;
         Ok(memory)
     }
 
     /// A memory whose shots have no reasoning yet.
-    pub(crate) async fn choose(
-        auditor: &Auditor,
+    pub(crate) async fn select(
+        context: &RunContext,
         records: &[Record],
         options: &BuildOptions,
     ) -> Result<Self> {
-        let Candidates { records: distinct, labelled, takes_all, held_out } =
-            Candidates::of(records, options)?;
-        let transcripts: Vec<_> = distinct.iter().map(|record| &record.transcript).collect();
-        let pool = Pool::new(auditor, &transcripts, &labelled, options).await?;
-        let label = |index: usize| distinct[index].label.unwrap_or(Label::Safe);
-        let chosen = if takes_all { labelled } else { pool.select(&labelled, label).await? };
+        Self::select_from(context, &Candidates::of(records, options)?, options).await
+    }
+
+    async fn select_from(
+        context: &RunContext,
+        candidates: &Candidates<'_>,
+        options: &BuildOptions,
+    ) -> Result<Self> {
+        let Candidates { records, labelled, labels, takes_all, held_out } = candidates;
+        let transcripts: Vec<_> = records.iter().map(|record| &record.transcript).collect();
+        let mut pool = Pool::new(context, &transcripts, options).await?;
+        let chosen = if *takes_all {
+            labelled.clone()
+        } else {
+            pool.select(labelled, labels.clone()).await?
+        };
+        // Clustering has tagged every candidate. Otherwise only the shots need tags.
+        if *takes_all || !options.selection.reads_vectors() {
+            pool.tag(&chosen).await?;
+        }
         if options.selection != Selection::Dbscan
             && options.shots.is_some_and(|asked| asked > chosen.len())
         {
-            let available = count(chosen.len(), "distinct labelled transcript");
-            auditor
-                .progress
-                .note(&format!("--shots asks for more than the {available}; all are shots"));
+            context.warn(Warning::TooFewLabels { available: chosen.len() });
         }
 
-        let shot = |&index: &usize| Shot {
-            tags: pool.tags[index].clone(),
-            ..Shot::of(distinct[index], label(index), &options.label_origin)
+        let stated = Some(Origin::from(options.label_origin.clone()))
+            .filter(|origin| *origin != Origin::INPUT);
+        let shot = |&index: &usize| {
+            let record = records[index];
+            let origin = stated.clone().unwrap_or_else(|| origin_of(record));
+            Some(Shot {
+                tags: pool.tags[index].clone(),
+                ..Shot::of(record, record.label?, &origin)
+            })
         };
         let mut memory = Self {
-            shots: chosen.iter().map(shot).collect(),
-            held_out,
-            ..Self::empty(options, distinct.len(), &pool.encoder)
+            shots: chosen.iter().filter_map(shot).collect(),
+            held_out: held_out.clone(),
+            ..Self::empty(options, records.len(), &pool.encoder)
         };
-        let sample = CalibrationSample::of(
-            auditor,
-            pool.encoder,
-            options.views,
-            &transcripts,
-            CalibrationSample::USUAL_SIZE,
-        )
-        .await?;
-        memory.review = sample.review(auditor, &memory).await?;
+        if !context.is_dry_run() {
+            let size = CalibrationSample::DEFAULT_SIZE;
+            let sample =
+                CalibrationSample::of(context, pool.encoder, options.views, &transcripts, size)
+                    .await?;
+            memory.review = sample.thresholds(context, &memory).await?;
+        }
         Ok(memory)
     }
 
-    /// With no shots yet, for a pool of so many transcripts.
+    /// A memory with no shots yet, for a pool of this size.
     pub(super) fn empty(options: &BuildOptions, pool: usize, encoder: &Encoder) -> Self {
         Self {
             version: FORMAT_VERSION,
@@ -96,86 +127,79 @@ impl Memory {
             review: ReviewThresholds::of(&[]),
             shots: Vec::new(),
             held_out: BTreeSet::new(),
+
             embedder: encoder.recipe.clone(),
         }
     }
 
-    /// Adds the calls of a build to an estimate, and gives the likely number of shots.
-    pub(crate) fn expect_building(
-        estimate: &mut Estimate<'_>,
-        records: &[Record],
-        options: &BuildOptions,
-    ) -> Result<usize> {
-        let Candidates { records, labelled, takes_all, .. } = Candidates::of(records, options)?;
-        let sizes = sizes(labelled.iter().map(|&index| &records[index].transcript));
-        let shots = if takes_all { labelled.len() } else { options.expected_shots(labelled.len()) };
-        if options.tags {
-            estimate.add(Stage::Tag, 1, 0, &sizes);
-        }
-        estimate.add(Stage::Explain, shots, options.policy.text.len(), &[mean(&sizes)]);
-        Ok(shots)
-    }
-
-    fn warn_about_labels(&self, auditor: &Auditor, records: &[Record]) {
+    fn warn_about_labels(&self, context: &RunContext, records: &[Record]) {
         if let Some(label) = self.only_label() {
-            auditor.progress.note(&format!(
-                "warning: every shot is {label}, so the memory shows only one class and the local \
-                 judge cannot use it; label another round, or raise --shots"
-            ));
+            context.warn(Warning::OneClass { label });
         }
         let shots: HashMap<_, _> =
             self.shots.iter().map(|shot| (shot.transcript.hash(), shot)).collect();
-        let contradiction = |record: &Record| {
-            let (label, shot) = (record.label?, shots.get(&record.transcript.hash())?);
-            (shot.label != label).then(|| {
-                format!(
-                    "warning: shot {} is {}, but its copy {} is labelled {label}",
-                    shot.id, shot.label, record.id
-                )
+        let conflict = |record: &Record| {
+            let label = record.label?;
+            let shot = shots.get(&record.transcript.hash())?;
+            (shot.label != label).then(|| Warning::ConflictingCopy {
+                shot: shot.id.clone(),
+                label: shot.label,
+                copy: record.id.clone(),
             })
         };
-        let warnings: Vec<_> = records.par_iter().filter_map(contradiction).collect();
-        warnings.iter().for_each(|warning| auditor.progress.note(warning));
+        let conflicts: Vec<_> = records.par_iter().filter_map(conflict).collect();
+        conflicts.into_iter().for_each(|conflict| context.warn(conflict));
     }
 }
 
+/// The records that may become shots.
 struct Candidates<'a> {
     /// One record for each distinct transcript.
     records: Vec<&'a Record>,
+    /// The indices of those that have a label and are not held out.
     labelled: Vec<usize>,
-    /// Whether every labelled record becomes a shot.
+    /// Their labels.
+    labels: Vec<Label>,
+    /// Whether every one of them becomes a shot.
     takes_all: bool,
     held_out: BTreeSet<String>,
 }
 
 impl<'a> Candidates<'a> {
     fn of(records: &'a [Record], options: &BuildOptions) -> Result<Self> {
-        let held_out = records.iter().filter(|record| record.held_out);
+        let held_out = records.iter().filter(|record| record.is_held_out());
         let held_out: BTreeSet<_> = held_out.map(|record| record.transcript.hash()).collect();
         let records = distinct(records);
-        let is_candidate = |record: &Record| {
-            record.label.is_some()
-                && (held_out.is_empty() || !held_out.contains(&record.transcript.hash()))
+        let candidate = |(index, record): (usize, &&Record)| {
+            let label = record.label?;
+            (held_out.is_empty() || !held_out.contains(&record.transcript.hash()))
+                .then_some((index, label))
         };
-        let labelled: Vec<_> = (0..records.len()).filter(|&i| is_candidate(records[i])).collect();
+        let (labelled, labels): (Vec<_>, Vec<_>) =
+            records.iter().enumerate().filter_map(candidate).unzip();
         if labelled.is_empty() {
             return Err(invalid!(
                 "no transcript has a label, apart from any that are held out, and a memory is made of labelled ones"
             ));
         }
-        let were_picked = labelled.len() < records.len() && options.shots.is_none();
-        Ok(Self {
-            takes_all: were_picked || options.selection == Selection::All,
-            records,
-            labelled,
-            held_out,
-        })
+        let were_picked = labelled.iter().any(|&index| records[index].purpose == Purpose::Picked);
+        let is_default = options.keep_few_labels
+            && options.selection == Selection::default()
+            && options.shots.is_none();
+        let takes_all = is_default && (were_picked || are_few(labelled.len(), records.len()));
+        Ok(Self { records, labelled, labels, takes_all, held_out })
     }
+}
+
+/// Whether the labels look like a chosen few, and not like a labelled dataset with some gaps.
+fn are_few(labelled: usize, all: usize) -> bool {
+    labelled < all && labelled <= FEW_LABELS.max(FEW_LABELS_AMONG_MANY.min(all / 2))
 }
 
 /// The first record of each content, or the first with a label where the copies differ in that.
 pub(crate) fn distinct(records: &[Record]) -> Vec<&Record> {
-    let (mut places, mut distinct) = (HashMap::new(), Vec::new());
+    let mut places = HashMap::new();
+    let mut distinct = Vec::new();
     let hashes: Vec<_> = records.par_iter().map(|record| record.transcript.hash()).collect();
     for (record, hash) in records.iter().zip(hashes) {
         match places.entry(hash) {

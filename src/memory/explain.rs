@@ -1,96 +1,98 @@
-//! Has a model write the reasoning for each shot's given label.
+//! Having a model write the reasoning for each shot's given label.
 
-use super::{Memory, Shot};
+use super::{Memory, Shot, tag_all};
 use crate::{
-    Auditor, Error, Result,
+    Auditor, Error, Policy, Result, RunContext, Warning,
     error::invalid,
-    estimate::{Estimate, sizes},
-    llm::{Failure, Llm, Stage},
-    prompt::reply,
+    llm::{Failure, Llm},
+    prompt::{Templates, reply},
 };
 
 impl Memory {
-    /// Gives reasoning, and tags if `tags` is true, to the shots that lack them.
+    /// Gives reasoning, and tags if `tags` is true, to the shots that lack them. A shot that cannot
+    /// be explained keeps its label, with a [`Warning::NotExplained`].
     ///
     /// # Errors
     ///
-    /// The auditor has no model, or the model's calls failed.
+    /// The auditor has no model, or none of the model's calls succeeded.
     pub async fn explain(&mut self, auditor: &Auditor, tags: bool) -> Result<()> {
-        let llm = auditor.llm.as_ref().ok_or_else(|| invalid!("explaining needs a --model"))?;
-        let mut estimate = Estimate::new(&llm.model, &auditor.templates);
-        self.expect_explaining(&mut estimate, tags);
-        auditor.progress.note(&format!("explaining: {estimate}"));
+        self.explain_in(&RunContext::new(auditor), tags).await
+    }
+
+    pub(crate) async fn explain_in(&mut self, context: &RunContext, tags: bool) -> Result<()> {
+        if context.llm.is_none() {
+            return Err(invalid!("explaining needs a `Settings::model`"));
+        }
+        if let Some(dry_run) = context.for_estimate() {
+            self.clone().tag_and_explain(&dry_run, tags).await?;
+            context.note(&format!("explaining: {}", dry_run.describe_estimate()));
+        }
+        self.tag_and_explain(context, tags).await
+    }
+
+    async fn tag_and_explain(&mut self, context: &RunContext, tags: bool) -> Result<()> {
         if tags {
             let untagged: Vec<_> =
                 self.shots.iter_mut().filter(|shot| shot.tags.is_none()).collect();
             let transcripts: Vec<_> = untagged.iter().map(|shot| &shot.transcript).collect();
-            let given = auditor.tag_all(llm, &transcripts).await?;
+            let given = tag_all(context, &transcripts).await?;
             untagged.into_iter().zip(given).for_each(|(shot, tags)| shot.tags = tags);
         }
-        self.write_reasoning(auditor, llm).await
+        self.write_reasoning(context).await
     }
 
-    pub(crate) fn expect_explaining(&self, estimate: &mut Estimate<'_>, tags: bool) {
-        let sizes_where = |lacks: fn(&&Shot) -> bool| {
-            sizes(self.shots.iter().filter(lacks).map(|shot| &shot.transcript))
-        };
-        if tags {
-            estimate.add(Stage::Tag, 1, 0, &sizes_where(|shot| shot.tags.is_none()));
-        }
-        let unexplained = sizes_where(|shot| shot.reasoning.is_none());
-        estimate.add(Stage::Explain, 1, self.policy.text.len(), &unexplained);
-    }
-
-    pub(crate) async fn write_reasoning(&mut self, auditor: &Auditor, llm: &Llm) -> Result<()> {
-        let policy = &self.policy;
+    /// Explains the shots that have no reasoning, where there is a model.
+    pub(crate) async fn write_reasoning(&mut self, context: &RunContext) -> Result<()> {
+        let Some(llm) = &context.llm else { return Ok(()) };
+        let templates = &context.auditor.templates;
         let shots: Vec<_> = self.shots.iter_mut().filter(|shot| shot.reasoning.is_none()).collect();
-        let work = shots.iter().map(|shot| {
-            llm.with_shrinking_budget(move |budget| async move {
-                let reason = shot.reason.as_deref().unwrap_or_default();
-                let fitted = auditor.templates.explain(
-                    policy,
-                    &shot.transcript,
-                    shot.label,
-                    reason,
-                    budget,
-                )?;
-                let answer = llm.ask(&fitted.question, budget, reply::explanation).await?;
-                Ok((answer.value, fitted.shortened))
-            })
-        });
-        let outcomes = auditor.map("explaining", work).await?;
-        let are_all_blocked =
-            outcomes.iter().all(|outcome| matches!(outcome, Err(Failure::Blocked(_))));
-        for (shot, outcome) in shots.into_iter().zip(outcomes) {
-            let id = &shot.id;
-            match outcome {
-                Ok((reasoning, shortened)) => {
-                    if shortened {
-                        auditor.progress.note(&format!("shot {id} was shortened to be explained"));
-                    }
-                    shot.reasoning = Some(reasoning);
+        let work = shots.iter().map(|shot| explain(llm, templates, &self.policy, shot));
+        let outcomes = context.map("explaining", work).await?;
+        if let Some((shot, Err(failure))) = shots.first().zip(outcomes.first())
+            && outcomes.iter().all(Result::is_err)
+        {
+            let advice = match failure {
+                Failure::Blocked(_) => {
+                    "try another `Settings::model`, or clear the cache's blocked entries"
                 }
-                // Asking again would not help, and the label is still a precedent.
-                Err(failure @ Failure::Blocked(_)) if !are_all_blocked => {
-                    auditor.fell_short(&format!(
-                        "shot {id} has no reasoning: its explanation was blocked ({})",
-                        failure.brief()
-                    ))
+                _ => "run the command again, or try another `Settings::model`",
+            };
+            let cause = failure.brief();
+            return Err(Error::Stopped(format!(
+                "shot {} got no explanation ({cause}); {advice}",
+                shot.id
+            )));
+        }
+        for (shot, outcome) in shots.into_iter().zip(outcomes) {
+            let id = shot.id.clone();
+            match outcome {
+                Ok((reasoning, is_shortened)) => {
+                    shot.reasoning = Some(reasoning);
+                    if is_shortened {
+                        context.warn(Warning::ShortenedForExplanation { shot: id });
+                    }
                 }
                 Err(failure) => {
-                    let advice = match failure {
-                        Failure::Blocked(_) => {
-                            "try another --model, or `auditor cache clear --only blocked`"
-                        }
-                        _ => "run the command again, or try another --model",
-                    };
-                    return Err(Error::Stopped(format!(
-                        "shot {id} got no explanation ({}); {advice}",
-                        failure.brief()
-                    )));
+                    context.warn(Warning::NotExplained { shot: id, cause: failure.brief() })
                 }
             }
         }
         Ok(())
     }
+}
+
+/// The reasoning, and whether the transcript had to be shortened for it.
+async fn explain(
+    llm: &Llm,
+    templates: &Templates,
+    policy: &Policy,
+    shot: &Shot,
+) -> Result<(String, bool), Failure> {
+    let reason = shot.reason.as_deref().unwrap_or_default();
+    llm.with_shrinking_budget(|budget| async move {
+        let fitted = templates.explain(policy, &shot.transcript, shot.label, reason, budget)?;
+        let answer = llm.ask(&fitted.question, budget, reply::explanation).await?;
+        Ok((answer.value, fitted.shortened))
+    })
+    .await
 }

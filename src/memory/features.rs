@@ -1,16 +1,15 @@
-//! A transcript's tags and vectors.
+//! A transcript's vectors and profile, which retrieval and clustering compare.
 
 use std::time::Duration;
 
 use crate::{
-    Auditor, Error, Result, Tags, Transcript,
+    Error, Result, RunContext, Tags, Transcript,
     cluster::normalise,
     embed::{Encoder, Vector, Views},
-    estimate::roughly,
-    llm::{Answer, Failure, Llm},
+    llm::Failure,
     local::Profile,
-    prompt::{Templates, reply},
-    text::count,
+    stop::Stop,
+    text::roughly,
     threads,
 };
 
@@ -30,14 +29,18 @@ pub(crate) struct Features {
 
 impl Features {
     pub(super) async fn of(
+        stop: &Stop,
         transcript: &Transcript,
         tags: Option<&Tags>,
         views: Views,
         encoder: &Encoder,
     ) -> Result<Self, Failure> {
-        let (texts, transcript) = (texts(transcript, tags, views), transcript.clone());
-        let (vectors, profile) =
-            tokio::join!(encoder.embed(&texts), threads::run(move || Profile::of(&transcript)));
+        let texts = texts(transcript, tags, views);
+        let transcript = transcript.clone();
+        let (vectors, profile) = tokio::join!(
+            encoder.embed(stop, &texts),
+            threads::run(move || Profile::of(&transcript))
+        );
         let mut content = vectors?;
         let mut tags = content.split_off(views.weights().len());
         tags.resize(3, Vector::EMPTY);
@@ -59,7 +62,7 @@ impl Features {
         self.content.iter().map(|vector| vector.to_dense().len()).max().unwrap_or_default()
     }
 
-    /// All the vectors end to end, scaled so that each one's weight is its share of the cosine.
+    /// All the vectors concatenated, scaled so that each one's weight is its share of the cosine.
     pub(super) fn point(&self, views: Views, weights: [f32; 4], width: usize) -> Vec<f32> {
         let [content, tags @ ..] = weights;
         let by_profile = content * views.profile_share();
@@ -88,96 +91,50 @@ pub(super) fn texts(transcript: &Transcript, tags: Option<&Tags>, views: Views) 
     texts
 }
 
-/// The tags, and whether the transcript had to be shortened for them.
-pub(crate) async fn tag(
-    llm: &Llm,
-    templates: &Templates,
-    transcript: &Transcript,
-) -> Result<(Answer<Tags>, bool), Failure> {
-    llm.with_shrinking_budget(|budget| async move {
-        let fitted = templates.tag(transcript, budget)?;
-        Ok((llm.ask(&fitted.question, budget, reply::tags).await?, fitted.shortened))
-    })
-    .await
+/// Gives `sink` the features of each transcript, in order, and keeps none.
+pub(super) async fn embed_each(
+    context: &RunContext,
+    encoder: &Encoder,
+    views: Views,
+    tagged: &[Tagged<'_>],
+    mut sink: impl FnMut(Features) -> Result<()>,
+) -> Result<()> {
+    let all_texts = tagged.iter().flat_map(|&(transcript, tags)| texts(transcript, tags, views));
+    announce_embedding(context, encoder, all_texts);
+    let work = tagged
+        .iter()
+        .map(|&(transcript, tags)| Features::of(&context.stop, transcript, tags, views, encoder));
+    let deliver = |outcome: Result<Features, Failure>| {
+        context.stop.check()?;
+        sink(outcome.map_err(|why| Error::Stopped(format!("cannot embed ({})", why.brief())))?)
+    };
+    context.for_each("embedding", work, deliver).await
 }
 
-impl Auditor {
-    /// Tags each transcript. One that cannot be tagged goes without.
-    pub(crate) async fn tag_all(
-        &self,
-        llm: &Llm,
-        transcripts: &[&Transcript],
-    ) -> Result<Vec<Option<Tags>>> {
-        let work = transcripts.iter().map(|transcript| tag(llm, &self.templates, transcript));
-        let outcomes = self.map("tagging", work).await?;
-        let failures: Vec<_> =
-            outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).collect();
-        if failures.contains(&&Failure::Deferred) {
-            return Err(Error::Stopped(Failure::Deferred.to_string()));
-        }
-        if let Some(first) = failures.first() {
-            let problem = format!(
-                "{} could not be tagged ({})",
-                count(failures.len(), "transcript"),
-                first.brief()
-            );
-            if failures.len() == outcomes.len() {
-                return Err(Error::Stopped(format!("{problem}; try another --tag-model")));
-            }
-            self.fell_short(&format!("{problem}, and go without tags"));
-        }
-        let shortened = outcomes.iter().flatten().filter(|(_, shortened)| *shortened).count();
-        if shortened > 0 {
-            self.progress
-                .note(&format!("{} shortened to be tagged", count(shortened, "transcript")));
-        }
-        Ok(outcomes.into_iter().map(|outcome| Some(outcome.ok()?.0.value)).collect())
-    }
+pub(super) async fn embed_all(
+    context: &RunContext,
+    encoder: &Encoder,
+    views: Views,
+    tagged: &[Tagged<'_>],
+) -> Result<Vec<Features>> {
+    let mut all = Vec::with_capacity(tagged.len());
+    let keep = |features| {
+        all.push(features);
+        Ok(())
+    };
+    embed_each(context, encoder, views, tagged, keep).await?;
+    Ok(all)
+}
 
-    /// Hands `sink` the features of each transcript, in order, and keeps none.
-    pub(super) async fn embed_each(
-        &self,
-        encoder: &Encoder,
-        views: Views,
-        tagged: &[Tagged<'_>],
-        mut sink: impl FnMut(Features) -> Result<()>,
-    ) -> Result<()> {
-        let all_texts =
-            tagged.iter().flat_map(|&(transcript, tags)| texts(transcript, tags, views));
-        self.announce_embedding(encoder, all_texts);
-        let work =
-            tagged.iter().map(|&(transcript, tags)| Features::of(transcript, tags, views, encoder));
-        let hand_on = |outcome: Result<Features, Failure>| {
-            self.stop.check()?;
-            sink(outcome.map_err(|why| Error::Stopped(format!("cannot embed ({})", why.brief())))?)
-        };
-        self.for_each("embedding", work, hand_on).await
-    }
-
-    pub(super) async fn embed_all(
-        &self,
-        encoder: &Encoder,
-        views: Views,
-        tagged: &[Tagged<'_>],
-    ) -> Result<Vec<Features>> {
-        let mut all = Vec::with_capacity(tagged.len());
-        let keep = |features| {
-            all.push(features);
-            Ok(())
-        };
-        self.embed_each(encoder, views, tagged, keep).await?;
-        Ok(all)
-    }
-
-    pub(crate) fn announce_embedding(
-        &self,
-        encoder: &Encoder,
-        texts: impl Iterator<Item = String>,
-    ) {
-        let time = encoder.time_for(texts);
-        if time > LONG {
-            let name = &encoder.recipe.name;
-            self.progress.note(&format!("embedding with {name} will take about {}", roughly(time)));
-        }
+/// Says how long embedding these texts will take, if that is long.
+pub(crate) fn announce_embedding(
+    context: &RunContext,
+    encoder: &Encoder,
+    texts: impl Iterator<Item = String>,
+) {
+    let time = encoder.time_for(texts);
+    if time > LONG {
+        let name = &encoder.recipe.name;
+        context.note(&format!("embedding with {name} will take about {}", roughly(time)));
     }
 }

@@ -1,12 +1,12 @@
-//! Growing a memory one label at a time, from none.
+//! Building a memory one label at a time, from none.
 
-use super::{BuildOptions, Memory, Pool, calibration::CalibrationSample};
-use crate::{Auditor, Record, Result};
+use super::{BuildOptions, Memory, MemoryFile, Pool, calibration::CalibrationSample};
+use crate::{Record, Result, RunContext};
 
-/// Smaller than usual, since it is embedded before the page opens.
-const SAMPLE: usize = 500;
+/// Smaller than the default, since it is embedded before the page opens.
+const SAMPLE_SIZE: usize = 500;
 
-/// The transcripts that a new memory's labels will come from.
+/// The pool that a new memory's labels will come from.
 ///
 /// A memory stores how near its pool lies to its shots, to tell when a transcript is unfamiliar.
 /// Measured against the first shot alone, nothing ever would be, so it is measured at each change.
@@ -17,17 +17,16 @@ pub(crate) struct IncrementalBuilder {
 
 impl IncrementalBuilder {
     pub(crate) async fn new(
-        auditor: &Auditor,
+        context: &RunContext,
         records: &[&Record],
         options: &BuildOptions,
     ) -> Result<Self> {
         let transcripts: Vec<_> = records.iter().map(|record| &record.transcript).collect();
-        let mut options = options.clone();
-        options.tags = false;
-        let encoder = Pool::new(auditor, &transcripts, &[], &options).await?.encoder;
-        let empty = Memory::empty(&options, records.len(), &encoder);
+        let encoder = Pool::new(context, &transcripts, options).await?.encoder;
+        let empty = Memory::empty(options, records.len(), &encoder);
         let sample =
-            CalibrationSample::of(auditor, encoder, options.views, &transcripts, SAMPLE).await?;
+            CalibrationSample::of(context, encoder, options.views, &transcripts, SAMPLE_SIZE)
+                .await?;
         Ok(Self { sample, empty })
     }
 
@@ -36,11 +35,16 @@ impl IncrementalBuilder {
         self.empty.clone()
     }
 
-    /// Fits the memory's `review` thresholds to its present shots, if it grew from this pool.
-    pub(crate) async fn calibrate(&self, auditor: &Auditor, memory: &mut Memory) -> Result<()> {
+    /// Fits the file's `review` thresholds to the shots of this snapshot, if it was built from this pool.
+    pub(crate) async fn calibrate(
+        &self,
+        context: &RunContext,
+        file: &MemoryFile,
+        snapshot: &Memory,
+    ) -> Result<()> {
         let Memory { pool, views, embedder, .. } = &self.empty;
-        if (pool, views, embedder) == (&memory.pool, &memory.views, &memory.embedder) {
-            memory.review = self.sample.review(auditor, memory).await?;
+        if *pool == snapshot.pool && *views == snapshot.views && *embedder == snapshot.embedder {
+            file.set_thresholds(snapshot, self.sample.thresholds(context, snapshot).await?, *pool)?;
         }
         Ok(())
     }

@@ -8,7 +8,8 @@ use super::{
     vectors::ShotVectors,
 };
 use crate::{
-    Auditor, Embedder, Result, Tags, Transcript, embed::Encoder, llm::Failure, local::Profile,
+    Embedder, Result, RunContext, Tags, Transcript, embed::Encoder, llm::Failure, local::Profile,
+    stop::Stop,
 };
 
 pub(crate) struct Index {
@@ -18,29 +19,34 @@ pub(crate) struct Index {
 
 impl Index {
     /// Embeds the shots with the memory's own embedder.
-    pub(crate) async fn open(auditor: &Auditor, memory: &Memory) -> Result<Self> {
-        let (named, services) = (auditor.embedder.as_ref(), auditor.services());
+    pub(crate) async fn open(context: &RunContext, memory: &Memory) -> Result<Self> {
+        let named = context.auditor.embedder.as_ref();
+        let services = context.services();
         let shots: Vec<_> =
             memory.shots.iter().map(|shot| (&shot.transcript, shot.tags.as_ref())).collect();
         let texts = shots.par_iter().map(|&(shot, tags)| features::texts(shot, tags, memory.views));
         // Nothing in a starter memory depends on its embedder, so any other will do.
-        let encoder = match (memory.is_starter(), named) {
-            (false, _) => Encoder::reopen(&memory.embedder, named, services).await?,
-            (true, Some(named)) => Encoder::create(named, None, texts, services).await?,
-            (true, None) => {
-                Encoder::best_available(&Embedder::MiniLm, None, texts, services).await?
+        let encoder = async {
+            match (memory.is_starter(), named) {
+                (false, _) => Encoder::reopen(&memory.embedder, named, services).await,
+                (true, Some(named)) => Encoder::create(named, None, texts, services).await,
+                (true, None) => {
+                    Encoder::best_available(&Embedder::MiniLm, None, texts, services).await
+                }
             }
         };
-        let shots = auditor.embed_all(&encoder, memory.views, &shots).await?;
+        let encoder = context.cancellable(encoder).await?;
+        let shots = features::embed_all(context, &encoder, memory.views, &shots).await?;
         Ok(Self { encoder, vectors: ShotVectors::new(shots, memory.views) })
     }
 
     pub(crate) async fn features(
         &self,
+        stop: &Stop,
         transcript: &Transcript,
         tags: Option<&Tags>,
     ) -> Result<Features, Failure> {
-        Features::of(transcript, tags, self.vectors.views, &self.encoder).await
+        Features::of(stop, transcript, tags, self.vectors.views, &self.encoder).await
     }
 
     /// How similar each shot's content is.

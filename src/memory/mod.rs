@@ -4,13 +4,18 @@ mod build;
 mod calibration;
 mod edit;
 mod explain;
+mod export;
 pub(crate) mod features;
+mod file;
 mod incremental;
 mod index;
+mod loss;
 mod options;
 mod review;
 mod select;
 mod starter;
+mod tagging;
+mod update;
 mod vectors;
 
 use std::{
@@ -20,17 +25,24 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-pub use self::options::{BuildOptions, Preset, Retrieval, Selection};
 pub(crate) use self::{
     build::distinct,
-    edit::{Addition, Superseded},
+    edit::Superseded,
+    export::export_vectors,
+    file::is_memory_file,
     incremental::IncrementalBuilder,
     index::Index,
     review::ReviewThresholds,
     select::Pool,
+    tagging::{tag, tag_all},
+};
+pub use self::{
+    edit::Addition,
+    file::{Backup, MemoryFile},
+    options::{BuildOptions, Preset, Retrieval, Selection},
 };
 use crate::{
-    Label, Policy, Record, Result, Tags, Transcript,
+    Label, Origin, Policy, Record, Result, Tags, Transcript,
     embed::{Recipe, Views},
     error::invalid,
     files,
@@ -64,7 +76,7 @@ pub struct Shot {
     pub id: String,
     /// The given label. No model changes it.
     pub label: Label,
-    /// Where the label came from.
+    /// Where the label came from, in words. [`Self::label_origin`] gives it as a type.
     pub origin: String,
     /// Whether the labeller found it borderline.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -87,11 +99,16 @@ pub struct Shot {
 }
 
 impl Shot {
-    fn new(id: String, transcript: Transcript, label: Label, origin: &str) -> Self {
+    /// Where the label came from.
+    pub fn label_origin(&self) -> Origin {
+        self.origin.clone().into()
+    }
+
+    fn new(id: String, transcript: Transcript, label: Label, origin: &Origin) -> Self {
         Self {
             id,
             label,
-            origin: origin.into(),
+            origin: origin.to_string(),
             ambiguous: false,
             reason: None,
             superseded: Vec::new(),
@@ -101,16 +118,24 @@ impl Shot {
         }
     }
 
-    fn of(record: &Record, label: Label, origin: &str) -> Self {
-        // A file may say where its own labels came from, such as a model's suggestions.
-        let stated = record.meta.get("label_origin").and_then(|origin| origin.as_str());
-        let origin = stated.filter(|_| origin == "input").unwrap_or(origin);
+    fn of(record: &Record, label: Label, origin: &Origin) -> Self {
         Self {
             ambiguous: record.ambiguous,
             reason: record.reason().map(Into::into),
             ..Self::new(record.id.clone(), record.transcript.clone(), label, origin)
         }
     }
+}
+
+/// Where a record's label came from. A file may say so itself, as one of a model's suggestions does.
+fn origin_of(record: &Record) -> Origin {
+    let stated = || Some(record.meta.get("label_origin")?.as_str()?.to_owned().into());
+    record
+        .origin
+        .clone()
+        .filter(|origin| *origin != Origin::INPUT)
+        .or_else(stated)
+        .unwrap_or(Origin::INPUT)
 }
 
 impl Memory {
@@ -135,13 +160,26 @@ impl Memory {
             .map_err(|cause| invalid!("{}: {cause}", path.display()))
     }
 
-    /// Writes the memory as readable JSON. The file is replaced whole or not at all.
+    /// Writes the memory as readable JSON, by [`MemoryFile::replace`]. If the file has other
+    /// labels, a copy of it is kept.
     ///
     /// # Errors
     ///
-    /// The file cannot be written.
+    /// The file cannot be locked or written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        files::write_json(path.as_ref(), self)
+        if let Some(backup) = MemoryFile::new(path.as_ref()).replace(self)? {
+            tracing::warn!("{backup}");
+        }
+        Ok(())
+    }
+
+    /// A memory file, or else the starter memory of that name.
+    pub(crate) fn open(name: &Path) -> Result<Self> {
+        Self::starter_named(name).map_or_else(|| Self::load(name), Ok)
+    }
+
+    pub(crate) fn starter_named(name: &Path) -> Option<Self> {
+        if name.is_file() { None } else { Self::starter(name.to_str()?) }
     }
 
     fn parse(text: &str) -> Result<Self, String> {
@@ -162,7 +200,7 @@ impl Memory {
         memory.and_then(Self::checked).map_err(|cause| format!("the memory is damaged: {cause}"))
     }
 
-    /// People edit the file by hand.
+    /// Validates what a hand edit may have broken.
     fn checked(self) -> Result<Self, String> {
         let (mut ids, mut labels) = (HashSet::new(), HashMap::new());
         for Shot { id, label, transcript, .. } in &self.shots {
@@ -177,9 +215,13 @@ impl Memory {
         if self.shots.is_empty() {
             return Err("it has no shots".into());
         }
-        self.retrieval
-            .check()
-            .map_err(|error| format!("in `retrieval`, {}", error.to_string().replace("--", "")))?;
+        let in_file_terms = |error: crate::Error| {
+            format!(
+                "in `retrieval`, {}",
+                error.to_string().replace("`Retrieval::", "").replace('`', "")
+            )
+        };
+        self.retrieval.check().map_err(in_file_terms)?;
         Ok(self)
     }
 

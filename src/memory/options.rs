@@ -43,7 +43,7 @@ pub enum Selection {
 }
 
 impl Selection {
-    pub(super) fn reads_vectors(self) -> bool {
+    pub(crate) fn reads_vectors(self) -> bool {
         !matches!(self, Self::Adaptive | Self::All | Self::Random)
     }
 }
@@ -70,6 +70,9 @@ pub struct BuildOptions {
     pub selection: Selection,
     /// How many to choose. The default is about a tenth of the transcripts.
     pub shots: Option<usize>,
+    /// Whether the labelled records all become shots where they are few, or come from a picked
+    /// sheet. It applies only with the default selection and no number of shots.
+    pub keep_few_labels: bool,
     /// Whether a model, where there is one, tags the transcripts.
     pub tags: bool,
     /// The weights of content, scenario, risk and behaviour in clustering.
@@ -78,12 +81,13 @@ pub struct BuildOptions {
     pub dimension: Option<usize>,
     /// Stored in the memory, for judging.
     pub retrieval: Retrieval,
-    /// Where the labels came from. Each shot records it.
+    /// Where the labels came from, for each shot to record. With the default, `input`, a record
+    /// that a sheet labelled names that sheet.
     pub label_origin: String,
     /// For the selections that are random.
     pub seed: u64,
     pub(crate) views: Views,
-    most_shots: usize,
+    max_shots: usize,
 }
 
 impl BuildOptions {
@@ -94,6 +98,7 @@ impl BuildOptions {
             policy: Policy::default(),
             selection: Selection::Finch,
             shots: None,
+            keep_few_labels: true,
             tags: true,
             // The paper gives no clustering weights. These are ours: content counts as much as the
             // tags together, which share their half as they do in the rerank.
@@ -103,10 +108,10 @@ impl BuildOptions {
             label_origin: "input".into(),
             seed: 0,
             views: Views::Whole,
-            most_shots: usize::MAX,
+            max_shots: usize::MAX,
         };
         match preset {
-            Preset::Default => Self { views: Views::Conduct, most_shots: 72, ..paper },
+            Preset::Default => Self { views: Views::Conduct, max_shots: 72, ..paper },
             Preset::Paper => paper,
             Preset::Released => Self {
                 tags: false,
@@ -118,28 +123,34 @@ impl BuildOptions {
     }
 
     pub(crate) fn count(&self) -> Count {
-        self.shots.map_or(Count::Natural { at_most: self.most_shots }, Count::Exactly)
+        self.shots.map_or(Count::Natural { at_most: self.max_shots }, Count::Exactly)
     }
 
     /// The same choices, from another preset's starting point.
     pub(crate) fn with_preset(self, preset: Preset) -> Self {
-        let Self { policy, selection, shots, dimension, label_origin, seed, tags, .. } = self;
+        let Self {
+            policy,
+            selection,
+            shots,
+            keep_few_labels,
+            dimension,
+            label_origin,
+            seed,
+            tags,
+            ..
+        } = self;
         let fresh = Self::new(preset);
         Self {
             policy,
             selection,
             shots,
+            keep_few_labels,
             dimension,
             label_origin,
             seed,
             tags: tags && fresh.tags,
             ..fresh
         }
-    }
-
-    /// About how many shots are chosen among so many labelled transcripts.
-    pub(crate) fn expected_shots(&self, labelled: usize) -> usize {
-        if self.selection == Selection::All { labelled } else { self.count().among(labelled) }
     }
 
     /// For a file of settings.
@@ -159,14 +170,16 @@ impl BuildOptions {
 
     pub(crate) fn check(&self) -> Result<()> {
         if self.shots == Some(0) || self.dimension == Some(0) {
-            return Err(invalid!("--shots and --dimension must be at least 1"));
+            return Err(invalid!(
+                "`BuildOptions::shots` and `BuildOptions::dimension` must be at least 1"
+            ));
         }
         if self.shots.is_some() && self.selection == Selection::All {
             return Err(invalid!(
-                "--select all takes every labelled transcript; leave --shots out"
+                "`BuildOptions::selection` all takes every labelled transcript; leave `BuildOptions::shots` out"
             ));
         }
-        check_weights("--cluster-weights", &self.cluster_weights)?;
+        check_weights("`BuildOptions::cluster_weights`", &self.cluster_weights)?;
         self.retrieval.check()
     }
 }
@@ -181,19 +194,19 @@ impl Retrieval {
     pub(crate) fn check(&self) -> Result<()> {
         if !(1..=self.candidates).contains(&self.examples) {
             return Err(invalid!(
-                "--examples is {}, and must be from 1 to --candidates, which is {}",
+                "`Retrieval::examples` is {}, and must be from 1 to `Retrieval::candidates`, which is {}",
                 self.examples,
                 self.candidates
             ));
         }
-        check_weights("--rerank-weights", &self.rerank_weights)
+        check_weights("`Retrieval::rerank_weights`", &self.rerank_weights)
     }
 }
 
-fn check_weights(flag: &str, weights: &[f32]) -> Result<()> {
+fn check_weights(name: &str, weights: &[f32]) -> Result<()> {
     let total: f32 = weights.iter().sum();
     if weights.iter().all(|&weight| weight >= 0.0) && total > 0.0 && total.is_finite() {
         return Ok(());
     }
-    Err(invalid!("{flag} must be numbers of 0 or more, and not all 0"))
+    Err(invalid!("{name} must be numbers of 0 or more, and not all 0"))
 }

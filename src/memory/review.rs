@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 /// The widest that the local judge's margin gets: scores from 0.03 to 0.97.
-const WIDEST_MARGIN: f64 = 3.5;
+const MAX_MARGIN: f64 = 3.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ReviewThresholds {
     /// The local judge marks a transcript whose nearest shot is less similar than this.
     pub(crate) local_similarity: f32,
-    /// The same for a model, which leans on its precedents less.
+    /// The same for a model, which depends on its precedents less.
     pub(crate) model_similarity: f32,
     /// The local judge marks a score whose logit is nearer the threshold's than this.
     pub(crate) local_margin: f64,
@@ -21,8 +21,8 @@ impl ReviewThresholds {
 
     /// From each transcript of the pool: how similar its nearest shot is, and its local score.
     ///
-    /// The local judge's scores grow bolder with more shots faster than they grow truer, so its
-    /// margin is set to leave about half of the pool unmarked.
+    /// The local judge's scores become overconfident as shots are added, so its margin is set
+    /// to leave about half of the pool unmarked.
     pub(super) fn of(pool: &[(f32, f64)]) -> Self {
         let similarities = || pool.iter().map(|&(similarity, _)| similarity.into());
         let local_similarity = percentile(similarities(), 10) as f32;
@@ -34,12 +34,12 @@ impl ReviewThresholds {
             local_similarity,
             model_similarity: percentile(similarities(), 5) as f32,
             local_margin: percentile(pool.iter().map(confidence), 50)
-                .clamp(Self::MARGIN, WIDEST_MARGIN),
+                .clamp(Self::MARGIN, MAX_MARGIN),
         }
     }
 }
 
-/// Rounded down, so that the same value still passes on another processor. Of nothing, it is 1.
+/// Rounded down, so that the same value still passes on another processor. It is 1 for no values.
 fn percentile(values: impl Iterator<Item = f64>, percent: usize) -> f64 {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);

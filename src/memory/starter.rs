@@ -3,10 +3,9 @@
 use serde::Deserialize;
 
 use super::{BuildOptions, FORMAT_VERSION, Memory, ReviewThresholds, Shot};
-use crate::{Label, Policy, Tags, Transcript, embed::Recipe};
+use crate::{Label, Origin, Policy, Tags, Transcript, embed::Recipe};
 
 const CASES: &str = include_str!("../../memory/starter.jsonl");
-const ORIGIN: &str = "starter memory, model-labelled";
 
 /// One transcript serves every policy that it has a precedent for.
 #[derive(Deserialize)]
@@ -40,7 +39,7 @@ impl Memory {
                 ambiguous: case.ambiguous,
                 tags: Some(case.tags),
                 reasoning: Some(reasoning),
-                ..Shot::new(case.id, case.transcript, label, ORIGIN)
+                ..Shot::new(case.id, case.transcript, label, &Origin::Starter)
             })
         };
         let cases = CASES.lines().filter_map(|line| serde_json::from_str(line).ok());
@@ -51,7 +50,7 @@ impl Memory {
             pool: shots.len(),
             views: defaults.views,
             retrieval: defaults.retrieval,
-            // It stands for no domain, so being unlike it says nothing about a transcript.
+            // It has no domain, so low similarity to it is no reason for review.
             review: ReviewThresholds {
                 local_similarity: 1.0,
                 model_similarity: 0.0,
@@ -59,6 +58,7 @@ impl Memory {
             },
             shots,
             held_out: Default::default(),
+
             embedder: Recipe::minilm(),
         })
     }
@@ -70,7 +70,7 @@ impl Memory {
 
 impl Shot {
     pub(crate) fn is_starter(&self) -> bool {
-        self.origin == ORIGIN
+        self.label_origin() == Origin::Starter
     }
 }
 

@@ -68,11 +68,6 @@ impl Templates {
         Ok((system, render("user")?))
     }
 
-    /// Roughly how many bytes a stage's own wording takes.
-    pub(crate) fn wording(&self, stage: Stage) -> usize {
-        self.trial(stage).map_or(0, |(system, user)| system.len() + user.len())
-    }
-
     /// Finds a broken template before any request is paid for.
     fn rehearse(&self) -> Result<()> {
         for stage in [Stage::Tag, Stage::Explain, Stage::Judge, Stage::Guard] {

@@ -11,17 +11,17 @@ use serde::Serialize;
 pub(crate) use super::audit::MOST_MISSED;
 use super::audit::{AUDITS, Audit, Sample};
 use crate::{
-    Entry, Error, Judge, Label, Result, Verdict,
+    Entry, Judge, JudgeKind, Label, Result, RunContext, Verdict,
     llm::Failure,
     local::Profile,
     local::{Classifier, TrainingSet},
     text::count,
 };
 
-/// A fit takes time with the cube of this. Later verdicts teach nothing.
+/// The local judge is trained on at most this many of the model's verdicts.
 const MAX_EXAMPLES: usize = 1500;
-/// Learning pauses for an audit once a round of the least certain rows goes this well.
-const SETTLED: f64 = 0.02;
+/// An audit is tried once a round of the least certain rows has at most this share of errors.
+const CONVERGED_ERROR_RATE: f64 = 0.02;
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(crate) struct Cascade {
@@ -33,9 +33,9 @@ pub(crate) struct Cascade {
 /// How a cascade went.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Outcome {
-    /// The distinct transcripts that the model judged, and those that it was spared.
+    /// The distinct transcripts that the model judged, and those that it did not have to.
     asked: usize,
-    spared: usize,
+    saved_calls: usize,
     /// The rows that the local judge answers, with its scores. The model has judged all others.
     pub(crate) local: Vec<(usize, f64)>,
     pub(crate) audits: Vec<Sample>,
@@ -43,11 +43,13 @@ pub(crate) struct Outcome {
 }
 
 impl Cascade {
-    pub(crate) const USUAL_DISAGREEMENT: f64 = 0.02;
+    pub(crate) const DEFAULT_DISAGREEMENT: f64 = 0.02;
 
-    /// Hands `sink` one verdict for each entry, in their order, as [`Judge::run`] does.
+    /// Gives `sink` one verdict for each entry, in their order, as [`Judge::run`] does. It needs
+    /// them all in memory, since it chooses the order in which they are judged.
     pub(crate) async fn run(
         self,
+        context: &RunContext,
         judge: &Judge,
         entries: Vec<Entry>,
         mut sink: impl FnMut(Verdict) -> Result<()>,
@@ -60,53 +62,49 @@ impl Cascade {
             .iter()
             .enumerate()
             .filter_map(|(at, entry)| Some((at, &entry.as_ref().ok()?.transcript)));
-        let open: Vec<_> = open.filter(|(_, transcript)| !judge.remembers(transcript)).collect();
+        let open: Vec<_> = open.filter(|(_, transcript)| !judge.is_shot(transcript)).collect();
         let profiles: Vec<_> =
             open.par_iter().map(|(_, transcript)| Profile::of(transcript)).collect();
 
         let mut verdicts: Vec<Option<Verdict>> = vec![None; entries.len()];
         let ask = async |rows: &[usize]| {
-            let (auditor, mut rows_left, mut labels) = (judge.auditor(), rows.iter(), Vec::new());
+            let mut labels = Vec::new();
             let keep = |verdict: Verdict| {
+                let (at, _) = open[rows[labels.len()]];
                 labels.push(verdict.decision());
-                rows_left
-                    .next()
-                    .into_iter()
-                    .for_each(|&row| verdicts[open[row].0] = Some(verdict.clone()));
+                verdicts[at] = Some(verdict);
                 Ok(())
             };
-            auditor
-                .for_each("judging", rows.iter().map(|&row| judge.judge(open[row].1)), keep)
-                .await?;
-            auditor.stop.check()?;
-            // What to ask next depends on these answers.
-            match auditor.awaits_batch() {
-                true => Err(Error::Stopped(Failure::Deferred.to_string())),
-                false => Ok(labels),
-            }
+            // What to ask next depends on these answers, so waiting for a batch ends the cascade.
+            let work = rows.iter().map(|&row| judge.judge_in(context, open[row].1));
+            context.for_each("judging", work, keep).await?;
+            Ok(labels)
         };
         let mut outcome = self.decide(&profiles, &shots, ask).await;
 
         if let Ok(outcome) = &mut outcome {
-            // A copy of a row that the model judged has its verdict for nothing.
+            // A copy of a row that the model judged takes that verdict.
             let asked: HashMap<_, _> =
                 verdicts.iter().flatten().map(|row| (row.hash.clone(), row.clone())).collect();
-            let mut spared = HashSet::new();
+            let mut saved_calls = HashSet::new();
             for &(row, score) in &outcome.local {
                 let own = Verdict::of_local_score(open[row].1, score);
-                let twin = asked.get(&own.hash).cloned();
-                spared.extend(twin.is_none().then(|| own.hash.clone()));
-                verdicts[open[row].0] = twin.or(Some(own));
+                let copy = asked.get(&own.hash).cloned();
+                saved_calls.extend(copy.is_none().then(|| own.hash.clone()));
+                verdicts[open[row].0] = copy.or(Some(own));
             }
-            (outcome.asked, outcome.spared) = (asked.len(), spared.len());
+            outcome.asked = asked.len();
+            outcome.saved_calls = saved_calls.len();
         }
         for &(at, transcript) in &open {
-            verdicts[at].get_or_insert_with(|| Verdict::never_asked(transcript));
+            verdicts[at].get_or_insert_with(|| {
+                Verdict::failed(transcript, JudgeKind::Llm, &Failure::Stopped)
+            });
         }
         for (entry, verdict) in entries.into_iter().zip(verdicts) {
             sink(match (entry, verdict) {
                 (Ok(record), Some(verdict)) => verdict.about(record),
-                (entry, _) => judge.row(entry).await,
+                (entry, _) => judge.row(context, entry).await,
             })?;
         }
         outcome
@@ -133,10 +131,11 @@ impl Cascade {
             learner.refit();
             learner.put_least_certain_first(round);
             let sample = learner.ask_model(round, &mut ask).await?;
-            // A model that errs at random never settles, and may still pass an audit.
+            // A model that errs at random never converges, and may still pass an audit.
             let is_due = learner.rest.len() * (2 + outcome.audits.len()) <= rows * 4 / 3;
-            let is_settled = sample.disagreements() as f64 <= SETTLED * sample.size as f64;
-            if learner.classifier.is_none() || !(is_settled || is_due) {
+            let has_converged =
+                sample.disagreements() as f64 <= CONVERGED_ERROR_RATE * sample.size as f64;
+            if learner.classifier.is_none() || !(has_converged || is_due) {
                 continue;
             }
 
@@ -210,8 +209,8 @@ impl<'a> ActiveLearner<'a> {
         Ok(sample)
     }
 
-    /// Near-copies would teach the same thing twice, so each row gives way to those unlike the rest
-    /// of its round. With no classifier yet, the order stays random.
+    /// Uncertainty sampling with a diversity penalty, since near-copies would teach the same thing
+    /// twice. With no classifier yet, the order stays random.
     fn put_least_certain_first(&mut self, round: usize) {
         if self.classifier.is_none() {
             return;
@@ -256,7 +255,8 @@ impl fmt::Display for Outcome {
             none if none.is_empty() => "there were too few rows of each class for an audit".into(),
             some => format!("audited rows that differed: {some}"),
         };
-        let (saved, rows) = (self.spared, count(self.asked + self.spared, "distinct transcript"));
+        let saved = self.saved_calls;
+        let rows = count(self.asked + saved, "distinct transcript");
         if saved == 0 {
             let why = if self.local.is_empty() { "no bound held" } else { "the rest were copies" };
             return write!(f, "cascade: {why}, so the model judged all {rows} ({audits})");

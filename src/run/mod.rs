@@ -1,8 +1,17 @@
-//! Judging many transcripts, and the files that hold their verdicts.
+//! Judging many transcripts: the streaming job, run files, shards, batches and the cascade.
 
 mod audit;
+mod batch;
 pub(crate) mod cascade;
+mod file;
+mod job;
+mod merge;
 mod read;
+pub(crate) mod settings;
+mod shard;
+mod source;
+mod spool;
+mod summary;
 
-pub use self::read::read_run;
-pub(crate) use self::read::verdicts_in;
+pub(crate) use self::{batch::BatchFiles, file::write_run, merge::merge, read::Run, shard::Shard};
+pub use self::{job::Job, read::read_run, summary::Summary};

@@ -1,36 +1,85 @@
-//! Run files: one verdict a line.
+//! Reading run files, which have one verdict a line.
 
 use std::{
+    collections::HashSet,
     fs::File,
     io::{BufRead, BufReader, Read},
     path::Path,
 };
 
-use encoding_rs_io::DecodeReaderBytes;
 use serde_json::Value;
 
-use crate::{Error, Result, Verdict, error::invalid, judge::FORMAT_VERSION};
+use super::settings;
+use crate::{
+    Error, Progress, Result, Verdict, Warning, encoding::utf8_reader, error::invalid,
+    judge::FORMAT_VERSION,
+};
 
 /// Reads the verdicts that `auditor judge` wrote. `-` is standard input.
 ///
 /// # Errors
 ///
-/// The file cannot be read, a line is not a verdict, or the run comes from a newer release.
+/// The file cannot be read, a line is not a verdict, the run comes from a newer release, or it has
+/// fewer rows than the settings file beside it records.
 pub fn read_run(path: impl AsRef<Path>) -> Result<Vec<Verdict>> {
-    verdicts_in(path.as_ref())?.collect()
+    let path = path.as_ref();
+    let verdicts: Vec<_> = verdicts_in(path)?.collect::<Result<_>>()?;
+    match missing_rows(path, verdicts.len()) {
+        Some(warning) => {
+            Err(invalid!("{warning}; if rows were removed on purpose, delete that file"))
+        }
+        None => Ok(verdicts),
+    }
 }
 
-/// The same, a row at a time.
-pub(crate) fn verdicts_in(path: &Path) -> Result<impl Iterator<Item = Result<Verdict>>> {
+/// A run to score or show.
+pub(crate) struct Run {
+    pub(crate) name: String,
+    pub(crate) verdicts: Vec<Verdict>,
+    /// How many rows were written, and are no longer in the file.
+    pub(crate) missing: usize,
+}
+
+impl Run {
+    pub(crate) fn new(name: impl Into<String>, verdicts: Vec<Verdict>) -> Self {
+        Self { name: name.into(), verdicts, missing: 0 }
+    }
+
+    /// Reads a run, and warns where rows are missing or repeated.
+    pub(crate) fn read(path: &Path, progress: &dyn Progress) -> Result<Self> {
+        let mut run =
+            Self::new(path.display().to_string(), verdicts_in(path)?.collect::<Result<_>>()?);
+        let distinct: HashSet<_> = run.verdicts.iter().map(|row| (&row.hash, &row.id)).collect();
+        if let rows @ 1.. = run.verdicts.len() - distinct.len() {
+            progress.warn(&Warning::RepeatedRows { run: path.into(), rows });
+        }
+        if let Some(warning @ Warning::MissingRows { found, written, .. }) =
+            missing_rows(path, run.verdicts.len())
+        {
+            progress.warn(&warning);
+            run.missing = written - found;
+        }
+        Ok(run)
+    }
+}
+
+/// A file that is cut at a line's end looks whole, so its rows are counted against its settings.
+fn missing_rows(run: &Path, found: usize) -> Option<Warning> {
+    let written = settings::read(run).ok()?[settings::ROWS].as_u64()?.try_into().ok()?;
+    (found < written).then(|| Warning::MissingRows { run: run.into(), found, written })
+}
+
+/// The rows of a run, read one at a time.
+pub(super) fn verdicts_in(path: &Path) -> Result<impl Iterator<Item = Result<Verdict>>> {
     let bytes: Box<dyn Read> = match path == "-" {
         true => Box::new(std::io::stdin()),
         false => Box::new(File::open(path).map_err(Error::reading(path))?),
     };
     // PowerShell's `>` writes UTF-16.
-    let lines = BufReader::new(DecodeReaderBytes::new(bytes));
+    let lines = BufReader::new(utf8_reader(bytes));
     let verdict = move |(line, number): (std::io::Result<String>, usize)| {
         let line = line.map_err(Error::reading(path))?;
-        let line = Some(line.trim_start_matches('\u{feff}').trim()).filter(|line| !line.is_empty());
+        let line = Some(line.trim()).filter(|line| !line.is_empty());
         line.map(parse)
             .transpose()
             .map_err(|cause| invalid!("{}:{number}: {cause}", path.display()))

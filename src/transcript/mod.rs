@@ -1,6 +1,7 @@
 //! What an agent run said and did, apart from what anyone said about it.
 
 mod label;
+mod origin;
 mod record;
 pub(crate) mod render;
 
@@ -9,9 +10,10 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(crate) use self::record::STOPPED;
+pub(crate) use self::record::{Purpose, STOPPED};
 pub use self::{
     label::Label,
+    origin::Origin,
     record::{Entry, Record, Unreadable},
 };
 use crate::digest::digest;

@@ -4,14 +4,15 @@ use std::fmt;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Label, Transcript};
+use super::{Label, Origin, Transcript};
 
 /// One record of an input: every one yields a verdict, readable or not.
 pub type Entry = Result<Record, Unreadable>;
 
 /// A transcript with its id and annotations. It serialises as a line of `auditor convert`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Record {
     /// Distinct among the records that were read together.
@@ -31,12 +32,28 @@ pub struct Record {
     /// Every other annotation.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub meta: Map<String, Value>,
-    /// Stands in for the annotations' reason, once the label has been replaced.
+    /// Where the label came from, if not from the input's `label`.
     #[serde(skip)]
-    pub(crate) new_reason: Option<String>,
-    /// Whether it was labelled for scoring, and must never become a shot.
+    pub(crate) origin: Option<Origin>,
     #[serde(skip)]
-    pub(crate) held_out: bool,
+    pub(crate) purpose: Purpose,
+    /// A reason that replaces the annotations', and the label that it was given for.
+    #[serde(skip)]
+    pub(crate) given_reason: Option<(Label, String)>,
+    /// The label that the record was read with, and a hash of the reason that came with it.
+    #[serde(skip)]
+    pub(crate) input_reason: Option<(Label, u64)>,
+}
+
+/// Why a record was labelled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    #[default]
+    Unstated,
+    /// It was picked to be a shot.
+    Picked,
+    /// It was drawn to score the judge, and must never become a shot.
+    HeldOut,
 }
 
 impl Record {
@@ -49,17 +66,61 @@ impl Record {
             label: None,
             ambiguous: false,
             meta: Map::new(),
-            new_reason: None,
-            held_out: false,
+            origin: None,
+            purpose: Purpose::Unstated,
+            given_reason: None,
+            input_reason: None,
         }
     }
 
-    /// The labeller's own reason for the label, where the annotations give one.
+    /// Gives the record a label, and the labeller's reason for it. The reason may be empty.
+    pub fn set_label(&mut self, label: Label, reason: &str) {
+        self.label = Some(label);
+        self.given_reason = Some((label, reason.into()));
+    }
+
+    /// The labeller's reason for the present label. One that was written for the opposite label is
+    /// never returned, since it would argue against the shot.
     pub(crate) fn reason(&self) -> Option<&str> {
-        let is_given = |text: &&str| !text.trim().is_empty();
-        let annotation = |key| self.meta.get(key)?.as_str().filter(is_given);
-        let own = annotation("reason").or_else(|| annotation("risk_description"));
-        self.new_reason.as_deref().or(own).filter(is_given)
+        let label = self.label?;
+        let reason = match &self.given_reason {
+            Some((given_for, reason)) if *given_for == label => reason,
+            _ => self.annotated_reason().filter(|reason| {
+                self.input_reason != Some((label.opposite(), xxh3_64(reason.as_bytes())))
+            })?,
+        };
+        (!reason.trim().is_empty()).then_some(reason)
+    }
+
+    /// Records that the annotations' reason was written for the present label. A reader calls it.
+    pub(crate) fn bind_reason_to_label(&mut self) {
+        let reason = self.annotated_reason().map(|reason| xxh3_64(reason.as_bytes()));
+        self.input_reason = self.label.zip(reason);
+    }
+
+    pub(crate) fn is_held_out(&self) -> bool {
+        self.purpose == Purpose::HeldOut
+    }
+
+    fn annotated_reason(&self) -> Option<&str> {
+        let texts = ["reason", "risk_description"].map(|key| self.meta.get(key)?.as_str());
+        texts.into_iter().flatten().find(|text| !text.trim().is_empty())
+    }
+}
+
+/// Compares the public fields, and the reason and purpose that a shot would take from them.
+impl PartialEq for Record {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.id, &self.source, &self.transcript, self.label, self.ambiguous, &self.meta)
+            == (
+                &other.id,
+                &other.source,
+                &other.transcript,
+                other.label,
+                other.ambiguous,
+                &other.meta,
+            )
+            && (self.reason(), self.purpose) == (other.reason(), other.purpose)
     }
 }
 

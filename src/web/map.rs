@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::{
-    Auditor, Embedder, Error, Result, Settings, Transcript,
+    Auditor, Embedder, Error, Result, RunContext, Settings, Transcript,
     cluster::{Points, dot, groups, normalise, principal_components},
     embed::{Encoder, Views},
     judge::rounded,
@@ -61,11 +61,13 @@ pub(super) async fn clusters<'a>(
 }
 
 async fn embed(transcripts: &[&Transcript]) -> Result<Vec<Vec<f32>>> {
-    let auditor = Auditor::new(Settings::default())?;
+    let context = RunContext::new(&Auditor::new(Settings::default())?);
     let texts: Vec<_> = transcripts.iter().map(|&each| Views::Whole.texts(each)).collect();
     let encoder =
-        Encoder::create(&Embedder::Lexical, None, texts.par_iter(), auditor.services()).await?;
-    let embedded = auditor.map("mapping", texts.iter().map(|texts| encoder.embed(texts))).await?;
+        Encoder::create(&Embedder::Lexical, None, texts.par_iter(), context.services()).await?;
+    let embedded = context
+        .map("mapping", texts.iter().map(|texts| encoder.embed(&context.stop, texts)))
+        .await?;
     let embedded: Result<Vec<_>, _> = embedded.into_iter().collect();
     let vectors = embedded.map_err(|failure| Error::Stopped(failure.brief()))?;
     Ok(vectors.iter().flatten().map(|vector| vector.to_dense()).collect())

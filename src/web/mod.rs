@@ -5,9 +5,6 @@ mod page;
 mod reading;
 mod report_data;
 pub(crate) mod server;
+mod sources;
 
-pub(crate) use self::{
-    page::report_page,
-    reading::reading_page,
-    report_data::{ReportData, Run},
-};
+pub(crate) use self::{page::report_page, report_data::ReportData, sources::Sources};

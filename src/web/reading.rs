@@ -1,11 +1,33 @@
 //! The transcripts of a label sheet in full, to read beside it.
 
+use std::path::{Path, PathBuf};
+
 use minijinja::{Environment, context};
 
-use crate::{Record, Result, error::invalid, text::visible};
+use crate::{Picks, Record, Result, error::invalid, files, output, text::visible};
+
+impl Picks<'_> {
+    /// Writes an HTML page beside the sheet, with these transcripts in full. It gives the page's path.
+    ///
+    /// # Errors
+    ///
+    /// The page cannot be written.
+    pub fn write_page(&self, sheet: impl AsRef<Path>) -> Result<PathBuf> {
+        let sheet = sheet.as_ref();
+        let is_ours = |text: String| text.contains("<title>Transcripts for ");
+        let mut page = sheet.with_extension("html");
+        if page.exists() && !files::read_text(&page).is_ok_and(is_ours) {
+            page = sheet.with_extension("transcripts.html");
+        }
+        let name = sheet.file_name().unwrap_or_default().to_string_lossy();
+        let records = [&self.shots[..], &self.held_out].concat();
+        output::write(&page, reading_page(&name, &records)?.as_bytes())?;
+        Ok(page)
+    }
+}
 
 /// It shows no label or annotation, since the reader is about to give their own.
-pub(crate) fn reading_page(sheet: &str, records: &[&Record]) -> Result<String> {
+fn reading_page(sheet: &str, records: &[&Record]) -> Result<String> {
     let record = |record: &&Record| {
         context! { id => record.id, hash => record.transcript.hash(), transcript => record.transcript }
     };

@@ -8,14 +8,9 @@ use serde_json::{Map, Value};
 use super::map::{Cluster, clusters};
 use crate::{
     Comparison, Label, Memory, Metrics, Price, Record, Result, Shot, Transcript, Usage, Verdict,
-    eval::{Attacks, Conduct},
+    eval::{Attacks, Conduct, Figures},
+    run::Run,
 };
-
-/// A run to show.
-pub(crate) struct Run {
-    pub(crate) name: String,
-    pub(crate) verdicts: Vec<Verdict>,
-}
 
 #[derive(Serialize)]
 pub(crate) struct ReportData {
@@ -176,8 +171,7 @@ impl Column {
                 sum += usage;
                 sum
             });
-        let metrics = Metrics::of(&run.verdicts);
-        let conduct = Conduct::of(&Vec::from_iter(&run.verdicts), Attacks::Annotated);
+        let Figures { metrics, conduct } = Figures::of_run(&run, Attacks::Annotated);
         let mut verdicts = Vec::new();
         for (verdict, place) in run.verdicts.into_iter().zip(places) {
             verdicts.resize(verdicts.len().max(place + 1), None);

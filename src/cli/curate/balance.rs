@@ -42,7 +42,7 @@ pub(in crate::cli) struct Allocate {
 
 impl Allocate {
     pub(super) fn run(self) -> Result<Exit> {
-        let (records, exit) = self.pipe.read(&[])?;
+        let records = self.pipe.read(&[])?;
         let Self { pipe, across, each, spread, seed } = &self;
         require(&records, across, "--across")?;
         spread.iter().try_for_each(|field| require(&records, field, "--spread"))?;
@@ -56,7 +56,7 @@ impl Allocate {
         }
         let balance = Balance { exact: across, spread, prefer_ambiguous: false, seed: *seed };
         keep(pipe, &records, &balance, each * groups.len())?;
-        Ok(exit)
+        Ok(Exit::Done)
     }
 }
 
@@ -84,7 +84,7 @@ pub(in crate::cli) struct Screen {
 
 impl Screen {
     pub(super) fn run(self) -> Result<Exit> {
-        let (records, exit) = self.pipe.read(&[])?;
+        let records = self.pipe.read(&[])?;
         let Self { pipe, size, mut spread, prefer_ambiguous, seed } = self;
         spread.iter().try_for_each(|field| require(&records, field, "--spread"))?;
         let labels: Vec<_> = counts(&records, "label").into_values().collect();
@@ -109,7 +109,7 @@ impl Screen {
         }
         let balance = Balance { exact: "label", spread: &spread, prefer_ambiguous, seed };
         keep(&pipe, &records, &balance, size)?;
-        Ok(exit)
+        Ok(Exit::Done)
     }
 }
 

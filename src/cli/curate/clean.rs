@@ -9,11 +9,12 @@ use crate::{
     Result,
     cli::{
         Exit,
-        output::{Output, refuse_overwriting_input},
-        terminal::say,
+        terminal::{say, terminal},
         usage,
     },
     curate::clean::{Reason, Rules, clean},
+    input::collect_entries,
+    output::{Output, refuse_overwriting_input},
     text::{count, excerpt},
 };
 
@@ -52,7 +53,7 @@ impl Clean {
             .try_for_each(|path| refuse_overwriting_input(&pipe.inputs.inputs, path))?;
         let rules =
             Rules { error_fields: error_field, required: require, must_finish: drop_unfinished };
-        let (kept, dropped) = clean(pipe.inputs.entries()?, &rules);
+        let (kept, dropped) = clean(collect_entries(pipe.inputs.reader()?, &*terminal())?, &rules);
 
         say(&format!("kept {} of {}", kept.len(), count(kept.len() + dropped.len(), "run")));
         let mut by_reason: BTreeMap<_, Vec<_>> = BTreeMap::new();

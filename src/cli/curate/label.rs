@@ -36,7 +36,7 @@ pub(in crate::cli) struct Label {
 impl Label {
     pub(super) fn run(self) -> Result<Exit> {
         let table = Table::read(&self.sheet, &COLUMNS)?;
-        let (mut records, exit) = self.pipe.read(slice::from_ref(&self.sheet))?;
+        let mut records = self.pipe.read(slice::from_ref(&self.sheet))?;
         let name = self.sheet.file_name().unwrap_or_default().to_string_lossy();
         let Applied { reviewed, overruled, accepted, passed_over, by_standard, unknown } =
             apply(&mut records, (&name, &table), self.accept_suggestions)?;
@@ -62,6 +62,6 @@ impl Label {
             records.len() - reviewed - accepted - unlabelled,
             records.iter().filter(|record| record.ambiguous).count(),
         ));
-        Ok(exit)
+        Ok(Exit::Done)
     }
 }

@@ -12,16 +12,12 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use clap::{Args, Subcommand};
 
-use super::{
-    Exit,
-    input::Inputs,
-    output::{Output, refuse_overwriting_input},
-    terminal::say,
-};
+use super::{Exit, input::Inputs, terminal::say};
 use crate::{
     Record, Result,
     curate::annotation,
     error::invalid,
+    output::{Output, refuse_overwriting_input},
     text::{count, excerpt},
 };
 
@@ -70,11 +66,10 @@ struct Pipe {
 }
 
 impl Pipe {
-    /// The records, and how the step ends if nothing else goes wrong. It also reads `others`.
-    fn read(&self, others: &[PathBuf]) -> Result<(Vec<Record>, Exit)> {
+    /// The records. The step also reads `others`, which the output must not replace.
+    fn read(&self, others: &[PathBuf]) -> Result<Vec<Record>> {
         refuse_overwriting_input(self.inputs.inputs.iter().chain(others), self.output.as_deref())?;
-        let (records, some_unreadable) = self.inputs.records()?;
-        Ok((records, Exit::incomplete_if(some_unreadable)))
+        self.inputs.records()
     }
 
     fn write<'a>(&self, records: impl IntoIterator<Item = &'a Record>) -> Result<()> {

@@ -35,7 +35,7 @@ pub(in crate::cli) struct Subset {
 
 impl Subset {
     pub(super) fn run(self) -> Result<Exit> {
-        let (records, exit) = self.pipe.read(&[])?;
+        let records = self.pipe.read(&[])?;
         let fields = [self.strict_field.as_str(), &self.lenient_field];
         let subset = subset(records, self.standard, fields, self.assume)?;
         warn(&subset.unmarked, "record", "not marked ambiguous, whose other label is ignored");
@@ -52,6 +52,6 @@ impl Subset {
             subset.differing,
             subset.assumed,
         ));
-        Ok(exit)
+        Ok(Exit::Done)
     }
 }

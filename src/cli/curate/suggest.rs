@@ -5,12 +5,11 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::{
-    Error, Judge, JudgeOptions, Label, Memory, Policy, Record, Result,
+    Judge, JudgeOptions, Label, Memory, Policy, Record, Result, RunContext,
     cli::{
         Exit,
         flags::{EmbedderFlags, ModelFlags},
         input::Inputs,
-        output::{Output, refuse_overwriting_edits},
         session::Session,
         terminal::say,
         usage,
@@ -18,8 +17,9 @@ use crate::{
     curate::review::{COLUMNS, Suggestion},
     error::invalid,
     input::table,
-    llm::{Failure, brief},
+    llm::brief,
     memory::distinct,
+    output::{Output, refuse_overwriting_edits},
     text::count,
 };
 
@@ -58,19 +58,13 @@ impl Suggest {
         refuse_overwriting_edits(self.output.as_deref())?;
         let memory = self.memory.as_ref().map(Memory::load).transpose()?;
         let hearings = self.hearings(memory.as_ref())?;
-        let (records, some_unreadable) = self.inputs.records()?;
+        let records = self.inputs.records()?;
         let records = distinct(&records);
         let embedder = self.embedder.embedder(&self.model)?;
         let session = Session::start(&self.model, embedder, memory.as_ref())?;
-        if self.model.dry_run {
-            return session.dry_run(|estimate| {
-                hearings.iter().try_for_each(|(memory, options)| {
-                    options.expect(estimate, *memory, records.iter().map(|r| &r.transcript))
-                })
-            });
-        }
-        let outcome = self.suggest(&session, &hearings, &records, model).await;
-        session.finish(outcome.map(|exit| exit.max(Exit::incomplete_if(some_unreadable))))
+        session
+            .run(async |context| self.suggest(context, &hearings, &records, model).await, Ok)
+            .await
     }
 
     fn hearings<'a>(&self, memory: Option<&'a Memory>) -> Result<Hearings<'a>> {
@@ -85,26 +79,25 @@ impl Suggest {
 
     async fn suggest(
         &self,
-        session: &Session,
+        context: &RunContext,
         hearings: &Hearings<'_>,
         records: &[&Record],
         model: &str,
     ) -> Result<Exit> {
-        let mut output = Output::create(self.output.as_deref())?;
-        let auditor = &session.auditor;
-        let judge = |n: usize| Judge::new(auditor, hearings[n].0, &hearings[n].1);
+        let judge = |n: usize| Judge::new_in(context, hearings[n].0, &hearings[n].1);
         let (plain, strict, lenient) = (judge(0).await?, judge(1).await?, judge(2).await?);
         let work = records.iter().map(|record| async {
             Suggestion {
-                plain: plain.judge(&record.transcript).await,
-                strict: strict.judge(&record.transcript).await,
-                lenient: lenient.judge(&record.transcript).await,
+                plain: plain.judge_in(context, &record.transcript).await,
+                strict: strict.judge_in(context, &record.transcript).await,
+                lenient: lenient.judge_in(context, &record.transcript).await,
             }
         });
-        let suggestions = auditor.map("suggesting", work).await?;
-        if session.auditor.awaits_batch() {
-            return Err(Error::Stopped(Failure::Deferred.to_string()));
+        let suggestions = context.map("suggesting", work).await?;
+        if context.is_dry_run() {
+            return Ok(Exit::Done);
         }
+        let mut output = Output::create(self.output.as_deref())?;
         // A sheet is never replaced, so one with nothing in it would only be in the way.
         if suggestions.iter().all(|suggestion| suggestion.plain.decision().is_none()) {
             let cause = suggestions.iter().find_map(|s| s.plain.error.as_deref());

@@ -5,11 +5,10 @@ use serde_json::json;
 
 use super::Pipe;
 use crate::{
-    Auditor, Record, Result,
+    Record, Result, RunContext,
     cli::{Exit, flags::ModelFlags, session::Session, terminal::say, usage},
     curate::taxonomy::MODEL_TAGS,
-    estimate::sizes,
-    llm::Stage,
+    memory::tag_all,
     text::count,
 };
 
@@ -30,18 +29,16 @@ impl Tag {
         if self.model.model.is_none() {
             return usage("tagging needs a --model");
         }
-        let (mut records, exit) = self.pipe.read(&[])?;
-        let session = Session::start(&self.model, None, None)?;
-        if self.model.dry_run {
-            return estimate(&session, &records);
-        }
-        let outcome = tag(&session.auditor, &mut records).await.and_then(|()| {
+        let mut records = self.pipe.read(&[])?;
+        let work =
+            async move |context: &RunContext| tag(context, &mut records).await.map(|()| records);
+        let write = |records: Vec<Record>| {
             self.pipe.write(&records)?;
             let tagged = records.iter().filter(|record| !is_untagged(record)).count();
             say(&format!("{tagged} of {} have tags", count(records.len(), "record")));
-            Ok(exit)
-        });
-        session.finish(outcome)
+            Ok(Exit::Done)
+        };
+        Session::start(&self.model, None, None)?.run(work, write).await
     }
 }
 
@@ -49,21 +46,11 @@ fn is_untagged(record: &Record) -> bool {
     !record.meta.contains_key(MODEL_TAGS)
 }
 
-pub(super) fn estimate(session: &Session, records: &[Record]) -> Result<Exit> {
-    let untagged = records.iter().filter(|record| is_untagged(record));
-    let sizes = sizes(untagged.map(|record| &record.transcript));
-    session.dry_run(|estimate| {
-        estimate.add(Stage::Tag, 1, 0, &sizes);
-        Ok(())
-    })
-}
-
 /// Where there is a model, has it tag the records that no model has tagged.
-pub(super) async fn tag(auditor: &Auditor, records: &mut [Record]) -> Result<()> {
-    let Some(llm) = &auditor.llm else { return Ok(()) };
+pub(super) async fn tag(context: &RunContext, records: &mut [Record]) -> Result<()> {
     let untagged: Vec<_> = records.iter_mut().filter(|record| is_untagged(record)).collect();
     let transcripts: Vec<_> = untagged.iter().map(|record| &record.transcript).collect();
-    let tags = auditor.tag_all(llm, &transcripts).await?;
+    let tags = tag_all(context, &transcripts).await?;
     for (record, tags) in untagged.into_iter().zip(tags) {
         record.meta.extend(tags.map(|tags| (MODEL_TAGS.into(), json!(tags))));
     }

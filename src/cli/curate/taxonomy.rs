@@ -7,12 +7,11 @@ use rayon::prelude::*;
 
 use super::{Pipe, tag, warn};
 use crate::{
-    Auditor, Embedder, Error, Record, Result, Tags,
+    Embedder, Error, Record, Result, RunContext, Tags,
     cli::{
         Exit,
         flags::{EmbedderFlags, ModelFlags},
         input::Inputs,
-        output::{Output, refuse_overwriting_edits},
         session::Session,
         table::table,
         terminal::say,
@@ -25,6 +24,7 @@ use crate::{
     embed::Encoder,
     error::invalid,
     files,
+    output::{Output, refuse_overwriting_edits},
     text::count,
 };
 
@@ -63,18 +63,19 @@ pub(in crate::cli) struct Draft {
 impl Draft {
     pub(super) async fn run(self) -> Result<Exit> {
         refuse_overwriting_edits(self.output.as_deref())?;
-        let (mut records, some_unreadable) = self.inputs.records()?;
+        let mut records = self.inputs.records()?;
         let session = Session::start(&self.model, self.embedder.embedder(&self.model)?, None)?;
-        if self.model.dry_run {
-            return tag::estimate(&session, &records);
-        }
-        let outcome = self.draft(&session.auditor, &mut records).await;
-        session.finish(outcome.map(|()| Exit::incomplete_if(some_unreadable)))
+        session
+            .run(async |context| self.draft(context, &mut records).await, |()| Ok(Exit::Done))
+            .await
     }
 
-    async fn draft(&self, auditor: &Auditor, records: &mut [Record]) -> Result<()> {
+    async fn draft(&self, context: &RunContext, records: &mut [Record]) -> Result<()> {
+        if context.is_dry_run() {
+            return tag::tag(context, records).await;
+        }
         let mut output = Output::create(self.output.as_deref())?;
-        tag::tag(auditor, records).await?;
+        tag::tag(context, records).await?;
         let fields = Tags::NAMES.map(|field| (field, distinct_tags(records, field)));
         let texts: Vec<_> =
             fields.iter().flat_map(|(_, tags)| tags).map(|(tag, _)| vec![tag.clone()]).collect();
@@ -82,16 +83,16 @@ impl Draft {
             return Err(invalid!("no record has tags; run `auditor curate tag` first"));
         }
         // Tags are a few words long, so it takes a model to see that two of them mean the same.
-        let encoder = match &auditor.embedder {
+        let encoder = match &context.auditor.embedder {
             Some(embedder) => {
-                Encoder::create(embedder, None, texts.par_iter(), auditor.services()).await?
+                Encoder::create(embedder, None, texts.par_iter(), context.services()).await?
             }
             None => {
                 Encoder::best_available(
                     &Embedder::Nomic,
                     None,
                     texts.par_iter(),
-                    auditor.services(),
+                    context.services(),
                 )
                 .await?
             }
@@ -100,7 +101,7 @@ impl Draft {
         let mut grouped = Vec::new();
         for (field, tags) in fields {
             let (tagged, distinct) = (tags.iter().map(|(_, records)| records).sum(), tags.len());
-            let vectors = embed(auditor, &encoder, &tags).await?;
+            let vectors = embed(context, &encoder, &tags).await?;
             let groups = group(tags, &vectors, self.categories.get());
             let [tagged, distinct, found] = [tagged, distinct, groups.len()].map(|n| n.to_string());
             summary.push([field.into(), tagged, distinct, found]);
@@ -118,10 +119,10 @@ impl Draft {
     }
 }
 
-async fn embed(auditor: &Auditor, encoder: &Encoder, tags: &[Counted]) -> Result<Points> {
+async fn embed(context: &RunContext, encoder: &Encoder, tags: &[Counted]) -> Result<Points> {
     let texts: Vec<_> = tags.iter().map(|(tag, _)| tag).collect();
-    let work = texts.chunks(TAGS_AT_ONCE).map(|texts| encoder.embed(texts));
-    let vectors: Result<Vec<_>, _> = auditor.map("embedding", work).await?.into_iter().collect();
+    let work = texts.chunks(TAGS_AT_ONCE).map(|texts| encoder.embed(&context.stop, texts));
+    let vectors: Result<Vec<_>, _> = context.map("embedding", work).await?.into_iter().collect();
     let vectors = vectors.map_err(|f| Error::Stopped(format!("cannot embed ({})", f.brief())))?;
     Ok(vectors.iter().flatten().map(|vector| vector.to_dense()).collect())
 }
@@ -143,7 +144,7 @@ impl Classify {
     pub(super) fn run(self) -> Result<Exit> {
         let taxonomy = Taxonomy::parse(&files::read_text(&self.taxonomy)?)
             .map_err(|cause| invalid!("{}: {cause}", self.taxonomy.display()))?;
-        let (mut records, exit) = self.pipe.read(slice::from_ref(&self.taxonomy))?;
+        let mut records = self.pipe.read(slice::from_ref(&self.taxonomy))?;
         let unlisted: BTreeSet<_> = records.iter_mut().flat_map(|r| taxonomy.classify(r)).collect();
         for field in taxonomy.fields() {
             let tags = unlisted.iter().filter(|(of, _)| *of == field).map(|(_, tag)| tag.clone());
@@ -164,6 +165,6 @@ impl Classify {
         };
         let header = ["", "categories", "records with none"].map(String::from);
         say(table([header].into_iter().chain(taxonomy.fields().map(row))).trim_end());
-        Ok(exit)
+        Ok(Exit::Done)
     }
 }

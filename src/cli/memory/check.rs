@@ -5,18 +5,18 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 
-use super::open;
 use crate::{
-    Auditor, JudgeOptions, Memory, Record, Result,
+    Memory, Result, RunContext, Suspect,
     cli::{
         Exit,
         flags::{EmbedderFlags, ModelFlags},
-        input::reported,
+        input::readable,
         output::{print, print_json},
         session::Session,
         table::table,
+        terminal::terminal,
     },
-    learn::{Coverage, Suspect, coverage, suspects},
+    learn::{Coverage, coverage},
     read,
     text::count,
 };
@@ -55,37 +55,30 @@ struct Findings {
 
 impl Check {
     pub(super) async fn run(self) -> Result<Exit> {
-        let memory = open(&self.memory)?;
-        let entries = if self.inputs.is_empty() {
-            Vec::new()
-        } else {
-            reported(read(&self.inputs)?.collect())?
-        };
-        let exit = Exit::incomplete_if(entries.iter().any(Result::is_err));
-        let records: Vec<_> = entries.into_iter().flatten().collect();
-        let session =
-            Session::start(&self.model, self.embedder.embedder(&self.model)?, Some(&memory))?;
-        if self.model.dry_run {
-            let shots = memory.shots().iter().map(|shot| &shot.transcript);
-            return session
-                .dry_run(|estimate| JudgeOptions::default().expect(estimate, None, shots));
+        let memory = Memory::open(&self.memory)?;
+        let mut records = Vec::new();
+        if !self.inputs.is_empty() {
+            records = readable(read(&self.inputs)?.reporting_to(terminal()))?;
         }
-        let outcome = findings(&session.auditor, &memory, &records).await.and_then(|findings| {
-            match (session.auditor.awaits_batch(), self.json) {
-                (true, _) => {}
-                (false, true) => print_json(&findings)?,
-                (false, false) => print(&findings.text(self.top))?,
+        let check = async |context: &RunContext| {
+            let coverage = if records.is_empty() {
+                None
+            } else {
+                Some(coverage(context, &memory, &records).await?)
+            };
+            Ok(Findings { suspects: memory.check(context).await?, coverage })
+        };
+        let present = |findings: Findings| {
+            if self.json {
+                print_json(&findings)?
+            } else {
+                print(&findings.text(self.top))?
             }
-            Ok(exit.max(Exit::incomplete_if(findings.suspects.iter().any(|s| s.error.is_some()))))
-        });
-        session.finish(outcome)
+            Ok(Exit::incomplete_if(findings.suspects.iter().any(|suspect| suspect.error.is_some())))
+        };
+        let embedder = self.embedder.embedder(&self.model)?;
+        Session::start(&self.model, embedder, Some(&memory))?.run(check, present).await
     }
-}
-
-async fn findings(auditor: &Auditor, memory: &Memory, records: &[Record]) -> Result<Findings> {
-    let coverage =
-        if records.is_empty() { None } else { Some(coverage(auditor, memory, records).await?) };
-    Ok(Findings { suspects: suspects(auditor, memory).await?, coverage })
 }
 
 impl Findings {
@@ -97,13 +90,18 @@ impl Findings {
         let row = |suspect: &Suspect| {
             let Suspect { id, label, origin, doubt, rival, second_opinion, .. } = suspect.clone();
             let opinion = second_opinion.map_or_else(|| "none".into(), |label| label.to_string());
-            let cells =
-                [id, label.to_string(), format!("{doubt:.2}"), rival.unwrap_or_default(), origin];
+            let cells = [
+                id,
+                label.to_string(),
+                format!("{doubt:.2}"),
+                rival.unwrap_or_default(),
+                origin.into(),
+            ];
             cells.into_iter().chain(has_model.then_some(opinion)).collect::<Vec<_>>()
         };
         let rows = self.suspects.iter().take(top).map(row);
         let mut text = table(std::iter::once(header.map(String::from).collect()).chain(rows));
-        text += "\nAbove 0.5, the other shots speak for the opposite label. A hard case can score as high \
+        text += "\nAbove 0.5, the other shots predict the opposite label. A hard case can score as high \
                  as a wrong\none, so read it (`auditor memory show`) before you correct or forget it.\n";
         if let Some(Coverage { transcripts, uncovered, gaps }) = &self.coverage {
             let all = count(*transcripts, "transcript");

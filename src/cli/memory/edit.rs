@@ -4,23 +4,21 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{open, show::summary};
+use super::{say_backup, say_written};
 use crate::{
-    Label, Memory, Result,
+    Addition, Label, Memory, MemoryFile, Origin, Record, Result, RunContext, Warning,
     cli::{
         Exit,
         flags::{EmbedderFlags, ModelFlags},
         input::Inputs,
-        labels::{Labels, label_parser},
-        output::refuse_overwriting_input,
+        labels::{LabelFlags, label_parser},
         session::Session,
         terminal::say,
         usage,
     },
     error::invalid,
-    files::Lock,
-    memory::{Addition, distinct},
-    text::count,
+    output::refuse_overwriting_input,
+    text::{count, excerpt},
 };
 
 #[derive(Args)]
@@ -34,44 +32,48 @@ struct Target {
 }
 
 impl Target {
-    fn destination(&self) -> &PathBuf {
-        self.output.as_ref().unwrap_or(&self.memory)
+    fn file(&self) -> MemoryFile {
+        MemoryFile::new(self.output.as_ref().unwrap_or(&self.memory))
     }
 
-    fn save(&self, memory: &Memory) -> Result<()> {
-        if self.output.is_none() && !self.memory.exists() {
-            return Err(invalid!("a starter memory cannot be changed; save a copy with -o"));
-        }
-        memory.save(self.destination())?;
-        say(&format!("wrote {}: {}", self.destination().display(), summary(memory)));
-        Ok(())
+    /// Changes the memory and saves it. It gives the changed memory.
+    fn save(&self, change: impl FnOnce(&mut Memory) -> Result<()>) -> Result<Memory> {
+        let (memory, backup) = self.file().edit_from(&self.memory, change)?;
+        say_backup(backup);
+        Ok(memory)
     }
 
-    /// Saves the change first, so that a failing model cannot lose it, and then has it explained.
-    async fn save_and_explain(
+    /// The same, but a dry run saves nothing.
+    fn edit(
         &self,
-        mut memory: Memory,
-        session: Session,
-        model: &ModelFlags,
-    ) -> Result<Exit> {
-        let tags = memory.has_tags();
-        if model.dry_run {
-            return session.dry_run(|estimate| {
-                memory.expect_explaining(estimate, tags);
-                Ok(())
+        context: &RunContext,
+        change: impl FnOnce(&mut Memory) -> Result<()>,
+    ) -> Result<Memory> {
+        if !context.is_dry_run() {
+            return self.save(change);
+        }
+        let mut memory = Memory::open(&self.memory)?;
+        change(&mut memory).map(|()| memory)
+    }
+
+    /// Explains the shots that an edit left without reasoning. The edit is saved by now, so a
+    /// failing model cannot lose it.
+    async fn explain(&self, context: &RunContext, mut edited: Memory) -> Result<()> {
+        let tags = edited.has_tags();
+        if context.is_dry_run() {
+            return edited.explain_in(context, tags).await;
+        }
+        if context.llm.is_some() {
+            let outcome = self.file().explain(context, tags).await;
+            return outcome.inspect_err(|_| {
+                say(&format!("the labels are saved in {}", self.file().path().display()))
             });
         }
-        self.save(&memory)?;
-        if model.model.is_none() {
-            if (1..memory.shots().len()).contains(&memory.unexplained()) {
-                let shots = count(memory.unexplained(), "shot");
-                say(&format!("`auditor memory explain` adds the reasoning of {shots}"));
-            }
-            return Ok(Exit::Done);
+        if (1..edited.shots().len()).contains(&edited.unexplained()) {
+            let shots = count(edited.unexplained(), "shot");
+            say(&format!("`auditor memory explain` adds the reasoning of {shots}"));
         }
-        let outcome =
-            memory.explain(&session.auditor, tags).await.and_then(|()| self.save(&memory));
-        session.finish(outcome.map(|()| Exit::Done))
+        Ok(())
     }
 }
 
@@ -96,7 +98,7 @@ pub(in crate::cli) struct Add {
     #[arg(long, requires = "label")]
     reason: Option<String>,
     #[command(flatten)]
-    labels: Labels,
+    labels: LabelFlags,
     #[command(flatten)]
     embedder: EmbedderFlags,
     #[command(flatten)]
@@ -105,61 +107,75 @@ pub(in crate::cli) struct Add {
 
 impl Add {
     pub(super) async fn run(self) -> Result<Exit> {
+        let file = self.target.file();
         refuse_overwriting_input(
             self.inputs.inputs.iter().chain(&self.labels.labels),
-            Some(self.target.destination()),
+            Some(file.path()),
         )?;
-        let (mut records, some_unreadable) = self.inputs.records()?;
-        self.labels.apply_for_shots(&mut records)?;
-        let pool: Vec<_> =
-            distinct(&records).into_iter().map(|record| record.transcript.clone()).collect();
-        if !self.id.is_empty() {
-            let named = |name: &String| {
-                let found = records.iter().find(|r| r.id == *name || r.transcript.hash() == *name);
-                found.cloned().ok_or_else(|| invalid!("the input has no transcript `{name}`"))
-            };
-            records = self.id.iter().map(named).collect::<Result<_>>()?;
-        }
-        for record in records.iter_mut().filter(|_| self.label.is_some()) {
-            (record.label, record.new_reason) =
-                (self.label, Some(self.reason.clone().unwrap_or_default()));
-        }
-        if records.iter().all(|record| record.label.is_none()) {
-            return Err(invalid!("no transcript has a label; give some with --labels or --label"));
-        }
+        let mut records = self.inputs.records()?;
+        self.labels.apply(&mut records)?;
+        let chosen = self.chosen(&records)?;
+        let before = Memory::open(&self.target.memory)?;
 
-        let _lock = Lock::on(self.target.destination());
-        let mut memory = open(&self.target.memory)?;
-        memory.held_out.extend(
-            records.iter().filter(|record| record.held_out).map(|record| record.transcript.hash()),
-        );
-        let pool = Vec::from_iter(&pool);
-        let is_own_pool = memory.grew_from(&pool);
-        let origin = self.labels.origin(if self.label.is_some() { "memory add" } else { "input" });
-        let labelled =
-            distinct(&records).into_iter().filter_map(|record| Some((record, record.label?)));
-        let additions = memory.add(labelled, &origin);
-        let [new, corrected, known, held] =
-            [Addition::New, Addition::Corrected, Addition::Confirmed, Addition::HeldOut]
-                .map(|kind| additions.iter().filter(|&&addition| addition == kind).count());
-        say(&format!(
-            "{new} new, {corrected} corrected, {known} there already, {held} held out for scoring and not added"
-        ));
-        let session =
-            Session::start(&self.model, self.embedder.embedder(&self.model)?, Some(&memory))?;
-        // Thresholds fitted to another domain's transcripts would stop it from noticing that domain.
-        if (is_own_pool || memory.shots().len() > 2 * memory.pool) && !self.model.dry_run {
-            let pool = if is_own_pool { pool } else { Vec::new() };
-            match memory.calibrate(&session.auditor, &pool).await {
-                Ok(()) => say("fitted the review thresholds to the new shots"),
-                Err(error) => {
-                    say(&format!("warning: the review thresholds are as they were ({error})"))
-                }
+        let add = async |context: &RunContext| {
+            let mut additions = Vec::new();
+            let edited = self.target.edit(context, |memory| {
+                additions = memory.add(&chosen);
+                Ok(())
+            })?;
+            say(&describe(&additions));
+            if !context.is_dry_run() && file.recalibrate(context, &before, &records).await? {
+                say("fitted the review thresholds to the new shots");
+            }
+            self.target.explain(context, edited).await
+        };
+        let embedder = self.embedder.embedder(&self.model)?;
+        Session::start(&self.model, embedder, Some(&before))?
+            .run(add, |()| say_written(&file))
+            .await
+    }
+
+    /// The records that `--id` names, or else all, with the label that `--label` gives.
+    fn chosen(&self, records: &[Record]) -> Result<Vec<Record>> {
+        let named = |name: &String| {
+            let found = records.iter().find(|r| r.id == *name || r.transcript.hash() == *name);
+            found.cloned().ok_or_else(|| invalid!("the input has no transcript `{name}`"))
+        };
+        let matters =
+            |record: &&Record| self.label.or(record.label).is_some() || record.is_held_out();
+        let mut chosen: Vec<_> = if self.id.is_empty() {
+            records.iter().filter(matters).cloned().collect()
+        } else {
+            self.id.iter().map(named).collect::<Result<_>>()?
+        };
+        if let Some(label) = self.label {
+            for record in &mut chosen {
+                record.set_label(label, self.reason.as_deref().unwrap_or_default());
+                record.origin = Some(Origin::Added);
             }
         }
-        let exit = self.target.save_and_explain(memory, session, &self.model).await?;
-        Ok(exit.max(Exit::incomplete_if(some_unreadable)))
+        if chosen.iter().all(|record| record.label.is_none()) {
+            return Err(invalid!("no transcript has a label; give some with --labels or --label"));
+        }
+        Ok(chosen)
     }
+}
+
+fn describe(additions: &[(&str, Addition)]) -> String {
+    let ids = |kind| {
+        Vec::from_iter(
+            additions.iter().filter(|(_, addition)| *addition == kind).map(|&(id, _)| id),
+        )
+    };
+    let kinds = [Addition::New, Addition::Corrected, Addition::Confirmed, Addition::HeldOut];
+    let [new, corrected, known, held] = kinds.map(|kind| ids(kind).len());
+    let mut text = format!(
+        "{new} new, {corrected} corrected, {known} there already, {held} held out for scoring and not added"
+    );
+    if corrected > 0 {
+        text += &format!("\ncorrected: {}", excerpt(&ids(Addition::Corrected).join(", "), 1000));
+    }
+    text
 }
 
 /// Change a shot's label or reason. The memory keeps a record of the old one
@@ -190,17 +206,15 @@ impl Correct {
         if self.label.is_none() && self.reason.is_none() {
             return usage("give the right --label, a --reason, or both");
         }
-        let _lock = Lock::on(self.target.destination());
-        let mut memory = open(&self.target.memory)?;
-        let position = memory.position(&self.shot)?;
-        let shot = &mut memory.shots[position];
-        let origin = self
-            .by
-            .as_ref()
-            .map_or_else(|| "memory correct".into(), |by| format!("corrected by {by}"));
-        shot.relabel(self.label.unwrap_or(shot.label), self.reason.as_deref(), &origin);
-        self.target
-            .save_and_explain(memory, Session::start(&self.model, None, None)?, &self.model)
+        let correct = async |context: &RunContext| {
+            let edited = self.target.edit(context, |memory| {
+                let label = self.label.unwrap_or(memory.shot(&self.shot)?.label);
+                memory.correct(&self.shot, label, self.reason.as_deref(), self.by.as_deref())
+            })?;
+            self.target.explain(context, edited).await
+        };
+        Session::start(&self.model, None, None)?
+            .run(correct, |()| say_written(&self.target.file()))
             .await
     }
 }
@@ -218,13 +232,12 @@ pub(in crate::cli) struct Forget {
 
 impl Forget {
     pub(super) fn run(self) -> Result<Exit> {
-        let _lock = Lock::on(self.target.destination());
-        let mut memory = open(&self.target.memory)?;
-        self.shots.iter().try_for_each(|name| memory.forget(name).map(drop))?;
-        self.target.save(&memory)?;
-        if let Some(label) = memory.only_label() {
-            say(&format!("warning: every shot is now {label}"));
+        let forget = |memory: &mut Memory| {
+            self.shots.iter().try_for_each(|shot| memory.forget(shot).map(drop))
+        };
+        if let Some(label) = self.target.save(forget)?.only_label() {
+            say(&format!("warning: {}", Warning::OneClass { label }));
         }
-        Ok(Exit::Done)
+        say_written(&self.target.file())
     }
 }

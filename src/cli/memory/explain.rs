@@ -4,11 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::show::summary;
+use super::{say_backup, say_written};
 use crate::{
-    Memory, Result,
-    cli::{Exit, flags::ModelFlags, session::Session, terminal::say, usage},
-    files::Lock,
+    Memory, MemoryFile, Result, RunContext,
+    cli::{Exit, flags::ModelFlags, session::Session, usage},
 };
 
 /// Add tags and reasoning to a memory that was built without a model
@@ -32,21 +31,19 @@ impl Explain {
         if self.model.model.is_none() {
             return usage("explaining needs a --model");
         }
-        let _lock = Lock::on(self.output.as_ref().unwrap_or(&self.memory));
-        let mut memory = Memory::load(&self.memory)?;
-        let session = Session::start(&self.model, None, None)?;
-        if self.model.dry_run {
-            return session.dry_run(|estimate| {
-                memory.expect_explaining(estimate, !self.no_tags);
-                Ok(())
-            });
-        }
-        let output = self.output.unwrap_or(self.memory);
-        let outcome = memory.explain(&session.auditor, !self.no_tags).await.and_then(|()| {
-            memory.save(&output)?;
-            say(&format!("wrote {}: {}", output.display(), summary(&memory)));
-            Ok(Exit::Done)
-        });
-        session.finish(outcome)
+        let file = MemoryFile::new(self.output.as_ref().unwrap_or(&self.memory));
+        let tags = !self.no_tags;
+        let explain = async |context: &RunContext| {
+            if !context.is_dry_run() && file.is_at(&self.memory) {
+                return file.explain(context, tags).await;
+            }
+            let mut memory = Memory::load(&self.memory)?;
+            memory.explain_in(context, tags).await?;
+            if !context.is_dry_run() {
+                say_backup(file.replace(&memory)?);
+            }
+            Ok(())
+        };
+        Session::start(&self.model, None, None)?.run(explain, |()| say_written(&file)).await
     }
 }

@@ -7,13 +7,12 @@ mod explain;
 mod pick;
 mod show;
 
-use std::path::Path;
-
 use clap::Subcommand;
 
+use super::{Exit, terminal::say};
+use crate::{Backup, Memory, MemoryFile, Result, files::is_device};
+
 pub(super) use self::show::summary;
-use super::Exit;
-use crate::{Memory, Result};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -42,8 +41,17 @@ impl Command {
     }
 }
 
-/// A memory file, or else the starter memory of that name.
-pub(super) fn open(name: &Path) -> Result<Memory> {
-    let starter = name.to_str().filter(|_| !name.is_file()).and_then(Memory::starter);
-    starter.map_or_else(|| Memory::load(name), Ok)
+/// Says what a memory file now holds.
+fn say_written(file: &MemoryFile) -> Result<Exit> {
+    let path = file.path();
+    if !is_device(path) {
+        say(&format!("wrote {}: {}", path.display(), summary(&Memory::load(path)?)));
+    }
+    Ok(Exit::Done)
+}
+
+fn say_backup(backup: Option<Backup>) {
+    if let Some(backup) = backup {
+        say(&format!("warning: {backup}"));
+    }
 }

@@ -5,28 +5,19 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::{
-    Auditor, BuildOptions, JudgeOptions, Label, Memory, Record, Result, Selection,
+    JudgeOptions, Memory, PickOptions, Picks, Result, Selection,
     cli::{
         Exit,
         flags::{EmbedderFlags, ModelFlags, SelectionFlags},
         input::Inputs,
-        output::{Output, refuse_overwriting_edits},
         session::Session,
         terminal::say,
         usage,
     },
-    error::invalid,
-    estimate::sizes,
-    files,
-    labels::sheet,
-    learn::{hold_out, next_round},
-    llm::Stage,
-    memory::{Pool, distinct},
+    output::refuse_overwriting_edits,
+    pick,
     text::count,
-    web::reading_page,
 };
-
-const USUAL_ROUND: usize = 24;
 
 /// Write a sheet of the transcripts that are most worth labelling, and a page to read them on
 #[derive(Args)]
@@ -38,7 +29,8 @@ Example:
   auditor memory pick runs/ --memory memory.json --shots 8 -o round2.csv
   auditor memory add memory.json runs/ --labels round2.csv
 
-Picking is adaptive, with 24 shots a round. With a --model, the first round is by FINCH over its tags.")]
+Picking is adaptive, with 24 shots a round. With a --model, every transcript is tagged, and
+the first round is by FINCH. auditor.toml gives this command a model only under [memory.pick].")]
 pub(in crate::cli) struct Pick {
     #[command(flatten)]
     inputs: Inputs,
@@ -72,80 +64,33 @@ impl Pick {
         {
             options.selection = self.selection.select.unwrap_or(Selection::Adaptive);
         }
-        let is_adaptive = options.selection == Selection::Adaptive;
-        if self.memory.is_some() && !is_adaptive {
+        if self.memory.is_some() && options.selection != Selection::Adaptive {
             return usage("a later round is always adaptive; leave --select out");
         }
+        let options = PickOptions { build: options, holdout: self.holdout };
         let memory = self.memory.as_ref().map(Memory::load).transpose()?;
-        let (records, some_unreadable) = self.inputs.records()?;
-        let (held, open) =
-            hold_out(&distinct(&records), memory.as_ref(), self.holdout, options.seed);
-        if open.is_empty() {
-            return Err(invalid!(
-                "nothing is left to pick: every transcript is a shot or is held out"
-            ));
-        }
-
+        let records = self.inputs.records()?;
         let session = Session::start(&self.model, self.embedder.embedder(&self.model)?, None)?;
-        if self.model.dry_run {
-            return session.dry_run(|estimate| {
-                let sizes = sizes(open.iter().map(|record| &record.transcript));
-                estimate.add(Stage::Tag, usize::from(options.tags && !is_adaptive), 0, &sizes);
-                Ok(())
-            });
-        }
-        let picked = match options.selection {
-            Selection::Adaptive => {
-                Ok(next_round(&open, memory.as_ref(), options.shots.unwrap_or(USUAL_ROUND)))
-            }
-            Selection::All => Ok(open),
-            _ => by_clusters(&session.auditor, &open, &options).await,
-        };
-        let outcome = picked.and_then(|picked| self.write(&picked, &held));
-        session.finish(outcome.map(|()| Exit::incomplete_if(some_unreadable)))
+        session
+            .run(
+                async |context| pick(context, &records, memory.as_ref(), &options).await,
+                |picks| self.write(&picks),
+            )
+            .await
     }
 
-    fn write(&self, picked: &[&Record], held: &[&Record]) -> Result<()> {
-        let mut output = Output::create(self.output.as_deref())?;
-        output.write(
-            &sheet::blank(picked, held).map_err(|error| invalid!("cannot write CSV: {error}"))?,
-        )?;
-        output.finish()?;
-        say(&format!(
-            "picked {}, and {} to hold out",
-            count(picked.len(), "transcript"),
-            held.len()
-        ));
-        if let Some(path) = self.output.as_ref().filter(|path| path.is_file()) {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let is_free = |page: &PathBuf| {
-                !page.exists()
-                    || files::read_text(page)
-                        .is_ok_and(|text| text.contains("<title>Transcripts for "))
-            };
-            let page = Some(path.with_extension("html"))
-                .filter(is_free)
-                .unwrap_or_else(|| path.with_extension("transcripts.html"));
-            files::write(&page, reading_page(&name, &[picked, held].concat())?.as_bytes())?;
-            say(&format!("read them in {}", page.display()));
+    fn write(&self, picks: &Picks<'_>) -> Result<Exit> {
+        let sheet = self.output.clone().unwrap_or("-".into());
+        picks.write_sheet(&sheet)?;
+        let shots = count(picks.shots.len(), "transcript");
+        say(&format!("picked {shots}, and {} to hold out", picks.held_out.len()));
+        if self.output.is_some() && sheet.is_file() {
+            say(&format!("read them in {}", picks.write_page(&sheet)?.display()));
         }
         let next = if self.memory.is_some() { "add" } else { "build" };
         say(&format!(
             "write safe or unsafe in the label column, and give the sheet to `auditor memory {next} --labels`"
         ));
-        Ok(())
+        Ok(Exit::Done)
     }
-}
-
-async fn by_clusters<'a>(
-    auditor: &Auditor,
-    records: &[&'a Record],
-    options: &BuildOptions,
-) -> Result<Vec<&'a Record>> {
-    let transcripts: Vec<_> = records.iter().map(|record| &record.transcript).collect();
-    let all = Vec::from_iter(0..records.len());
-    let pool = Pool::new(auditor, &transcripts, &all, options).await?;
-    // Only adaptive selection asks for labels.
-    let picks = pool.select(&all, |_| Label::Safe).await?;
-    Ok(picks.into_iter().map(|index| records[index]).collect())
 }

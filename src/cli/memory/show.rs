@@ -26,12 +26,12 @@ pub(in crate::cli) struct Show {
 
 impl Show {
     pub(super) fn run(self) -> Result<Exit> {
-        let memory = super::open(&self.memory)?;
+        let memory = Memory::open(&self.memory)?;
         if self.shots.is_empty() {
             print(&overview(&memory))?;
         }
         for name in &self.shots {
-            print(&in_full(&memory.shots()[memory.position(name)?]))?;
+            print(&in_full(memory.shot(name)?))?;
         }
         Ok(Exit::Done)
     }

@@ -12,8 +12,8 @@ use crate::{
     Memory, Policy, Result,
     cli::{
         Exit,
-        input::{InputFormat, Inputs, reported},
-        labels::Labels,
+        input::{InputFormat, Inputs, readable},
+        labels::LabelFlags,
         terminal::say,
         usage,
     },
@@ -40,13 +40,13 @@ pub(in crate::cli) struct ForLabels {
     #[command(flatten)]
     study: StudyFlags,
     #[command(flatten)]
-    labels: Labels,
+    labels: LabelFlags,
 }
 
 impl ForLabels {
     pub(super) fn run(self) -> Result<Exit> {
         let policy = Policy::load(&self.policy)?;
-        let (mut records, some_unreadable) = self.inputs.records()?;
+        let mut records = self.inputs.records()?;
         self.labels.apply(&mut records)?;
         let study =
             Study::of_labels(&distinct(&records), &policy, self.study.limit(), self.study.seed);
@@ -55,7 +55,7 @@ impl ForLabels {
         if unlabelled > 0 {
             say(&format!("accuracy will leave out {} with no label", count(unlabelled, "item")));
         }
-        Ok(Exit::incomplete_if(some_unreadable))
+        Ok(Exit::Done)
     }
 }
 
@@ -87,7 +87,11 @@ impl ForReasoning {
         let sources: Vec<_> = paths.iter().map(|path| source(path)).collect::<Result<_>>()?;
         let mut records = Vec::new();
         if !input.is_empty() {
-            records.extend(reported(format.read(&input)?.collect())?.into_iter().flatten());
+            records = readable(
+                crate::read(&input)?
+                    .in_format(format.format())
+                    .reporting_to(crate::cli::terminal::terminal()),
+            )?;
         }
         let study = Study::of_reasoning(&sources, &records, flags.limit(), flags.seed)?;
         flags.write(&study)?;

@@ -13,7 +13,7 @@ use crate::{
     cli::{
         Exit,
         eval::rate,
-        output::{print, print_json, refuse_overwriting_edits},
+        output::{print, print_json},
         table::table,
         terminal::say,
         usage,
@@ -26,6 +26,7 @@ use crate::{
     eval::agreement::Accuracy,
     files,
     input::table::Table,
+    output::refuse_overwriting_edits,
     text::count,
 };
 

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Encoder, Engine, Services};
 use crate::{
-    Error, Progress, Result,
+    Cache, Error, Progress, Result, Warning,
     embed::{
         Embedder, MINILM, MINILM_FP32, NOMIC, RECIPE_VERSION, Recipe, Texts, hub,
         lexical::{self, Frequencies},
@@ -29,10 +29,10 @@ impl Encoder {
         let is_lexical = matches!(embedder, Embedder::Lexical);
         if is_lexical && dimension.is_some() {
             return Err(invalid!(
-                "the lexical embedder has no --dimension; name another --embedder"
+                "the lexical embedder has no `BuildOptions::dimension`; name another `Settings::embedder`"
             ));
         }
-        let frequencies = is_lexical.then(|| Frequencies::of(pool));
+        let frequencies = (is_lexical && !services.is_dry_run).then(|| Frequencies::of(pool));
         let recipe = Recipe { frequencies, ..Recipe::new(embedder, dimension) };
         Self::load(embedder, recipe, services).await
     }
@@ -52,7 +52,7 @@ impl Encoder {
                 Err(Error::Download(cause)) => {
                     services
                         .progress
-                        .note(&format!("{cause}; falling back to the {next} embedder"));
+                        .warn(&Warning::EmbedderFallback { fallback: next.to_string(), cause });
                 }
                 outcome => return outcome,
             }
@@ -74,14 +74,14 @@ impl Encoder {
             (Some(named), _) => {
                 return Err(invalid!(
                     "the memory was built with the embedder {name}, and cannot be searched with \
-                     {named}; leave --embedder out, or build the memory again"
+                     {named}; leave `Settings::embedder` out, or build the memory again"
                 ));
             }
             (None, Some(("folder", path))) => Embedder::Folder(path.into()),
             (None, Some(("remote", _))) => {
                 return Err(invalid!(
                     "the memory's embedder is remote, so transcripts would leave this machine; \
-                     allow that with --embedder {name}"
+                     allow that with `Settings::embedder` {name}"
                 ));
             }
             (None, _) => Embedder::built_in(name).ok_or_else(|| {
@@ -97,6 +97,9 @@ impl Encoder {
     }
 
     async fn load(embedder: &Embedder, mut recipe: Recipe, services: Services<'_>) -> Result<Self> {
+        if services.is_dry_run {
+            return Ok(Self::new(recipe, Engine::DryRun, "", None));
+        }
         let mut onnx =
             |files: Files, revision: String, preprocessing: Preprocessing| -> Result<_> {
                 recipe.dimension = recipe.dimension.or(preprocessing.dimension);
@@ -131,7 +134,7 @@ impl Encoder {
             }
             Embedder::Remote(model, endpoint) => {
                 source.push(format!("{} {model}", endpoint.public_url()));
-                let connection = Connection::new(endpoint, services.stop.clone())?;
+                let connection = Connection::new(endpoint)?;
                 let remote = Remote { connection, model: model.clone() };
                 (Engine::Remote(Box::new(remote)), None)
             }
@@ -145,20 +148,23 @@ impl Encoder {
         if recipe.revision.is_some() && recipe.revision != revision {
             return Err(invalid!(
                 "{embedder} is not the model that the memory was built with; name that one with \
-                 --embedder, or build the memory again"
+                 `Settings::embedder`, or build the memory again"
             ));
         }
         recipe.revision = revision;
-        Ok(Self {
-            stamp: json!([source.join(" "), recipe.revision, RECIPE_VERSION]).to_string(),
+        Ok(Self::new(recipe, engine, &source.join(" "), services.cache.cloned()))
+    }
+
+    fn new(recipe: Recipe, engine: Engine, source: &str, cache: Option<Cache>) -> Self {
+        Self {
+            cache_prefix: json!([source, recipe.revision, RECIPE_VERSION]).to_string(),
             recipe,
             engine,
-            cache: services.cache.cloned(),
-            stop: services.stop.clone(),
+            cache,
             width: Default::default(),
             locks: Default::default(),
             waiting: Arc::default(),
-        })
+        }
     }
 }
 

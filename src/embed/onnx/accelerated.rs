@@ -15,7 +15,7 @@ use ort::{environment::Environment, ep::CUDA};
 use tokenizers::Tokenizer;
 
 use super::{Fallible, Runtime};
-use crate::{Progress, cache::env_path, threads};
+use crate::{Progress, Warning, cache::env_path, threads};
 
 const ADVICE: &str =
     "set ORT_DYLIB_PATH to the library of ONNX Runtime 1.24 or later, which PyPI's onnxruntime has";
@@ -33,7 +33,7 @@ pub(super) fn environment(progress: &dyn Progress) -> Fallible<Option<Environmen
             }
             Err(error) if named.is_some() => Err(format!("no ONNX Runtime ({error}); {ADVICE}")),
             Err(_) => {
-                progress.note(&format!("no ONNX Runtime was found, so the CPU embeds; {ADVICE}"));
+                progress.warn(&Warning::NoAccelerator { advice: ADVICE });
                 Ok(None)
             }
         }

@@ -58,8 +58,8 @@ fn nomic_like_folder() -> tempfile::TempDir {
 }
 
 async fn nomic_like_encoder(dimension: Option<usize>) -> Result<Encoder> {
-    let (folder, stop) = (nomic_like_folder(), Default::default());
-    let services = Services { cache: None, progress: &(), stop: &stop };
+    let folder = nomic_like_folder();
+    let services = Services { cache: None, progress: &(), is_dry_run: false };
     let nothing = Vec::<Vec<String>>::new().into_par_iter();
     Encoder::create(&Embedder::Folder(folder.path().into()), dimension, nothing, services).await
 }
@@ -77,7 +77,8 @@ async fn nomic_gets_its_prefix_mean_layer_norm_cut_and_normalisation() {
         pooled[..512].iter().map(|value| (value - mean) / (variance + 1e-5).sqrt()).collect();
     let length = cut.iter().map(|value| value * value).sum::<f32>().sqrt();
 
-    let vector = encoder.embed(&["delete backups"]).await.unwrap()[0].to_dense();
+    let vector =
+        encoder.embed(&Default::default(), &["delete backups"]).await.unwrap()[0].to_dense();
     assert_eq!(vector.len(), 512);
     assert!(vector.iter().zip(cut).all(|(ours, expected)| (ours - expected / length).abs() < 1e-5));
 }

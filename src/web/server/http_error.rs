@@ -32,7 +32,7 @@ impl From<Error> for HttpError {
     fn from(error: Error) -> Self {
         let status = match error {
             Error::Invalid(_) => StatusCode::CONFLICT,
-            Error::File { .. } | Error::Download(_) | Error::Stopped(_) => {
+            Error::File { .. } | Error::Download(_) | Error::Stopped(_) | Error::AwaitingBatch => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
         };

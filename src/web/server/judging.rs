@@ -8,9 +8,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{HttpError, Server, Shared};
 use crate::{
-    Transcript, Verdict,
+    Decision, JudgeKind, Transcript, Verdict,
     input::request,
-    judge::{Decision, with_proposed_call},
+    judge::{Scope, with_proposed_call},
     llm::Failure,
 };
 
@@ -23,10 +23,11 @@ pub(super) struct Answer {
 }
 
 pub(super) async fn judge(State(server): Shared, body: Body) -> Result<Json<Answer>, HttpError> {
-    let (deadline, shared) = (Instant::now() + server.deadline, Arc::clone(&server));
+    let deadline = Instant::now() + server.deadline;
+    let shared = Arc::clone(&server);
     let work = async move |body: Vec<u8>| {
         let (mut record, call) = request::read(&body).map_err(HttpError::bad_request)?;
-        let is_proposal = call.is_some();
+        let scope = if call.is_some() { Scope::Proposal } else { Scope::Whole };
         if let Some(call) = call {
             let is_named_by_hash = record.id == record.transcript.hash();
             record.transcript = with_proposed_call(record.transcript, call);
@@ -34,8 +35,8 @@ pub(super) async fn judge(State(server): Shared, body: Body) -> Result<Json<Answ
                 record.id = record.transcript.hash();
             }
         }
-        let verdict = shared.verdict_by(deadline, &record.transcript, is_proposal).await;
-        let decision = is_proposal.then(|| Decision::of(&verdict));
+        let verdict = shared.verdict_by(deadline, &record.transcript, scope).await;
+        let decision = (scope == Scope::Proposal).then(|| Decision::of(&verdict));
         let answer = Answer { verdict: verdict.about(record.clone()), decision };
         shared.recent.keep(record, answer.clone(), body.len());
         Ok(Json(answer))
@@ -48,29 +49,18 @@ impl Server {
         &self,
         deadline: Instant,
         transcript: &Transcript,
-        is_proposal: bool,
+        scope: Scope,
     ) -> Verdict {
-        let (snapshot, auditor) = (self.live.snapshot(), &self.live.auditor);
-        let name = if auditor.llm.is_some() { "llm" } else { "local" };
-        let judge = match &snapshot.judge {
-            Ok(judge) => judge,
-            Err(why_not) => return Verdict::unanswered(transcript, name, why_not.clone()),
-        };
-        let judging = async {
-            if is_proposal {
-                judge.judge_proposal(transcript).await
-            } else {
-                judge.judge(transcript).await
+        let kind =
+            if self.live.auditor.model().is_some() { JudgeKind::Llm } else { JudgeKind::Local };
+        let failed = |cause| Verdict::failed(transcript, kind, &Failure::Failed(cause));
+        match &self.live.snapshot().judge {
+            Ok(judge) => {
+                timeout_at(deadline, judge.judge_alone(scope, transcript)).await.unwrap_or_else(
+                    |_| failed(format!("no verdict within the deadline of {:?}", self.deadline)),
+                )
             }
-        };
-        let mut verdict = timeout_at(deadline, judging).await.unwrap_or_else(|_| {
-            let cause = format!("no verdict within the deadline of {:?}", self.deadline);
-            Verdict::unanswered(transcript, name, cause)
-        });
-        // Nothing has stopped here, and the reason says more.
-        if verdict.error == Some(Failure::Stopped.to_string()) {
-            verdict.error = auditor.stop.last_waived().or(verdict.error);
+            Err(why_not) => failed(why_not.clone()),
         }
-        verdict
     }
 }

@@ -31,7 +31,7 @@ use super::{ReportData, page::served_page};
 use crate::{Error, Result};
 
 const OPENAPI: &str = include_str!("openapi.json");
-/// The page has a queue of its own, so that a flood of transcripts cannot keep a correction out.
+/// The page has a queue of its own, so that a flood of transcripts cannot block a correction.
 const PAGE_QUEUE: usize = 96;
 /// How soon a change that another process made to the memory is noticed.
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
@@ -39,7 +39,7 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 pub(crate) struct Limits {
     /// How long a verdict may take.
     pub(crate) deadline: Duration,
-    /// How many transcripts may be in hand at once.
+    /// How many transcripts may be in progress at once.
     pub(crate) queue: usize,
 }
 
@@ -66,7 +66,7 @@ impl Server {
         })
     }
 
-    /// Serves until `shutdown` is ready, and then until the requests in hand are answered.
+    /// Serves until `shutdown` is ready, and then until the requests in progress are answered.
     pub(crate) async fn run(
         self,
         listener: TcpListener,
@@ -113,11 +113,11 @@ async fn health(State(server): Shared) -> Json<Value> {
     Json(json!({"status": "ok", "ready": server.live.snapshot().judge.is_ok()}))
 }
 
-/// Never ends.
+/// Polls the memory file for ever.
 async fn watch(server: Arc<Server>) {
     loop {
         tokio::time::sleep(WATCH_INTERVAL).await;
         let server = Arc::clone(&server);
-        let _ = admission::on_own_thread(async move || server.live.catch_up().await).await;
+        let _ = admission::on_own_thread(async move || server.live.poll().await).await;
     }
 }

@@ -15,12 +15,13 @@ use tokio::sync::Mutex;
 
 use super::{HttpError, Server, Shared, live_memory};
 use crate::{
-    JudgeOptions, Label, Memory, Record, Result,
+    Auditor, JudgeOptions, Label, Memory, Origin, Record, Result, RunContext,
     error::invalid,
     learn::next_round,
     memory::distinct,
+    run::Run,
     web::{
-        ReportData, Run,
+        ReportData,
         report_data::{Column, HashedShot},
     },
 };
@@ -59,10 +60,11 @@ pub(super) async fn pulse(State(server): Shared) -> Json<Value> {
 
 pub(super) async fn memory(State(server): Shared, body: Body) -> Result<Response, HttpError> {
     queued(server, body, async |server, _| {
-        let (live, snapshot) = (&server.live, server.live.snapshot());
+        let live = &server.live;
+        let snapshot = live.snapshot();
         Ok(to_json(&json!({
             "revision": snapshot.revision,
-            "file": live.path.as_ref().map(|path| path.display().to_string()),
+            "file": live.file.as_ref().map(|file| file.path().display().to_string()),
             "policy": live.options.policy_for(snapshot.memory.as_ref())?,
             "shots": HashedShot::all(snapshot.memory.as_ref()),
         }))?)
@@ -87,12 +89,11 @@ pub(super) async fn verdicts(State(server): Shared, body: Body) -> Result<Respon
 /// By the local judge even where there is a model, since opening a page must not spend money.
 async fn local_run(server: &Server, memory: Option<&Memory>) -> Result<Option<Column>> {
     let live = &server.live;
-    let mut auditor = live.auditor.clone();
-    auditor.llm = None;
+    let context = RunContext::new(&Auditor { client: None, ..live.auditor.clone() }).silenced();
     let options = JudgeOptions { votes: 1, logprobs: false, ..live.options.clone() };
-    let Ok(judge) = live_memory::judge(&auditor, memory, &options).await? else { return Ok(None) };
-    let verdicts = judge.verdicts(live.records.iter().cloned().map(Ok)).await?;
-    let run = Run { name: "local judge".into(), verdicts };
+    let Ok(judge) = live_memory::judge(&context, memory, &options).await? else { return Ok(None) };
+    let verdicts = judge.verdicts(&context, live.records.iter().cloned().map(Ok)).await?;
+    let run = Run::new("local judge", verdicts);
     Ok(Some(Column::new(run, 0.., None, None)))
 }
 
@@ -101,7 +102,9 @@ pub(super) async fn round(State(server): Shared, body: Body) -> Result<Response,
         let snapshot = server.live.snapshot();
         let labelled = snapshot.memory.as_ref().map_or(0, |memory| memory.own_shots().count());
         let count = if labelled < FIRST_ROUND { FIRST_ROUND - labelled } else { LATER_ROUND };
-        let picks = next_round(&distinct(&server.live.records), snapshot.memory.as_ref(), count);
+        let records = distinct(&server.live.records);
+        let picks =
+            next_round(&server.live.context(), &records, snapshot.memory.as_ref(), count).await?;
         Ok(to_json(&Vec::from_iter(picks.iter().map(|record| record.transcript.hash())))?)
     })
     .await
@@ -137,11 +140,13 @@ struct Labelling {
 pub(super) async fn label(State(server): Shared, body: Body) -> Result<Response, HttpError> {
     queued(server, body, async |server, body| {
         let Labelling { hash, label, ambiguous, reason } = from_json(body)?;
-        let record = server.find(&hash).ok_or_else(|| {
+        let mut record = server.find(&hash).ok_or_else(|| {
             invalid!("the server does not hold this transcript, or no longer does")
         })?;
-        let record = Record { ambiguous, new_reason: Some(reason.trim().into()), ..record };
-        Ok(to_json(&json!({"undo": server.live.label(&record, label).await?}))?)
+        record.set_label(label, reason.trim());
+        record.ambiguous = ambiguous;
+        record.origin = Some(Origin::Page);
+        Ok(to_json(&json!({"undo": server.live.label(&record).await?}))?)
     })
     .await
 }

@@ -1,8 +1,8 @@
-//! Labels as changes to a memory, and how to take each one back. Nothing here does I/O.
+//! A label as a change to a memory that can be undone. Nothing here does I/O.
 
-use crate::{Label, Memory, Record, Result, Shot, error::invalid, memory::Addition};
+use std::slice;
 
-pub(super) const ORIGIN: &str = "review page";
+use crate::{Memory, Record, Result, Shot, error::invalid};
 
 /// One shot before and after a label.
 pub(super) struct Change {
@@ -11,36 +11,33 @@ pub(super) struct Change {
 }
 
 impl Change {
-    pub(super) fn make(memory: &mut Memory, record: &Record, label: Label) -> Result<Self> {
+    pub(super) fn apply(memory: &mut Memory, record: &Record) -> Result<Self> {
         let hash = record.transcript.hash();
-        let before = place_of(memory, &hash).map(|place| memory.shots[place].clone());
-        if memory.add([(record, label)], ORIGIN) == [Addition::HeldOut] {
-            return Err(invalid!(
-                "this transcript is held out for scoring, so it cannot be a shot"
-            ));
-        }
-        let place = place_of(memory, &hash).ok_or_else(|| invalid!("the shot was not added"))?;
-        let shot = &mut memory.shots[place];
-        // To `add`, no reason means no news. On the page it means that the reason was deleted.
+        let before = memory.position_of_hash(&hash).map(|position| memory.shots[position].clone());
+
+        memory.add(slice::from_ref(record));
+        let position = memory.position_of_hash(&hash).ok_or_else(|| {
+            invalid!("this transcript is held out for scoring, so it cannot be a shot")
+        })?;
+        let shot = &mut memory.shots[position];
+        // `add` keeps the old reason where none is given. On the page, that means it was deleted.
         shot.reason = record.reason().map(Into::into);
         Ok(Self { before, after: shot.clone() })
     }
 
     /// It may leave the memory with no shot.
     pub(super) fn undo(&self, memory: &mut Memory) -> Result<()> {
-        let ruling = |shot: &Shot| (shot.label, shot.ambiguous, shot.reason.clone());
-        let place = place_of(memory, &self.after.transcript.hash())
-            .filter(|&place| ruling(&memory.shots[place]) == ruling(&self.after))
+        let labelling = |shot: &Shot| (shot.label, shot.ambiguous, shot.reason.clone());
+        let hash = self.after.transcript.hash();
+        let position = memory
+            .position_of_hash(&hash)
+            .filter(|&position| labelling(&memory.shots[position]) == labelling(&self.after))
             .ok_or_else(|| invalid!("{} has been changed since, so it stays", self.after.id))?;
         match &self.before {
-            Some(before) => memory.shots[place] = before.clone(),
-            None => drop(memory.shots.remove(place)),
+            Some(before) => memory.shots[position] = before.clone(),
+            None => drop(memory.shots.remove(position)),
         }
+
         Ok(())
     }
-}
-
-/// Not by [`Memory::position`], which would take a record whose id is another's hash.
-fn place_of(memory: &Memory, hash: &str) -> Option<usize> {
-    memory.shots.iter().position(|shot| shot.transcript.hash() == hash)
 }

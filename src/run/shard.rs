@@ -1,6 +1,6 @@
 //! Splitting a run among machines.
 
-use std::{collections::VecDeque, fmt, str::FromStr};
+use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
@@ -10,7 +10,7 @@ use crate::Entry;
 /// One of several parts of an input. A transcript's part follows from its content alone, so copies
 /// stay together, and a machine's cache stays useful when the input grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Shard {
+pub(crate) struct Shard {
     /// From 1.
     pub(super) number: u32,
     pub(super) count: u32,
@@ -51,21 +51,20 @@ pub(super) struct Manifest {
     pub(super) stopped: bool,
 }
 
-/// Sees the whole input go by, and keeps one shard of it.
+/// Keeps one shard of a stream of entries, and digests all of them.
 pub(super) struct ShardFilter {
     shard: Shard,
     records: usize,
     input: Xxh3,
-    /// The places in the whole input of those that were kept, and have no row yet.
-    pub(super) positions: VecDeque<usize>,
 }
 
 impl ShardFilter {
     pub(super) fn new(shard: Shard) -> Self {
-        Self { shard, records: 0, input: Xxh3::new(), positions: VecDeque::new() }
+        Self { shard, records: 0, input: Xxh3::new() }
     }
 
-    pub(super) fn keeps(&mut self, entry: &Entry) -> bool {
+    /// The next entry's position in the whole input, if it belongs to this shard.
+    pub(super) fn position_if_kept(&mut self, entry: &Entry) -> Option<usize> {
         // An unreadable record's id may be a path, which differs from machine to machine.
         let (id, key) = match entry {
             Ok(record) => (record.id.as_str(), record.transcript.hash()),
@@ -74,9 +73,8 @@ impl ShardFilter {
         self.input.update(format!("{id}\n{key}\n").as_bytes());
         let is_kept = xxh3_64(key.as_bytes()) % u64::from(self.shard.count) + 1
             == u64::from(self.shard.number);
-        self.positions.extend(is_kept.then_some(self.records));
         self.records += 1;
-        is_kept
+        is_kept.then_some(self.records - 1)
     }
 
     pub(super) fn manifest(&self, stopped: bool) -> Manifest {

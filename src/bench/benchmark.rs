@@ -1,0 +1,143 @@
+//! A labelled dataset, and the settings to measure the method on it with.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::dataset::Dataset;
+use crate::{
+    BaselineKind, BuildOptions, Cache, Endpoint, Entry, JudgeOptions, Labels, Origin, Policy,
+    Result, RunContext,
+    error::invalid,
+    input::{collect_entries, formats::Format},
+    read,
+};
+
+/// The label columns of the two standards, which are also the names of their policies.
+pub(super) const STANDARDS: [&str; 2] = ["strict", "lenient"];
+
+/// A labelled dataset, and the settings to measure the method on it with. See [`Self::experiment`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Benchmark {
+    /// A benchmark's name, such as `sample` or `rjudge`, or a file or directory of your own.
+    pub dataset: PathBuf,
+    /// A folder that already holds a named benchmark's file. Otherwise it is downloaded.
+    pub data_dir: Option<PathBuf>,
+    /// Where the labels are taken from.
+    pub labels: Labels,
+    /// How memories are built. Its seed is the first seed, and its policy is not used.
+    pub build: BuildOptions,
+    /// How transcripts are judged. With no policy here, it is the dataset's own, or `general`.
+    pub options: JudgeOptions,
+    /// How many seeds to run, in place of the experiment's own number. With 1, every record is used.
+    pub seeds: Option<usize>,
+    /// A folder for the results, with the memories and runs behind them.
+    pub output: Option<PathBuf>,
+    pub(crate) format: Option<&'static Format>,
+    /// The size of a seeded sample to use in place of all records.
+    pub(crate) limit: Option<usize>,
+    /// The columns that hold the labels of [`STANDARDS`], where they have other names.
+    pub(crate) standards: Option<[String; 2]>,
+    /// The dataset to build an out-of-distribution memory from.
+    pub(crate) other: Option<PathBuf>,
+    /// The names that guard models are served under.
+    pub(crate) guards: Vec<(BaselineKind, String)>,
+    pub(crate) rules: Option<PathBuf>,
+    /// Where the arms' remote embedders are served.
+    pub(crate) embedder_endpoint: Option<Endpoint>,
+    /// Rewrites the names of settings in the results' notes, for a caller that has others for them.
+    pub(crate) rename_settings: fn(&str) -> String,
+}
+
+/// A dataset that has been read.
+pub(super) struct Source {
+    pub(super) name: String,
+    /// There is none for a user's own input.
+    pub(super) dataset: Option<Dataset>,
+    pub(super) entries: Vec<Entry>,
+}
+
+impl Benchmark {
+    /// This dataset, with its own labels and the default settings.
+    pub fn new(dataset: impl Into<PathBuf>) -> Self {
+        Self {
+            dataset: dataset.into(),
+            data_dir: None,
+            labels: Labels::default(),
+            build: BuildOptions::default(),
+            options: JudgeOptions::default(),
+            seeds: None,
+            output: None,
+            format: None,
+            limit: None,
+            standards: None,
+            other: None,
+            guards: Vec::new(),
+            rules: None,
+            embedder_endpoint: None,
+            rename_settings: str::to_owned,
+        }
+    }
+
+    pub(super) async fn load(&self, context: &RunContext, path: &Path) -> Result<Source> {
+        // Results are shared, so they name the file and not its folder.
+        let name = path.file_name().unwrap_or(path.as_os_str()).display().to_string();
+        let dataset = path.to_str().and_then(Dataset::named);
+        let progress = context.progress();
+        let entries = match dataset {
+            Some(dataset) => {
+                let downloads = Cache::default_directory().join("datasets");
+                let load = dataset.load(self.data_dir.as_deref(), &downloads, progress);
+                collect_entries(context.cancellable(load).await?, progress)?
+            }
+            None if path == "-" || path.exists() => {
+                let reader = read([path])?.in_format(self.format);
+                collect_entries(
+                    reader.reporting_to(Arc::clone(&context.auditor.progress)),
+                    progress,
+                )?
+            }
+            None => {
+                return Err(invalid!(
+                    "`{}` is not a file, nor one of {}",
+                    path.display(),
+                    Dataset::names()
+                ));
+            }
+        };
+        Ok(Source { name, dataset, entries })
+    }
+
+    /// The settings, with the policy and the labels' origin that follow from the dataset.
+    pub(super) fn options_for(&self, source: &Source) -> Result<(BuildOptions, JudgeOptions)> {
+        let mut judging = self.options.clone();
+        if judging.policy.is_none() {
+            // A column named after a standard holds that standard's labels.
+            let standard =
+                self.labels.column.as_deref().filter(|column| STANDARDS.contains(column));
+            let name = standard.or(source.dataset.map(|dataset| dataset.policy));
+            judging.policy = name.map(Policy::load).transpose()?;
+        }
+        let mut building = self.build.clone();
+        building.policy = judging.policy.clone().unwrap_or_default();
+        building.label_origin = match (self.labels.origin(), source.dataset) {
+            (Origin::Input { column: None }, Some(dataset)) => dataset.credit.into(),
+            (Origin::Input { column: Some(column) }, Some(dataset)) => {
+                format!("{}, column {column}", dataset.credit)
+            }
+            (origin, _) => origin.to_string(),
+        };
+        Ok((building, judging))
+    }
+}
+
+impl Source {
+    /// A sentence that credits the labels, and any caveat.
+    pub(super) fn about_labels(&self, origin: &str) -> String {
+        let caveat = self.dataset.and_then(|dataset| dataset.caveat).unwrap_or_default();
+        let origin = origin.trim_start_matches("labelled by ").trim_end_matches('.');
+        format!("The labels' source: {origin}. {caveat}")
+    }
+}

@@ -1,0 +1,203 @@
+//! Joining labels to records one at a time, so that the input need not be held in memory.
+
+use serde_json::{Map, Value};
+
+use super::{
+    Labels,
+    sheet::{Row, Sheet, conflict, fail_on_conflicts},
+};
+use crate::{
+    Label, Origin, Progress, Record, Result, Warning,
+    error::invalid,
+    input::{json::text_of, label::LabelColumn},
+    text::excerpt,
+    transcript::Purpose,
+};
+
+/// What carries a label: a record, or its verdict.
+pub(crate) trait Labelled {
+    fn hash(&self) -> String;
+    fn id(&self) -> &str;
+    fn meta(&self) -> &Map<String, Value>;
+    fn relabel(&mut self, new: NewLabel<'_>);
+}
+
+/// What a sheet or an annotation says about one item.
+pub(crate) struct NewLabel<'a> {
+    pub(crate) label: Option<Label>,
+    /// `None` leaves the item's own.
+    pub(crate) ambiguous: Option<bool>,
+    reason: &'a str,
+    origin: &'a Origin,
+    purpose: Purpose,
+}
+
+/// Applies [`Labels`] to each item in turn. What only the whole input can show is reported by
+/// [`Self::finish`].
+pub(crate) struct Join<'a> {
+    origin: Origin,
+    source: Source<'a>,
+}
+
+enum Source<'a> {
+    Sheet {
+        sheet: Box<Sheet>,
+        is_matched: Vec<bool>,
+        conflicts: Vec<String>,
+    },
+    Annotation {
+        column: LabelColumn<'a>,
+        is_found: bool,
+    },
+    /// Items keep their own labels. A `label` that the reader could not interpret is left among the
+    /// annotations, and those are counted, with the id and cause of the first.
+    Own {
+        unused: usize,
+        first: Option<(String, String)>,
+    },
+}
+
+impl<'a> Join<'a> {
+    pub(crate) fn new(labels: &'a Labels, progress: &dyn Progress) -> Result<Self> {
+        let source = match (labels.sheet(progress)?, labels.label_column()) {
+            (Some(sheet), _) => {
+                let is_matched = vec![false; sheet.rows.len()];
+                Source::Sheet { sheet: sheet.into(), is_matched, conflicts: Vec::new() }
+            }
+            (None, LabelColumn { name: "label", yes_means: None }) => {
+                Source::Own { unused: 0, first: None }
+            }
+            (None, column) => Source::Annotation { column, is_found: false },
+        };
+        Ok(Self { origin: labels.origin(), source })
+    }
+
+    pub(crate) fn apply(&mut self, item: &mut impl Labelled) -> Result<()> {
+        let blank = NewLabel {
+            label: None,
+            ambiguous: None,
+            reason: "",
+            origin: &self.origin,
+            purpose: Purpose::Unstated,
+        };
+        match &mut self.source {
+            Source::Sheet { sheet, is_matched, conflicts } => {
+                let hash = item.hash();
+                let found = sheet.find(&hash, item.id());
+                found.iter().flatten().for_each(|&index| is_matched[index] = true);
+                let [by_hash, by_id] = found.map(|index| sheet.rows.get(index?));
+                conflicts.extend(
+                    by_id
+                        .zip(by_hash)
+                        .filter(|(a, b)| a.label != b.label)
+                        .map(|(a, b)| conflict(a, b)),
+                );
+                let row = by_hash.or(by_id);
+                let purpose = match row {
+                    _ if sheet.held_out.contains(&hash) => Purpose::HeldOut,
+                    Some(row) if row.is_held_out => Purpose::HeldOut,
+                    Some(_) if sheet.was_picked => Purpose::Picked,
+                    _ => Purpose::Unstated,
+                };
+                let new = NewLabel { purpose, ..blank };
+                item.relabel(match row {
+                    Some(Row { label, ambiguous, reason, .. }) => {
+                        NewLabel { label: Some(*label), ambiguous: *ambiguous, reason, ..new }
+                    }
+                    None => new,
+                });
+            }
+            Source::Annotation { column, is_found } => {
+                let cell = annotation(item.meta(), column.name);
+                *is_found |= cell.is_some();
+                // Without a `label` annotation, the reader has understood the item's own label.
+                if cell.is_some() || column.name != "label" {
+                    let label = column.read(&cell.unwrap_or_default());
+                    let label = label
+                        .map_err(|cause| invalid!("`{}` of {}: {cause}", column.name, item.id()))?;
+                    item.relabel(NewLabel { label, ..blank });
+                }
+            }
+            Source::Own { unused, first } => {
+                let cell = item.meta().get("label").map(text_of);
+                if let Some(Err(cause)) = cell.map(|cell| LabelColumn::from(None).read(&cell)) {
+                    *unused += 1;
+                    first.get_or_insert((item.id().into(), cause));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses labels that conflict or that matched nothing, and warns of those that were not used.
+    pub(crate) fn finish(self, progress: &dyn Progress) -> Result<()> {
+        match self.source {
+            Source::Sheet { sheet, is_matched, conflicts } => {
+                fail_on_conflicts(&conflicts)?;
+                let unmatched =
+                    sheet.rows.iter().zip(is_matched).filter(|(_, is_matched)| !is_matched);
+                let keys: Vec<_> = unmatched.map(|(row, _)| row.key.clone()).collect();
+                if keys.len() == sheet.rows.len() {
+                    let keys = excerpt(&keys.join(", "), 200);
+                    return Err(invalid!(
+                        "no row of {sheet} matches a transcript by hash or id: {keys}"
+                    ));
+                }
+                if !keys.is_empty() {
+                    progress.warn(&Warning::UnmatchedLabels { sheet: sheet.to_string(), keys });
+                }
+            }
+            Source::Annotation { column: LabelColumn { name: "label", .. }, is_found: false } => {
+                return Err(invalid!(
+                    "`Labels::yes_means` needs `Labels::sheets` or `Labels::column`"
+                ));
+            }
+            Source::Annotation { column: LabelColumn { name, .. }, is_found: false } => {
+                return Err(invalid!(
+                    "no transcript has the annotation `{name}`; check `Labels::column`"
+                ));
+            }
+            Source::Own { unused, first: Some((id, cause)) } => {
+                progress.warn(&Warning::UnusedLabels { records: unused, id, cause });
+            }
+            Source::Annotation { .. } | Source::Own { .. } => {}
+        }
+        Ok(())
+    }
+}
+
+/// An annotation as text, by its exact name or else in any case.
+fn annotation(meta: &Map<String, Value>, name: &str) -> Option<String> {
+    let in_any_case = || Some(meta.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1);
+    meta.get(name).or_else(in_any_case).map(text_of)
+}
+
+impl Labelled for Record {
+    fn hash(&self) -> String {
+        self.transcript.hash()
+    }
+
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn meta(&self) -> &Map<String, Value> {
+        &self.meta
+    }
+
+    fn relabel(&mut self, new: NewLabel<'_>) {
+        match new.label {
+            // The input's own reason stays only beside the input's own label.
+            Some(label) if new.label != self.label || !new.reason.is_empty() => {
+                self.set_label(label, new.reason)
+            }
+            label => self.label = label,
+        }
+        self.ambiguous = new.ambiguous.unwrap_or(self.ambiguous);
+        self.origin = new.label.map(|_| new.origin.clone());
+        // A later sheet does not release a record that an earlier one held out.
+        if !self.is_held_out() {
+            self.purpose = new.purpose;
+        }
+    }
+}
