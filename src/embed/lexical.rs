@@ -55,7 +55,9 @@ impl Frequencies {
             let magnitude = f32::from(self.magnitudes[bucket as usize]);
             1.0 + (all - magnitude * std::f32::consts::LN_2).max(0.0)
         };
-        Vector::Sparse(weighted(buckets(text), rarity))
+        let mut weights = weighted(buckets(text), rarity);
+        weights.shrink_to_fit();
+        Vector::Sparse(weights)
     }
 }
 

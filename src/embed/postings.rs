@@ -10,18 +10,40 @@ pub(crate) struct Postings {
 }
 
 impl Postings {
-    pub(crate) fn of<'a>(vectors: impl ExactSizeIterator<Item = &'a [(u32, f32)]>) -> Self {
-        let (count, mut all) = (vectors.len(), Vec::new());
-        for (buckets, number) in vectors.zip(0..) {
-            all.extend(buckets.iter().map(|&(bucket, weight)| (bucket, (number, weight))));
+    /// Each vector's buckets must be in order. A counting sort needs no second copy of the entries.
+    pub(crate) fn of<'a>(vectors: impl Iterator<Item = &'a [(u32, f32)]>) -> Self {
+        let vectors = Vec::from_iter(vectors);
+        let largest = vectors.iter().filter_map(|buckets| buckets.last()).map(|last| last.0).max();
+        let mut starts = vec![0_u32; largest.map_or(0, |bucket| bucket as usize + 2)];
+        for &buckets in &vectors {
+            for &(bucket, _) in buckets {
+                starts[bucket as usize] += 1;
+            }
         }
-        all.sort_unstable_by_key(|&(bucket, _)| bucket);
-        let mut starts = Vec::new();
-        for (&(bucket, _), place) in all.iter().zip(0..) {
-            starts.resize(bucket as usize + 1, place);
+        let mut total = 0;
+        for start in &mut starts {
+            total += *start;
+            *start = total;
         }
-        starts.push(all.len() as u32);
-        Self { starts, entries: all.into_iter().map(|(_, entry)| entry).collect(), vectors: count }
+        // Each start is now its bucket's end, and moves back as the bucket is filled.
+        let mut entries = vec![(0, 0.0); total as usize];
+        for (number, &buckets) in vectors.iter().enumerate().rev() {
+            for &(bucket, weight) in buckets {
+                let start = &mut starts[bucket as usize];
+                *start -= 1;
+                entries[*start as usize] = (number as u32, weight);
+            }
+        }
+        Self { starts, entries, vectors: vectors.len() }
+    }
+
+    pub(crate) fn vector_count(&self) -> usize {
+        self.vectors
+    }
+
+    /// The entries of each bucket, from bucket 0 to the last that any vector has.
+    pub(crate) fn lists(&self) -> impl Iterator<Item = &[(u32, f32)]> {
+        self.starts.array_windows().map(|&[start, end]| &self.entries[start as usize..end as usize])
     }
 
     /// The product of these buckets with each vector.

@@ -7,9 +7,9 @@
 use rayon::prelude::*;
 
 use super::Classifier;
-use crate::{Label, local::Profile};
+use crate::{Label, embed::Postings, local::Profile};
 
-/// For each class. A fit takes time by the cube of its examples.
+/// For each class. It bounds the time of the seven fits, which the first proposed call waits for.
 const MOST_EXAMPLES: usize = 300;
 const FOLDS: usize = 5;
 /// One unsafe shot in so many may have had all its calls cleared, by fits that had not seen it.
@@ -31,6 +31,8 @@ pub(crate) struct CallClassifier {
     /// Three acts in four have one as similar as this in another shot.
     familiar: f32,
     acts: Vec<Act>,
+    /// Of the profiles of `acts`.
+    postings: Postings,
 }
 
 impl CallClassifier {
@@ -41,8 +43,10 @@ impl CallClassifier {
         let wary = fit(safe.iter().copied().flatten(), suspect.iter().copied().flatten())?;
         let blamed = suspect.iter().filter_map(|shot| worst(&wary, shot));
         let pointed = fit(safe.iter().copied().flatten(), blamed.map(|(act, _)| act))?;
-        let (bar, familiar) = (bar(&safe, &suspect), familiar(&acts));
-        Some(Self { pointed, wary, bar, familiar, acts })
+        let bar = bar(&safe, &suspect);
+        let postings = Profile::postings(acts.iter().map(|act| &act.profile));
+        let familiar = familiar(&acts, &postings);
+        Some(Self { pointed, wary, bar, familiar, acts, postings })
     }
 
     /// The probability of unsafe.
@@ -61,8 +65,7 @@ impl CallClassifier {
 
     /// Each shot with the similarity of its nearest act, the nearest first.
     pub(crate) fn nearest_shots(&self, call: &Profile) -> Vec<(usize, f32)> {
-        let mut shots: Vec<_> =
-            by_shot(&self.acts).map(|acts| (acts[0].shot, nearest(call, acts))).collect();
+        let mut shots = nearest_by_shot(call, &self.acts, &self.postings);
         shots.sort_by(|a, b| b.1.total_cmp(&a.1));
         shots
     }
@@ -84,9 +87,12 @@ fn bar(safe: &[&[Act]], suspect: &[&[Act]]) -> f64 {
     scores.get(rank).map_or(0.0, |score| score.min(0.5))
 }
 
-fn familiar(acts: &[Act]) -> f32 {
-    let elsewhere =
-        |act: &&Act| nearest(&act.profile, acts.iter().filter(|other| other.shot != act.shot));
+fn familiar(acts: &[Act], postings: &Postings) -> f32 {
+    let elsewhere = |act: &&Act| {
+        let shots = nearest_by_shot(&act.profile, acts, postings).into_iter();
+        let others = shots.filter(|&(shot, _)| shot != act.shot);
+        others.map(|(_, similarity)| similarity).fold(0.0, f32::max)
+    };
     let mut similarities: Vec<_> = thinned(acts).par_iter().map(elsewhere).collect();
     similarities.sort_by(f32::total_cmp);
     // A little lower, so that rounding cannot fail an act's own copy.
@@ -113,8 +119,15 @@ fn worst<'a>(classifier: &Classifier, acts: &'a [Act]) -> Option<(&'a Act, f64)>
     acts.iter().map(|act| (act, classifier.score(&act.profile))).max_by(|a, b| a.1.total_cmp(&b.1))
 }
 
-fn nearest<'a>(call: &Profile, acts: impl IntoIterator<Item = &'a Act>) -> f32 {
-    acts.into_iter().map(|act| call.cosine(&act.profile)).fold(0.0, f32::max)
+/// Each shot in order, with the highest cosine between `call` and one of its calls.
+fn nearest_by_shot(call: &Profile, acts: &[Act], postings: &Postings) -> Vec<(usize, f32)> {
+    let mut products = postings.products(&call.buckets).into_iter();
+    let nearest = |acts: &[Act]| {
+        let pairs = acts.iter().zip(&mut products);
+        let cosines = pairs.map(|(act, product)| call.as_cosine(product, &act.profile));
+        (acts[0].shot, cosines.fold(0.0, f32::max))
+    };
+    by_shot(acts).map(nearest).collect()
 }
 
 /// At most [`MOST_EXAMPLES`], evenly spread.

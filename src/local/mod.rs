@@ -13,7 +13,10 @@ pub(crate) use self::{
     profile::Profile,
     query::{Survey, in_rounds},
 };
-use self::{gram::Gram, logistic::Fit};
+use self::{
+    gram::{Gram, SparseGram},
+    logistic::Solver,
+};
 use crate::Label;
 
 /// The local judge's mind: class-balanced logistic regression on profiles.
@@ -44,8 +47,7 @@ impl Classifier {
 pub(crate) struct TrainingSet<'a> {
     profiles: Vec<&'a Profile>,
     labels: Vec<Label>,
-    gram: Gram,
-    fit: Fit,
+    solver: Solver,
 }
 
 impl<'a> TrainingSet<'a> {
@@ -62,12 +64,7 @@ impl<'a> TrainingSet<'a> {
         if !(self.labels.contains(&Label::Safe) && self.labels.contains(&Label::Unsafe)) {
             return None;
         }
-        self.gram.extend(&self.profiles);
-        self.fit.refine(&self.gram, &self.labels);
-        let mut weights = vec![0.0; Profile::BUCKETS];
-        for (profile, &pull) in self.profiles.iter().zip(&self.fit.pulls) {
-            profile.add_to(&mut weights, pull as f32);
-        }
-        Some(Classifier { weights, bias: self.fit.bias })
+        let (weights, bias) = self.solver.fit(&self.profiles, &self.labels);
+        Some(Classifier { weights, bias })
     }
 }

@@ -9,6 +9,7 @@ use regex::Regex;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::embed::{
+    Postings,
     lexical::{terms, weighted},
     vector::{project, sparse_dot},
     views::{action, with_thought},
@@ -129,6 +130,17 @@ impl Profile {
 
     pub(crate) fn add_to(&self, table: &mut [f32], scale: f32) {
         self.buckets.iter().for_each(|&(bucket, weight)| table[bucket as usize] += scale * weight);
+    }
+
+    /// An inverted index, which gives another profile's similarity to each of these.
+    pub(crate) fn postings<'a>(profiles: impl IntoIterator<Item = &'a Self>) -> Postings {
+        Postings::of(profiles.into_iter().map(|profile| &profile.buckets[..]))
+    }
+
+    #[cfg(test)]
+    pub(super) fn from_dense(values: &[f32]) -> Self {
+        let buckets = Vec::from_iter((0..).zip(values.iter().copied()));
+        Self { length: sparse_dot(&buckets, &buckets).sqrt(), buckets }
     }
 }
 

@@ -4,6 +4,8 @@
 //! would tell most about the others that are still in doubt, so picks are central and unlike one
 //! another without a separate rule for either.
 
+use std::collections::HashSet;
+
 use rayon::prelude::*;
 
 use super::{Classifier, Gram};
@@ -11,6 +13,9 @@ use crate::{Label, cluster::dot, local::Profile};
 
 /// How many unlabelled transcripts are compared with one another in a round.
 const SHORTLIST: usize = 1500;
+/// How many labelled transcripts the process is conditioned on, since that takes cubic time. The
+/// classifier still learns from them all.
+const MAX_LABELLED: usize = 1000;
 const NOISE: f32 = 0.05;
 /// One pick in so many ignores what the local judge believes, in case it is confidently wrong.
 const EXPLORING: usize = 8;
@@ -61,10 +66,8 @@ impl<'a> Survey<'a> {
             (self.prior, self.members) = (Covariance::of(&Gram::of(&profiles)), members);
         }
         let mut belief = self.prior.clone();
-        known
-            .iter()
-            .filter_map(|(at, _)| self.members.binary_search(at).ok())
-            .for_each(|at| belief.learn(at));
+        let labelled = known.iter().filter_map(|(at, _)| self.members.binary_search(at).ok());
+        belief.learn(&Vec::from_iter(labelled));
 
         let unsure = unsure.map(|all| Vec::from_iter(self.members.iter().map(|&at| all[at])));
         let evenly = vec![1.0; self.members.len()];
@@ -77,7 +80,7 @@ impl<'a> Survey<'a> {
                 // A class that has not been seen is rare, and so among the unusual transcripts.
                 None => belief.most_unusual(),
             }?;
-            belief.learn(pick);
+            belief.learn(&[pick]);
             Some(self.members[pick])
         };
         (1..=count).map_while(pick).collect()
@@ -90,28 +93,56 @@ impl<'a> Survey<'a> {
         unsure: Option<&[f32]>,
         count: usize,
     ) -> Vec<usize> {
-        let mut rest = Vec::from_iter(0..self.profiles.len());
+        let mut labelled = Vec::from_iter(known.iter().map(|&(at, _)| at));
+        labelled.sort_unstable();
+        let mut members = Vec::from_iter(0..self.profiles.len());
+        members.retain(|at| labelled.binary_search(at).is_err());
         let size = SHORTLIST.max(count);
-        if rest.len() <= size + known.len() {
-            return rest;
-        }
-        let mut members: Vec<_> = known.iter().map(|&(at, _)| at).collect();
-        members.sort_unstable();
-        rest.retain(|at| members.binary_search(at).is_err());
-        fastrand::Rng::with_seed(0).shuffle(&mut rest);
-        let strangeness = |profile: &&Profile| {
-            let distance = |&at: &usize| {
-                let other = self.profiles[at];
-                profile.length.powi(2) + other.length.powi(2) - 2.0 * profile.similarity(other)
+        if members.len() > size {
+            fastrand::Rng::with_seed(0).shuffle(&mut members);
+            let rest = members.split_off(size * 2 / 3);
+            let priorities: Vec<_> = match unsure {
+                Some(unsure) => rest.iter().map(|&at| unsure[at]).collect(),
+                None => self.nearest(&rest, &labelled).iter().map(|nearest| nearest.1).collect(),
             };
-            members.iter().map(distance).reduce(f32::min).unwrap_or_default()
-        };
-        let promise =
-            unsure.map_or_else(|| self.profiles.par_iter().map(strangeness).collect(), Vec::from);
-        rest[size * 2 / 3..].sort_by(|&a, &b| promise[b].total_cmp(&promise[a]));
-        members.extend(&rest[..size]);
+            let mut ranked = Vec::from_iter(rest.into_iter().zip(priorities));
+            ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+            members.extend(ranked.iter().take(size - members.len()).map(|&(at, _)| at));
+        }
+        if labelled.len() > MAX_LABELLED {
+            labelled = self.closest_labelled(&members, &labelled);
+        }
+        members.extend(labelled);
         members.sort_unstable();
         members
+    }
+
+    /// The candidates' nearest labelled neighbours: at most [`MAX_LABELLED`], the closest first.
+    fn closest_labelled(&self, candidates: &[usize], labelled: &[usize]) -> Vec<usize> {
+        let mut neighbours = self.nearest(candidates, labelled);
+        neighbours.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let mut seen = HashSet::new();
+        let distinct = neighbours.into_iter().map(|(at, _)| at).filter(|&at| seen.insert(at));
+        distinct.take(MAX_LABELLED).collect()
+    }
+
+    /// For each candidate, the nearest labelled transcript and its squared distance. With none
+    /// labelled, every distance is infinite.
+    fn nearest(&self, candidates: &[usize], labelled: &[usize]) -> Vec<(usize, f32)> {
+        let postings = Profile::postings(labelled.iter().map(|&at| self.profiles[at]));
+        let squares = Vec::from_iter(labelled.iter().map(|&at| self.profiles[at].length.powi(2)));
+        let nearest = |&candidate: &usize| {
+            let profile = self.profiles[candidate];
+            let mut nearest = (candidate, f32::INFINITY);
+            for (index, product) in postings.products(&profile.buckets).into_iter().enumerate() {
+                let distance = profile.length.powi(2) + squares[index] - 2.0 * product;
+                if distance < nearest.1 {
+                    nearest = (labelled[index], distance);
+                }
+            }
+            nearest
+        };
+        candidates.par_iter().map(nearest).collect()
     }
 }
 
@@ -132,12 +163,26 @@ impl Covariance {
         Self { rows: rows.collect(), is_learned: vec![false; count] }
     }
 
-    fn learn(&mut self, member: usize) {
-        self.is_learned[member] = true;
-        let shared = self.rows[member].clone();
-        for (row, own) in self.rows.iter_mut().zip(&shared) {
-            let scale = own / (shared[member].max(0.0) + NOISE);
-            row.iter_mut().zip(&shared).for_each(|(value, other)| *value -= scale * other);
+    /// Conditions on these members' labels, by one rank-one update for each.
+    fn learn(&mut self, members: &[usize]) {
+        /// Updates are applied in batches, so that the matrix is read once for each batch.
+        const BATCH: usize = 32;
+        let update = |index: usize, row: &mut [f32], pivots: &[(usize, Vec<f32>)]| {
+            for (member, pivot) in pivots {
+                let scale = pivot[index] / (pivot[*member].max(0.0) + NOISE);
+                row.iter_mut().zip(pivot).for_each(|(value, other)| *value -= scale * other);
+            }
+        };
+        for batch in members.chunks(BATCH) {
+            let mut pivots = Vec::new();
+            for &member in batch {
+                self.is_learned[member] = true;
+                let mut pivot = self.rows[member].clone();
+                update(member, &mut pivot, &pivots);
+                pivots.push((member, pivot));
+            }
+            let rows = self.rows.par_iter_mut().enumerate().with_min_len(256);
+            rows.for_each(|(index, row)| update(index, row, &pivots));
         }
     }
 

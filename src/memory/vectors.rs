@@ -1,7 +1,10 @@
 //! The features of some shots, arranged to be compared with one transcript after another.
 
 use super::features::Features;
-use crate::embed::{Postings, Vector, Views};
+use crate::{
+    embed::{Postings, Vector, Views},
+    local::Profile,
+};
 
 pub(super) struct ShotVectors {
     pub(super) shots: Vec<Features>,
@@ -16,7 +19,7 @@ impl ShotVectors {
             |view: usize| Postings::of(shots.iter().map(|shot| shot.content[view].buckets()));
         Self {
             by_view: (0..views.weights().len()).map(of_view).collect(),
-            by_profile: Postings::of(shots.iter().map(|shot| &shot.profile.buckets[..])),
+            by_profile: Profile::postings(shots.iter().map(|shot| &shot.profile)),
             shots,
             views,
         }

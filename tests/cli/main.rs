@@ -15,6 +15,7 @@ mod experiments;
 mod formats;
 mod invariants;
 mod labelling;
+mod large_memory;
 mod library;
 mod living_memory;
 mod llama;
