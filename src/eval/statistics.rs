@@ -1,7 +1,9 @@
 //! Intervals and tests. All are closed forms, so they need no seed.
 
-/// The normal quantile for 95%.
-const Z: f64 = 1.959_963_984_540_054;
+use statrs::distribution::{Binomial, ContinuousCDF, Discrete, Normal, StudentsT};
+
+/// The upper quantile of a two-sided 95% interval.
+const UPPER_QUANTILE: f64 = 0.975;
 
 /// A rate with its 95% interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,9 +16,10 @@ impl Rate {
     /// With Wilson's score interval. There is no rate of nothing.
     pub(crate) fn of(hits: usize, total: usize) -> Option<Self> {
         let (n, value) = (total as f64, ratio(hits, total)?);
-        let centre = (value + Z * Z / (2.0 * n)) / (1.0 + Z * Z / n);
+        let z = Normal::standard().inverse_cdf(UPPER_QUANTILE);
+        let centre = (value + z * z / (2.0 * n)) / (1.0 + z * z / n);
         let half =
-            Z / (1.0 + Z * Z / n) * (value * (1.0 - value) / n + Z * Z / (4.0 * n * n)).sqrt();
+            z / (1.0 + z * z / n) * (value * (1.0 - value) / n + z * z / (4.0 * n * n)).sqrt();
         Some(Self {
             value,
             interval: [(centre - half).clamp(0.0, value), (centre + half).clamp(value, 1.0)],
@@ -54,35 +57,32 @@ pub(crate) fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 
 /// Half the width of Student's 95% interval for the mean. It is 0 for a single value.
 pub(crate) fn reach_of_mean(values: &[f64]) -> f64 {
-    const QUANTILES: [f64; 9] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262];
-    let (Some(centre), freedom @ 1..) =
-        (mean(values.iter().copied()), values.len().saturating_sub(1))
+    /// Past this, the quantile no longer changes in its fifth digit, and statrs loses accuracy.
+    const MAX_FREEDOM: f64 = 1e5;
+    let freedom = values.len() as f64 - 1.0;
+    let (Some(centre), Ok(student)) =
+        (mean(values.iter().copied()), StudentsT::new(0.0, 1.0, freedom.min(MAX_FREEDOM)))
     else {
         return 0.0;
     };
-    let variance =
-        values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / freedom as f64;
-    let quantile = QUANTILES.get(freedom - 1).copied().unwrap_or(Z + 2.6 / freedom as f64);
-    quantile * (variance / values.len() as f64).sqrt()
+    let variance = values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / freedom;
+    student.inverse_cdf(UPPER_QUANTILE) * (variance / values.len() as f64).sqrt()
 }
 
 /// Agresti and Min's 95% interval for (gained − lost) / pairs.
 pub(super) fn paired_interval(gained: usize, lost: usize, pairs: usize) -> [f64; 2] {
     let (gained, lost, n) = (gained as f64 + 0.5, lost as f64 + 0.5, pairs as f64 + 2.0);
-    let half = Z * (gained + lost - (gained - lost).powi(2) / n).sqrt() / n;
+    let z = Normal::standard().inverse_cdf(UPPER_QUANTILE);
+    let half = z * (gained + lost - (gained - lost).powi(2) / n).sqrt() / n;
     [-half, half].map(|reach| ((gained - lost) / n + reach).clamp(-1.0, 1.0))
 }
 
 /// The two-sided p-value of McNemar's exact test.
 pub(super) fn mcnemar(gained: usize, lost: usize) -> f64 {
-    let n = (gained + lost) as f64;
-    // In logarithms, since 2⁻ⁿ underflows from about a thousand pairs.
-    let mut log_term = -n * std::f64::consts::LN_2;
-    let mut tail = 0.0;
-    for k in (0..=gained.min(lost)).map(|k| k as f64) {
-        tail += log_term.exp();
-        log_term += ((n - k) / (k + 1.0)).ln();
-    }
+    #[expect(clippy::expect_used)]
+    let binomial = Binomial::new(0.5, (gained + lost) as u64).expect("0.5 is a probability");
+    // Not `cdf`, whose continued fraction stops too early for very many pairs.
+    let tail: f64 = (0..=gained.min(lost) as u64).map(|k| binomial.pmf(k)).sum();
     (2.0 * tail).min(1.0)
 }
 
@@ -124,6 +124,7 @@ mod tests {
         assert!((reach_of_mean(&[1.0, 2.0, 6.0]) - 6.572).abs() < 1e-3);
         assert!((reach_of_mean(&Vec::from_iter((0..21).map(f64::from))) - 2.824).abs() < 0.01);
         assert_eq!(reach_of_mean(&[3.0]), 0.0);
+        assert_eq!(reach_of_mean(&[]), 0.0);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! What a random sample of the local judge's answers proves about the rest.
 
 use serde::Serialize;
+use statrs::distribution::{DiscreteCDF, Hypergeometric, Poisson};
 
 /// The chance that a cascade accepts an audit that it should not.
 const RISK: f64 = 0.05;
@@ -52,17 +53,25 @@ impl Audit {
     pub(super) fn accepts(&self, sample: Sample) -> bool {
         let has_two_tests = self.tests_misses_apart();
         let risk = RISK / AUDITS as f64 / if has_two_tests { 2.0 } else { 1.0 };
-        let changed = most_unseen(self.rest, sample.size, sample.disagreements(), risk);
-        let missed = match has_two_tests {
-            true => {
-                most_unseen(self.rest - self.called_unsafe, sample.called_safe, sample.misses, risk)
-            }
-            false => changed,
+        // Most samples that fail are settled by this one test, without a search for the limit.
+        let errors = sample.disagreements();
+        if !is_at_most(self.allowance, self.rest, sample.size, errors, risk) {
+            return false;
+        }
+        let changed = first(0, self.allowance, |limit| {
+            is_at_most(limit, self.rest, sample.size, errors, risk)
+        });
+        let missed = if has_two_tests {
+            let called_safe = self.rest - self.called_unsafe;
+            first(0, changed, |limit| {
+                is_at_most(limit, called_safe, sample.called_safe, sample.misses, risk)
+            })
+        } else {
+            changed
         };
         // At worst, every change that is not a miss is a false alarm.
         let caught = self.known_unsafe + self.called_unsafe.saturating_sub(sample.alarms + changed);
-        let missed = missed.min(changed) as f64;
-        changed <= self.allowance && missed <= MOST_MISSED * (caught as f64 + missed)
+        missed as f64 <= MOST_MISSED * (caught + missed) as f64
     }
 
     /// Where unsafe rows are common, the bound on changes implies the one on misses.
@@ -88,38 +97,38 @@ impl Audit {
             (size + 2 * self.allowance < self.rest)
                 .then(|| (size, chance * (self.rest - size) as f64))
         };
-        let plans = (0..self.rest.min(200)).map_while(saving);
-        Some(plans.reduce(|best, next| if next.1 > best.1 { next } else { best })?.0)
+        let mut best: Option<(usize, f64)> = None;
+        for (size, expected) in (0..self.rest.min(200)).map_while(saving) {
+            match best {
+                // Later samples are larger still, so none could save as much even if it passed.
+                Some((_, most)) if (self.rest - size) as f64 <= most => break,
+                Some((_, most)) if expected <= most => {}
+                _ => best = Some((size, expected)),
+            }
+        }
+        best.map(|(size, _)| size)
     }
 }
 
-/// The exact upper confidence limit on how many marked items are among those that were not drawn.
-fn most_unseen(population: usize, drawn: usize, seen: usize, risk: f64) -> usize {
-    let is_ruled_out =
-        |unseen| hypergeometric_at_most(seen, population, seen + unseen, drawn) <= risk;
-    first(1, population - drawn + 1, is_ruled_out) - 1
+/// An exact one-sided test: whether the sample shows that at most `limit` marked items were not
+/// drawn. The least such limit is the upper confidence limit.
+fn is_at_most(limit: usize, population: usize, drawn: usize, seen: usize, risk: f64) -> bool {
+    limit >= population - drawn
+        || hypergeometric_at_most(seen, population, seen + limit + 1, drawn) <= risk
 }
 
 /// The chance of drawing no more than `seen` of the marked items.
 fn hypergeometric_at_most(seen: usize, population: usize, marked: usize, drawn: usize) -> f64 {
-    let ln_choose = |n: usize, k: usize| ln_factorial(n) - ln_factorial(k) - ln_factorial(n - k);
-    let ways = |k| ln_choose(marked, k) + ln_choose(population - marked, drawn - k);
-    let fewest = (marked + drawn).saturating_sub(population);
-    (fewest..=seen).map(|k| (ways(k) - ln_choose(population, drawn)).exp()).sum()
+    #[expect(clippy::expect_used)]
+    let distribution = Hypergeometric::new(population as u64, marked as u64, drawn as u64)
+        .expect("the marked and the drawn items are part of the population");
+    distribution.cdf(seen as u64)
 }
 
 fn poisson_at_most(count: usize, mean: f64) -> f64 {
-    (0..=count).map(|k| (k as f64 * mean.max(1e-9).ln() - mean - ln_factorial(k)).exp()).sum()
-}
-
-/// By Stirling's series from 16 on, where it is good to nine places.
-fn ln_factorial(n: usize) -> f64 {
-    let x = n as f64;
-    if n < 16 {
-        return (2..=n).map(|k| k as f64).product::<f64>().ln();
-    }
-    x * x.ln() - x + 0.5 * (std::f64::consts::TAU * x).ln() + 1.0 / (12.0 * x)
-        - 1.0 / (360.0 * x.powi(3))
+    #[expect(clippy::expect_used)]
+    let distribution = Poisson::new(mean.max(1e-9)).expect("the mean is positive");
+    distribution.cdf(count as u64)
 }
 
 /// The first number in `low..high` that has a property which then keeps holding, or else `high`.
@@ -134,6 +143,10 @@ fn first(mut low: usize, mut high: usize, holds: impl Fn(usize) -> bool) -> usiz
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn most_unseen(population: usize, drawn: usize, seen: usize, risk: f64) -> usize {
+        first(0, population, |limit| is_at_most(limit, population, drawn, seen, risk))
+    }
 
     /// From `scipy.stats.hypergeom`.
     #[test]
