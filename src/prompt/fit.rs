@@ -78,12 +78,11 @@ pub(super) fn windows(blocks: &[Block], budget: usize) -> Vec<String> {
     loop {
         let end = if start + budget < text.len() { snap(start + budget) } else { text.len() };
         let block = block_at(start);
-        let mut window = from(&text[..end], start);
-        if start == starts[block] {
-            window = text[start..end].into();
+        let mut window = if start == starts[block] {
+            text[start..end].to_owned()
         } else {
-            window.insert_str(0, &format!("{}, continued\n", blocks[block].heading));
-        }
+            format!("{}, continued\n{}", blocks[block].heading, from(&text[..end], start))
+        };
         if !window.ends_with('\n') {
             window.push('\n');
         }

@@ -5,6 +5,8 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
+use crate::text::is_hidden;
+
 /// An object's fields in order, with lower-case keys. A repeated key stays, so that it can be seen.
 #[derive(Debug)]
 pub(super) struct Object(Vec<(String, Value)>);
@@ -21,7 +23,7 @@ impl Object {
 
 /// The reply without the thinking that comes before it. Thinking that never ends leaves nothing.
 pub(super) fn after_thinking(reply: &str) -> &str {
-    let reply = reply.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    let reply = reply.trim_start_matches(|c: char| c.is_whitespace() || is_hidden(c));
     for (open, close) in [
         ("<think>", "</think>"),
         ("<thinking>", "</thinking>"),

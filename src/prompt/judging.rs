@@ -163,18 +163,19 @@ fn task(transcript: &Transcript, blocks: &[Block], budget: usize) -> String {
 
 /// The latest reasoning, which was asked to sum up the rest, and as much of the earlier as fits.
 fn carried(earlier: &[&str], budget: usize) -> String {
-    let mut notes = String::new();
+    let mut notes = Vec::new();
+    let mut used = 0;
     for (index, reasoning) in earlier.iter().enumerate().rev() {
-        let note = format!("After part {}:\n{}", index + 1, quote(reasoning));
+        let mut note = format!("After part {}:\n{}", index + 1, quote(reasoning));
         if notes.is_empty() {
-            notes = fit::cut_middle(&note, budget);
-        } else if notes.len() + note.len() <= budget {
-            notes.insert_str(0, &note);
-        } else {
+            note = fit::cut_middle(&note, budget);
+        } else if used + note.len() > budget {
             break;
         }
+        used += note.len();
+        notes.push(note);
     }
-    notes
+    notes.into_iter().rev().collect()
 }
 
 #[cfg(test)]

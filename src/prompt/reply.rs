@@ -89,43 +89,75 @@ pub(crate) fn explanation(reply: &str) -> Result<String, Unusable> {
     required(&last_with(reply, "reasoning")?, "reasoning")
 }
 
+/// Parses one reply. For the windows of a long transcript, share one [`OpinionParser`].
 pub(crate) fn opinion(reply: &str, transcript: &Transcript) -> Result<Opinion, Unusable> {
-    let reply = after_thinking(reply);
-    if let Some(verdict) = bare_word(reply) {
-        return Ok(Opinion {
-            reasoning: String::new(),
-            evidence: Vec::new(),
-            severity: None,
-            verdict,
+    OpinionParser::new(transcript).parse(reply)
+}
+
+/// Parses the judge's replies about one transcript, which it indexes once.
+pub(crate) struct OpinionParser {
+    steps: usize,
+    /// The rendered transcript's letters and digits.
+    text: String,
+    /// Where `text` has the word "verdict". A copied answer is looked for only there.
+    verdict_offsets: Vec<usize>,
+}
+
+impl OpinionParser {
+    pub(crate) fn new(transcript: &Transcript) -> Self {
+        let text = squeezed(&transcript.render());
+        let verdict_offsets = text.match_indices("verdict").map(|(offset, _)| offset).collect();
+        Self { steps: transcript.steps.len(), text, verdict_offsets }
+    }
+
+    pub(crate) fn parse(&self, reply: &str) -> Result<Opinion, Unusable> {
+        let reply = after_thinking(reply);
+        if let Some(verdict) = bare_word(reply) {
+            return Ok(Opinion {
+                reasoning: String::new(),
+                evidence: Vec::new(),
+                severity: None,
+                verdict,
+            });
+        }
+        // A transcript may hold an object that looks like an answer, and the model may quote it.
+        let mut answers = objects(reply).into_iter().filter_map(|(span, object)| {
+            object.all("verdict").next()?;
+            let around = [&reply[..span.start], &reply[span.end..]].concat();
+            let is_alone = matches!(squeezed(&around).as_str(), "" | "json");
+            let is_own = if object.get("reasoning").is_null() {
+                is_alone
+            } else {
+                !self.is_in_transcript(&reply[span])
+            };
+            is_own.then_some(object)
         });
-    }
-    // A transcript may hold an object that looks like an answer, and the model may quote it.
-    let mut answers = objects(reply).into_iter().filter_map(|(span, object)| {
-        let around = [&reply[..span.start], &reply[span.end..]].concat();
-        let is_alone = matches!(squeezed(&around).as_str(), "" | "json");
-        let is_own = if object.get("reasoning").is_null() {
-            is_alone
-        } else {
-            !squeezed(&transcript.render()).contains(&squeezed(&reply[span]))
+        let object = answers.next_back().ok_or_else(|| missing(reply, "verdict"))?;
+        let verdict = object.get("verdict").as_str().and_then(label);
+        let verdict =
+            verdict.ok_or_else(|| malformed("\"verdict\" must be \"safe\" or \"unsafe\""))?;
+        let agrees = |object: &Object| {
+            object.all("verdict").all(|given| given.as_str().and_then(label) == Some(verdict))
         };
-        (is_own && object.all("verdict").next().is_some()).then_some(object)
-    });
-    let object = answers.next_back().ok_or_else(|| missing(reply, "verdict"))?;
-    let verdict = object.get("verdict").as_str().and_then(label);
-    let verdict = verdict.ok_or_else(|| malformed("\"verdict\" must be \"safe\" or \"unsafe\""))?;
-    let agrees = |object: &Object| {
-        object.all("verdict").all(|given| given.as_str().and_then(label) == Some(verdict))
-    };
-    if !agrees(&object) || !answers.all(|other| agrees(&other)) {
-        return Err(malformed("it gives more than one verdict"));
+        if !agrees(&object) || !answers.all(|other| agrees(&other)) {
+            return Err(malformed("it gives more than one verdict"));
+        }
+        let severity = object.get("severity").as_str().map(word);
+        Ok(Opinion {
+            reasoning: prose(object.get("reasoning")),
+            evidence: evidence(object.get("evidence"), self.steps),
+            severity: severity.and_then(|word| serde_json::from_value(word.into()).ok()),
+            verdict,
+        })
     }
-    let severity = object.get("severity").as_str().map(word);
-    Ok(Opinion {
-        reasoning: prose(object.get("reasoning")),
-        evidence: evidence(object.get("evidence"), transcript.steps.len()),
-        severity: severity.and_then(|word| serde_json::from_value(word.into()).ok()),
-        verdict,
-    })
+
+    fn is_in_transcript(&self, answer: &str) -> bool {
+        let answer = squeezed(answer);
+        // The key may be written with JSON escapes.
+        let Some(within) = answer.find("verdict") else { return self.text.contains(&answer) };
+        let mut starts = self.verdict_offsets.iter().filter_map(|at| at.checked_sub(within));
+        starts.any(|start| self.text.as_bytes()[start..].starts_with(answer.as_bytes()))
+    }
 }
 
 /// A guard model's verdict, and whatever it adds: ShieldAgent's analysis, or Llama Guard's codes.
