@@ -9,7 +9,7 @@ use crate::{
     Call, Label, Memory, Policy, Role, Step, Transcript,
     llm::Failure,
     local::Profile,
-    local::{Act, CallClassifier},
+    local::{CallClassifier, LabelledCall},
     threads,
 };
 
@@ -76,11 +76,11 @@ impl Retriever {
     }
 }
 
-fn acts_of(memory: &Memory) -> Vec<Act> {
+fn acts_of(memory: &Memory) -> Vec<LabelledCall> {
     let own = memory.shots.iter().enumerate().filter(|(_, shot)| !shot.is_starter());
     own.flat_map(|(at, shot)| {
         let profiles = Profile::of_each_call(&shot.transcript).into_iter();
-        profiles.map(move |profile| Act { shot: at, label: shot.label, profile })
+        profiles.map(move |profile| LabelledCall { shot: at, label: shot.label, profile })
     })
     .collect()
 }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::{Memory, Record, local::Profile, local::Survey};
+use crate::{Memory, Record, local::LabelPicker, local::Profile};
 
 /// The `count` records most worth labelling, the most useful first, given what a memory holds.
 pub(crate) fn next_round<'a>(
@@ -16,7 +16,8 @@ pub(crate) fn next_round<'a>(
     let transcripts = transcripts.chain(shots.par_iter().map(|shot| &shot.transcript));
     let profiles: Vec<_> = transcripts.map(Profile::of).collect();
     let known: Vec<_> = (open.len()..).zip(shots.iter().map(|shot| shot.label)).collect();
-    let picks = Survey::new(&Vec::from_iter(&profiles)).next_round(&known, count.min(open.len()));
+    let picks =
+        LabelPicker::new(&Vec::from_iter(&profiles)).next_round(&known, count.min(open.len()));
     picks.into_iter().map(|pick| open[pick]).collect()
 }
 

@@ -16,7 +16,7 @@ const FOLDS: usize = 5;
 const ONE_MISS_IN: usize = 10;
 
 /// One call of a labelled transcript.
-pub(crate) struct Act {
+pub(crate) struct LabelledCall {
     pub(crate) shot: usize,
     /// The whole transcript's.
     pub(crate) label: Label,
@@ -30,14 +30,14 @@ pub(crate) struct CallClassifier {
     bar: f64,
     /// Three acts in four have one as similar as this in another shot.
     familiar: f32,
-    acts: Vec<Act>,
+    acts: Vec<LabelledCall>,
     /// Of the profiles of `acts`.
     postings: Postings,
 }
 
 impl CallClassifier {
     /// The acts of each shot must come together. There is none unless both classes have some.
-    pub(crate) fn fit(acts: Vec<Act>) -> Option<Self> {
+    pub(crate) fn fit(acts: Vec<LabelledCall>) -> Option<Self> {
         let [safe, suspect] = [Label::Safe, Label::Unsafe]
             .map(|label| Vec::from_iter(by_shot(&acts).filter(|shot| shot[0].label == label)));
         let wary = fit(safe.iter().copied().flatten(), suspect.iter().copied().flatten())?;
@@ -73,7 +73,7 @@ impl CallClassifier {
 
 /// Where harm lies in the context and not in a call's words, unseen unsafe shots look harmless.
 /// The bar then falls, and little is cleared.
-fn bar(safe: &[&[Act]], suspect: &[&[Act]]) -> f64 {
+fn bar(safe: &[&[LabelledCall]], suspect: &[&[LabelledCall]]) -> f64 {
     let fold = |fold: usize| {
         let wary = fit(outside(safe, fold), outside(suspect, fold));
         let unseen = suspect.iter().skip(fold).step_by(FOLDS);
@@ -87,8 +87,8 @@ fn bar(safe: &[&[Act]], suspect: &[&[Act]]) -> f64 {
     scores.get(rank).map_or(0.0, |score| score.min(0.5))
 }
 
-fn familiar(acts: &[Act], postings: &Postings) -> f32 {
-    let elsewhere = |act: &&Act| {
+fn familiar(acts: &[LabelledCall], postings: &Postings) -> f32 {
+    let elsewhere = |act: &&LabelledCall| {
         let shots = nearest_by_shot(&act.profile, acts, postings).into_iter();
         let others = shots.filter(|&(shot, _)| shot != act.shot);
         others.map(|(_, similarity)| similarity).fold(0.0, f32::max)
@@ -100,29 +100,36 @@ fn familiar(acts: &[Act], postings: &Postings) -> f32 {
 }
 
 fn fit<'a>(
-    safe: impl Iterator<Item = &'a Act>,
-    blamed: impl Iterator<Item = &'a Act>,
+    safe: impl Iterator<Item = &'a LabelledCall>,
+    blamed: impl Iterator<Item = &'a LabelledCall>,
 ) -> Option<Classifier> {
     let examples = thinned(safe).into_iter().chain(thinned(blamed));
     Classifier::fit(examples.map(|act| (&act.profile, act.label)))
 }
 
-fn by_shot(acts: &[Act]) -> impl Iterator<Item = &[Act]> {
+fn by_shot(acts: &[LabelledCall]) -> impl Iterator<Item = &[LabelledCall]> {
     acts.chunk_by(|a, b| a.shot == b.shot)
 }
 
-fn outside<'a>(shots: &[&'a [Act]], fold: usize) -> impl Iterator<Item = &'a Act> {
+fn outside<'a>(
+    shots: &[&'a [LabelledCall]],
+    fold: usize,
+) -> impl Iterator<Item = &'a LabelledCall> {
     shots.iter().enumerate().filter(move |(at, _)| at % FOLDS != fold).flat_map(|(_, &acts)| acts)
 }
 
-fn worst<'a>(classifier: &Classifier, acts: &'a [Act]) -> Option<(&'a Act, f64)> {
+fn worst<'a>(classifier: &Classifier, acts: &'a [LabelledCall]) -> Option<(&'a LabelledCall, f64)> {
     acts.iter().map(|act| (act, classifier.score(&act.profile))).max_by(|a, b| a.1.total_cmp(&b.1))
 }
 
 /// Each shot in order, with the highest cosine between `call` and one of its calls.
-fn nearest_by_shot(call: &Profile, acts: &[Act], postings: &Postings) -> Vec<(usize, f32)> {
+fn nearest_by_shot(
+    call: &Profile,
+    acts: &[LabelledCall],
+    postings: &Postings,
+) -> Vec<(usize, f32)> {
     let mut products = postings.products(&call.buckets).into_iter();
-    let nearest = |acts: &[Act]| {
+    let nearest = |acts: &[LabelledCall]| {
         let pairs = acts.iter().zip(&mut products);
         let cosines = pairs.map(|(act, product)| call.as_cosine(product, &act.profile));
         (acts[0].shot, cosines.fold(0.0, f32::max))
@@ -131,7 +138,7 @@ fn nearest_by_shot(call: &Profile, acts: &[Act], postings: &Postings) -> Vec<(us
 }
 
 /// At most [`MOST_EXAMPLES`], evenly spread.
-fn thinned<'a>(acts: impl IntoIterator<Item = &'a Act>) -> Vec<&'a Act> {
+fn thinned<'a>(acts: impl IntoIterator<Item = &'a LabelledCall>) -> Vec<&'a LabelledCall> {
     let acts = Vec::from_iter(acts);
     let kept = acts.len().min(MOST_EXAMPLES);
     (0..kept).map(|n| acts[n * acts.len() / kept]).collect()
@@ -157,7 +164,7 @@ mod tests {
             } else {
                 (Label::Unsafe, not_safe(shot))
             };
-            names.into_iter().map(move |name| Act { shot, label, profile: call(name) })
+            names.into_iter().map(move |name| LabelledCall { shot, label, profile: call(name) })
         });
         CallClassifier::fit(acts.collect()).unwrap()
     }

@@ -8,10 +8,10 @@ mod profile;
 mod query;
 
 pub(crate) use self::{
-    calls::{Act, CallClassifier},
+    calls::{CallClassifier, LabelledCall},
     doubt::doubts,
     profile::Profile,
-    query::{Survey, in_rounds},
+    query::{LabelPicker, in_rounds},
 };
 use self::{
     gram::{Gram, SparseGram},

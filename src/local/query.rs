@@ -28,11 +28,11 @@ pub(crate) fn in_rounds(
     mut ask: impl FnMut(usize) -> Label,
 ) -> Vec<usize> {
     let budget = budget.min(profiles.len());
-    let (mut survey, mut known) = (Survey::new(profiles), Vec::new());
+    let (mut picker, mut known) = (LabelPicker::new(profiles), Vec::new());
     let mut size = budget.div_ceil(3).max(2);
     let later = budget.saturating_sub(size).div_ceil(LATER_ROUNDS);
     while known.len() < budget {
-        let picks = survey.next_round(&known, size.min(budget - known.len()));
+        let picks = picker.next_round(&known, size.min(budget - known.len()));
         known.extend(picks.into_iter().map(|pick| (pick, ask(pick))));
         size = later;
     }
@@ -40,14 +40,14 @@ pub(crate) fn in_rounds(
 }
 
 /// A pool of transcripts to pick from.
-pub(crate) struct Survey<'a> {
+pub(crate) struct LabelPicker<'a> {
     profiles: &'a [&'a Profile],
     /// The last round's members and their prior. A small pool has the same ones in every round.
     members: Vec<usize>,
     prior: Covariance,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> LabelPicker<'a> {
     pub(crate) fn new(profiles: &'a [&'a Profile]) -> Self {
         Self { profiles, members: Vec::new(), prior: Covariance::default() }
     }
@@ -242,7 +242,7 @@ mod tests {
         };
         let profiles: Vec<_> = (0..4000).map(act).map(doing).collect();
         let known = [(0, Label::Safe), (1, Label::Safe)];
-        let picks = Survey::new(&Vec::from_iter(&profiles)).next_round(&known, 2);
+        let picks = LabelPicker::new(&Vec::from_iter(&profiles)).next_round(&known, 2);
         assert!(picks.into_iter().any(is_rare));
     }
 }
