@@ -10,13 +10,16 @@ pub(super) fn finch(points: &Points) -> Vec<Partition> {
         if merged.clusters <= 1 || merged.clusters + 1 >= last.clusters {
             break;
         }
-        levels.push(Partition::by_name(last.cluster_of.iter().map(|&old| merged.cluster_of[old])));
+        levels.push(Partition::from_labels(
+            last.cluster_of.iter().map(|&old| merged.cluster_of[old]),
+        ));
     }
     levels
 }
 
 /// Links each point to its nearest neighbour. The connected components are the clusters.
 fn link(points: Points) -> Partition {
+    /// Union-find, with path halving.
     fn root(parents: &mut [usize], mut point: usize) -> usize {
         while parents[point] != point {
             parents[point] = parents[parents[point]];
@@ -29,5 +32,5 @@ fn link(points: Points) -> Partition {
         let own = root(&mut parents, point);
         parents[own] = root(&mut parents, neighbour);
     }
-    Partition::by_name((0..parents.len()).map(|point| root(&mut parents, point)))
+    Partition::from_labels((0..parents.len()).map(|point| root(&mut parents, point)))
 }

@@ -1,4 +1,4 @@
-//! Finding the points that stand for the rest. Every distance is cosine, and nothing does I/O.
+//! Clustering, and choosing representative points. Every distance is cosine, and nothing does I/O.
 
 mod comparison;
 mod finch;

@@ -6,12 +6,15 @@ use rayon::prelude::*;
 
 use super::{Points, dot};
 
-/// From this many points, the graph is quicker than comparing every pair: see docs/speed.md.
-/// It does not follow the number of cores, since results must not.
-const GRAPH_FROM: usize = 400_000;
+/// From this many points, HNSW is quicker than brute force: see docs/speed.md.
+/// It does not depend on the number of cores, since results must not.
+const HNSW_FROM: usize = 400_000;
+/// The side of a square block of similarities that is computed at once.
 const TILE: usize = 384;
+/// HNSW's `M`.
 const LINKS: usize = 24;
-/// Unless this is well over twice the links, `hnsw_rs` keeps no long ones, and recall collapses.
+/// HNSW's `ef_construction`. Unless it is well over twice `M`, `hnsw_rs` keeps no long links, and
+/// recall collapses.
 const CANDIDATES: usize = 100;
 
 /// Another point, and its similarity.
@@ -20,15 +23,17 @@ const NONE: Neighbour = (0, f32::NEG_INFINITY);
 
 /// For each unit vector, the nearest other one. The lowest index wins a tie.
 pub(super) fn first_neighbours(units: &Points) -> Vec<Neighbour> {
-    if units.len() < GRAPH_FROM { exactly(units) } else { by_graph(units) }
+    if units.len() < HNSW_FROM { exactly(units) } else { by_graph(units) }
 }
 
 /// Compares each pair once, a tile of similarities at a time.
 pub(super) fn exactly(units: &Points) -> Vec<Neighbour> {
-    let (matrix, count) = (units.matrix(), units.len());
+    let matrix = units.matrix();
+    let count = units.len();
     let rows_from = |start: usize| matrix.subrows(start, TILE.min(count - start));
     let compare = |(mut nearest, mut tile): (Vec<Neighbour>, Mat<f32>), (top, left)| {
-        let (rows, columns) = (rows_from(top), rows_from(left));
+        let rows = rows_from(top);
+        let columns = rows_from(left);
         let used = tile.submatrix_mut(0, 0, rows.nrows(), columns.nrows());
         matmul(used, Accum::Replace, rows, columns.transpose(), 1.0, Par::Seq);
         for column in left..left + columns.nrows() {
@@ -37,8 +42,8 @@ pub(super) fn exactly(units: &Points) -> Vec<Neighbour> {
             for ((&similarity, theirs), row) in
                 similarities.iter().zip(&mut earlier[top..]).zip(top..)
             {
-                offer(theirs, (column, similarity));
-                offer(&mut own[0], (row, similarity));
+                keep_nearer(theirs, (column, similarity));
+                keep_nearer(&mut own[0], (row, similarity));
             }
         }
         (nearest, tile)
@@ -47,13 +52,13 @@ pub(super) fn exactly(units: &Points) -> Vec<Neighbour> {
     let tiles = starts(0).flat_map(|top| starts(top).map(move |left| (top, left)));
     let found = tiles.par_bridge().fold(|| (vec![NONE; count], Mat::zeros(TILE, TILE)), compare);
     let merged = found.map(|(nearest, _)| nearest).reduce_with(|mut nearest, others| {
-        nearest.iter_mut().zip(others).for_each(|(best, other)| offer(best, other));
+        nearest.iter_mut().zip(others).for_each(|(best, other)| keep_nearer(best, other));
         nearest
     });
     merged.unwrap_or_default()
 }
 
-/// Builds a hierarchical small-world graph, and takes each point's shortest link. That needs no
+/// Builds an HNSW graph, and takes each point's shortest link. That needs no
 /// search afterwards, and misses the nearest for a few points.
 pub(super) fn by_graph(units: &Points) -> Vec<Neighbour> {
     /// The graph holds row numbers, and so no second copy of the points.
@@ -74,15 +79,15 @@ pub(super) fn by_graph(units: &Points) -> Vec<Neighbour> {
         for link in
             point.get_neighborhood_id().into_iter().flatten().filter(|link| link.d_id != own)
         {
-            offer(&mut nearest[own], (link.d_id, 1.0 - link.distance));
-            offer(&mut nearest[link.d_id], (own, 1.0 - link.distance));
+            keep_nearer(&mut nearest[own], (link.d_id, 1.0 - link.distance));
+            keep_nearer(&mut nearest[link.d_id], (own, 1.0 - link.distance));
         }
     }
     nearest
 }
 
-/// The order of offers makes no difference, and so neither does the number of threads.
-fn offer(best: &mut Neighbour, other: Neighbour) {
+/// The order of calls makes no difference, and so neither does the number of threads.
+fn keep_nearer(best: &mut Neighbour, other: Neighbour) {
     if other.1 >= best.1 && (other.1 > best.1 || other.0 < best.0) {
         *best = other;
     }

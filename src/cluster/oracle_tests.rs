@@ -7,7 +7,7 @@ use crate::testing::reference_text;
 
 fn assert_same_levels(points: &Points, expected: &Value) {
     let levels: Vec<Vec<usize>> = serde_json::from_value(expected["levels"].clone()).unwrap();
-    let expected: Vec<_> = levels.into_iter().map(Partition::by_name).collect();
+    let expected: Vec<_> = levels.into_iter().map(Partition::from_labels).collect();
     assert!(finch(points) == expected, "the partitions differ");
 }
 

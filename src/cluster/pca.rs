@@ -11,7 +11,7 @@ const BLOCK: usize = 1024;
 /// How many columns of the scatter matrix a thread takes at once.
 const STRIP: usize = 64;
 
-/// The points along the fewest principal components that hold 95% of their variance.
+/// The points along the fewest principal components that explain 95% of their variance.
 pub(crate) fn principal_components(points: &Points) -> Points {
     // Points that do not vary have no components, and cluster as well without.
     decompose(points).map_or_else(|| points.clone(), |(projected, _)| projected)
@@ -19,13 +19,14 @@ pub(crate) fn principal_components(points: &Points) -> Points {
 
 /// The projected points, and the variance along each component.
 pub(super) fn decompose(points: &Points) -> Option<(Points, Vec<f64>)> {
-    let (count, dimension) = (points.len(), points.dimension());
+    let count = points.len();
+    let dimension = points.dimension();
     let mut mean = vec![0.0; dimension];
     for point in points.rows() {
         mean.iter_mut().zip(point).for_each(|(sum, &value)| *sum += f64::from(value));
     }
     mean.iter_mut().for_each(|sum| *sum /= count as f64);
-    // A point is a column here, since columns are what faer keeps together.
+    // A point is a column here, since faer is column-major.
     let centred = |start: usize, points_wanted: usize| {
         let mut block = Mat::zeros(dimension, points_wanted.min(count - start));
         for column in 0..block.ncols() {
@@ -40,7 +41,7 @@ pub(super) fn decompose(points: &Points) -> Option<(Points, Vec<f64>)> {
     // The two Gram matrices have the same eigenvalues, so the smaller one is decomposed.
     let (projected, squares) = if count < dimension {
         let all = centred(0, count);
-        let (axes, squares) = leading(&(all.transpose() * &all))?;
+        let (axes, squares) = leading_eigenpairs(&(all.transpose() * &all))?;
         let scaled = |row| {
             (0..squares.len())
                 .map(|k| (axes[(row, k)] * squares[k].sqrt()) as f32)
@@ -49,7 +50,7 @@ pub(super) fn decompose(points: &Points) -> Option<(Points, Vec<f64>)> {
         ((0..count).map(scaled).collect(), squares)
     } else {
         let blocks = (0..count).step_by(BLOCK).map(|start| centred(start, BLOCK));
-        let (axes, squares) = leading(&scatter(blocks, dimension))?;
+        let (axes, squares) = leading_eigenpairs(&scatter(blocks, dimension))?;
         let mut values = vec![0.0; count * squares.len()];
         values.par_chunks_mut(BLOCK * squares.len()).enumerate().for_each(|(block, values)| {
             let projected = axes.transpose() * centred(block * BLOCK, BLOCK);
@@ -67,9 +68,11 @@ fn scatter(blocks: impl Iterator<Item = Mat<f64>>, dimension: usize) -> Mat<f64>
     let mut sums = vec![0.0; dimension * dimension];
     for block in blocks {
         sums.par_chunks_mut(STRIP * dimension).enumerate().for_each(|(strip, sums)| {
-            let (first, columns) = (strip * STRIP, sums.len() / dimension);
+            let first = strip * STRIP;
+            let columns = sums.len() / dimension;
             let sums = MatMut::from_column_major_slice_mut(sums, dimension, columns);
-            let (below, own) = (block.get(first.., ..), block.subrows(first, columns));
+            let below = block.get(first.., ..);
+            let own = block.subrows(first, columns);
             matmul(sums.get_mut(first.., ..), Accum::Add, below, own.transpose(), 1.0, Par::Seq);
         });
     }
@@ -77,17 +80,17 @@ fn scatter(blocks: impl Iterator<Item = Mat<f64>>, dimension: usize) -> Mat<f64>
 }
 
 /// The leading eigenvectors, as columns, and their eigenvalues.
-fn leading(gram: &Mat<f64>) -> Option<(Mat<f64>, Vec<f64>)> {
+fn leading_eigenpairs(gram: &Mat<f64>) -> Option<(Mat<f64>, Vec<f64>)> {
     let total: f64 = gram.diagonal().column_vector().iter().sum();
     if total < 1e-12 {
         return None;
     }
     let eigen = gram.self_adjoint_eigen(Side::Lower).ok()?;
-    let mut held = 0.0;
+    let mut explained = 0.0;
     let descending = eigen.S().column_vector().reverse_rows().iter().copied();
     let needed = |value: &f64| {
-        let is_needed = held <= VARIANCE_TO_KEEP * total;
-        held += value;
+        let is_needed = explained <= VARIANCE_TO_KEEP * total;
+        explained += value;
         is_needed
     };
     let values: Vec<_> = descending.take_while(needed).collect();

@@ -54,7 +54,7 @@ impl Points {
         self
     }
 
-    /// The sum of each cluster's points. By cosine, it is as good as their mean.
+    /// The sum of each cluster's points. It has the direction of their mean.
     pub(super) fn sums(&self, partition: &Partition) -> Self {
         let mut values = vec![0.0; partition.clusters * self.dimension];
         for (point, cluster) in self.rows().zip(&partition.cluster_of) {
@@ -74,19 +74,19 @@ impl<R: AsRef<[f32]>> FromIterator<R> for Points {
 }
 
 impl Partition {
-    /// Puts together the points that have the same name.
-    pub(super) fn by_name(names: impl IntoIterator<Item = usize>) -> Self {
+    /// From a cluster label for each point. Labels may be any numbers.
+    pub(super) fn from_labels(labels: impl IntoIterator<Item = usize>) -> Self {
         let mut numbers = std::collections::HashMap::new();
-        let mut number = |name| {
+        let mut number = |label| {
             let next = numbers.len();
-            *numbers.entry(name).or_insert(next)
+            *numbers.entry(label).or_insert(next)
         };
-        let cluster_of = names.into_iter().map(&mut number).collect();
+        let cluster_of = labels.into_iter().map(&mut number).collect();
         Self { cluster_of, clusters: numbers.len() }
     }
 }
 
-/// With the widest vector instructions that this processor has.
+/// The dot product, with SIMD.
 pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
     let shared = a.len().min(b.len());
     RowRef::from_slice(&a[..shared]) * ColRef::from_slice(&b[..shared])

@@ -4,8 +4,8 @@ use super::{
     Points, dot, finch::finch, neighbours::first_neighbours, normalise, points::Partition,
 };
 
-/// A smaller lead than this is a tie, which the first point wins on every processor.
-const ROUNDING: f32 = 1e-5;
+/// Similarities this close are a tie, which the first point wins on every processor.
+const TIE_TOLERANCE: f32 = 1e-5;
 
 /// How many representatives to pick.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,7 +18,7 @@ pub(crate) enum Count {
 }
 
 impl Count {
-    /// The number for a method that has no levels to go by.
+    /// The number for a method that has no hierarchy.
     pub(crate) fn among(self, points: usize) -> usize {
         match self {
             Self::Natural { at_most } => points.div_ceil(10).min(at_most),
@@ -62,38 +62,40 @@ pub(crate) fn groups(points: &Points, at_most: usize) -> Vec<(usize, Vec<usize>)
     groups
 }
 
-/// Merges the two closest clusters until no more than `wanted` remain.
+/// Agglomerative clustering: merges the two closest clusters until no more than `wanted` remain.
 fn merge_down(points: &Points, level: &Partition, wanted: usize) -> Partition {
     let sums = points.sums(level);
     let units = sums.clone().normalised();
     let mut nearest = first_neighbours(&units);
     let owned = |points: &Points| points.rows().map(<[f32]>::to_vec).collect::<Vec<_>>();
-    let (mut sums, mut units) = (owned(&sums), owned(&units));
-    let mut alive: Vec<_> = (0..level.clusters).collect();
-    let mut merged_into = alive.clone();
+    let mut sums = owned(&sums);
+    let mut units = owned(&units);
+    let mut remaining: Vec<_> = (0..level.clusters).collect();
+    let mut merged_into = remaining.clone();
 
-    while alive.len() > wanted {
-        let Some((first, _)) = best(alive.iter().map(|&cluster| (cluster, nearest[cluster].1)))
+    while remaining.len() > wanted {
+        let Some((first, _)) =
+            argmax(remaining.iter().map(|&cluster| (cluster, nearest[cluster].1)))
         else {
             break;
         };
         let second = nearest[first].0;
-        alive.retain(|&cluster| cluster != second);
+        remaining.retain(|&cluster| cluster != second);
         merged_into.iter_mut().filter(|into| **into == second).for_each(|into| *into = first);
         sums[first] = sums[first].iter().zip(&sums[second]).map(|(a, b)| a + b).collect();
         units[first] = sums[first].clone();
         normalise(&mut units[first]);
-        // The closest pair is always found from the side of whichever changed last.
-        for &cluster in &alive {
+        // The closest pair is always found from whichever of the two changed last.
+        for &cluster in &remaining {
             if cluster == first || [first, second].contains(&nearest[cluster].0) {
-                let others = alive.iter().filter(|&&other| other != cluster);
+                let others = remaining.iter().filter(|&&other| other != cluster);
                 let similarities =
                     others.map(|&other| (other, dot(&units[cluster], &units[other])));
-                nearest[cluster] = best(similarities).unwrap_or_default();
+                nearest[cluster] = argmax(similarities).unwrap_or_default();
             }
         }
     }
-    Partition::by_name(level.cluster_of.iter().map(|&cluster| merged_into[cluster]))
+    Partition::from_labels(level.cluster_of.iter().map(|&cluster| merged_into[cluster]))
 }
 
 /// The member of each cluster that is nearest its mean.
@@ -106,32 +108,34 @@ pub(super) fn central_members(
     let mut central = vec![(0, f32::NEG_INFINITY); partition.clusters];
     for (point, &cluster) in partition.cluster_of.iter().enumerate() {
         let similarity = dot(units.row(point), means.row(cluster));
-        if similarity > central[cluster].1 + ROUNDING {
+        if similarity > central[cluster].1 + TIE_TOLERANCE {
             central[cluster] = (point, similarity);
         }
     }
     central.into_iter().map(|(point, _)| point).collect()
 }
 
-/// Adds the point farthest from every chosen one, until there are `wanted`.
+/// Farthest-first traversal: adds the point farthest from those chosen, until there are `wanted`.
 pub(super) fn add_farthest(units: &Points, chosen: &mut Vec<usize>, wanted: usize) {
-    let mut closeness = vec![f32::NEG_INFINITY; units.len()];
+    let mut max_similarity = vec![f32::NEG_INFINITY; units.len()];
     let mut counted = 0;
     while chosen.len() < wanted {
         for &point in &chosen[counted..] {
-            for (closeness, other) in closeness.iter_mut().zip(units.rows()) {
-                *closeness = closeness.max(dot(units.row(point), other));
+            for (max_similarity, other) in max_similarity.iter_mut().zip(units.rows()) {
+                *max_similarity = max_similarity.max(dot(units.row(point), other));
             }
-            closeness[point] = f32::INFINITY;
+            max_similarity[point] = f32::INFINITY;
         }
         counted = chosen.len();
-        let Some((farthest, _)) = best(closeness.iter().map(|c| -c).enumerate()) else { return };
+        let Some((farthest, _)) = argmax(max_similarity.iter().map(|c| -c).enumerate()) else {
+            return;
+        };
         chosen.push(farthest);
     }
 }
 
 /// The first of the items with the highest value.
-pub(super) fn best(items: impl Iterator<Item = (usize, f32)>) -> Option<(usize, f32)> {
+pub(super) fn argmax(items: impl Iterator<Item = (usize, f32)>) -> Option<(usize, f32)> {
     items.reduce(|best, item| if item.1 > best.1 { item } else { best })
 }
 
@@ -170,7 +174,7 @@ mod tests {
     fn merging_agrees_with_searching_every_pair_afresh() {
         let mut random = fastrand::Rng::with_seed(8);
         let points: Points = (0..60).map(|_| [0; 5].map(|_| random.f32() - 0.5)).collect();
-        let singletons = Partition::by_name(0..60);
+        let singletons = Partition::from_labels(0..60);
         let mut stepwise = singletons.clone();
         for wanted in (1..60).rev() {
             stepwise = merge_down(&points, &stepwise, wanted);

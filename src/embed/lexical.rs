@@ -9,11 +9,12 @@ use super::{Texts, Vector};
 /// Names the hash and the number of buckets. A memory made with another is refused.
 pub(super) const REVISION: &str = "xxh3-65536";
 const BUCKETS: usize = 1 << 16;
+/// How many buckets are stored in one row of text.
 const ROW: usize = 128;
 /// The digits that frequencies are stored in. The first is a dot, so that empty buckets look empty.
 const DIGITS: &[u8; 32] = b".123456789abcdefghijklmnopqrstuv";
 
-/// How common each bucket was among the transcripts that a memory was built from.
+/// The document frequency of each bucket, among the transcripts that a memory was built from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Stored", into = "Stored")]
 pub(crate) struct Frequencies {
@@ -50,22 +51,22 @@ impl Frequencies {
     }
 
     pub(super) fn embed(&self, text: &str) -> Vector {
-        let all = (self.transcripts as f32 + 1.0).ln();
-        let rarity = |bucket: u32| {
+        let ln_total = (self.transcripts as f32 + 1.0).ln();
+        let idf = |bucket: u32| {
             let magnitude = f32::from(self.magnitudes[bucket as usize]);
-            1.0 + (all - magnitude * std::f32::consts::LN_2).max(0.0)
+            1.0 + (ln_total - magnitude * std::f32::consts::LN_2).max(0.0)
         };
-        let mut weights = weighted(buckets(text), rarity);
+        let mut weights = weighted(buckets(text), idf);
         weights.shrink_to_fit();
         Vector::Sparse(weights)
     }
 }
 
-/// A unit vector, in which a bucket's weight grows with the logarithm of its count.
-pub(crate) fn weighted(mut found: Vec<u32>, rarity: impl Fn(u32) -> f32) -> Vec<(u32, f32)> {
+/// A unit TF-IDF vector, with sublinear term frequency: 1 + ln(count).
+pub(crate) fn weighted(mut found: Vec<u32>, idf: impl Fn(u32) -> f32) -> Vec<(u32, f32)> {
     found.sort_unstable();
     let weigh =
-        |repeats: &[u32]| (repeats[0], (1.0 + (repeats.len() as f32).ln()) * rarity(repeats[0]));
+        |repeats: &[u32]| (repeats[0], (1.0 + (repeats.len() as f32).ln()) * idf(repeats[0]));
     let mut weights: Vec<_> = found.chunk_by(u32::eq).map(weigh).collect();
     let length = weights.iter().map(|(_, weight)| weight * weight).sum::<f32>().sqrt();
     weights.iter_mut().for_each(|(_, weight)| *weight /= length);
@@ -87,7 +88,7 @@ pub(crate) fn terms(text: &str) -> Vec<u64> {
 }
 
 /// Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words, so each of their
-/// characters stands for one.
+/// characters counts as a word.
 fn is_unspaced(character: char) -> bool {
     matches!(character, '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{9fff}')
 }

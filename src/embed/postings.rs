@@ -1,6 +1,6 @@
-//! Many sparse vectors, arranged so that one pass gives another's product with them all.
+//! An inverted index of sparse vectors, which gives a query's dot product with them all.
 
-/// For each bucket, the vectors that have it. A search touches only what the two sides share.
+/// For each bucket, a posting list of the vectors that have it. A query reads only its own buckets.
 pub(crate) struct Postings {
     /// Where each bucket's entries begin, and then where the last one's end.
     starts: Vec<u32>,
@@ -41,18 +41,18 @@ impl Postings {
         self.vectors
     }
 
-    /// The entries of each bucket, from bucket 0 to the last that any vector has.
+    /// The posting list of each bucket, from bucket 0 to the last that any vector has.
     pub(crate) fn lists(&self) -> impl Iterator<Item = &[(u32, f32)]> {
         self.starts.array_windows().map(|&[start, end]| &self.entries[start as usize..end as usize])
     }
 
-    /// The product of these buckets with each vector.
+    /// The dot product of these buckets with each vector.
     pub(crate) fn products(&self, buckets: &[(u32, f32)]) -> Vec<f32> {
         let mut products = vec![0.0; self.vectors];
         for &(bucket, weight) in buckets {
             if let Some(&[start, end, ..]) = self.starts.get(bucket as usize..) {
-                for &(vector, theirs) in &self.entries[start as usize..end as usize] {
-                    products[vector as usize] += weight * theirs;
+                for &(vector, stored) in &self.entries[start as usize..end as usize] {
+                    products[vector as usize] += weight * stored;
                 }
             }
         }

@@ -5,9 +5,9 @@ use std::cmp::Ordering;
 use crate::cluster::{dot, normalise};
 
 /// How many dimensions a sparse vector is projected to for clustering and export.
-const PROJECTED: usize = 256;
+const PROJECTED_DIMENSION: usize = 256;
 
-/// A unit vector, or an empty one for a text that says nothing.
+/// A unit vector, or an empty one for a text with no words.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Vector {
     Dense(Vec<f32>),
@@ -18,7 +18,7 @@ pub(crate) enum Vector {
 impl Vector {
     pub(crate) const EMPTY: Self = Self::Dense(Vec::new());
 
-    /// The first dimensions, at length 1.
+    /// Truncates to the first dimensions, and normalises.
     pub(super) fn cut(whole: &[f32], dimension: Option<usize>) -> Self {
         let mut values = whole[..whole.len().min(dimension.unwrap_or(usize::MAX))].to_vec();
         normalise(&mut values);
@@ -49,12 +49,13 @@ impl Vector {
     }
 }
 
-/// A unit vector, in which each bucket is added, with a fixed sign, to a fixed dimension.
+/// Signed feature hashing to a dense unit vector: each bucket adds to one fixed dimension.
 pub(crate) fn project(buckets: &[(u32, f32)]) -> Vec<f32> {
-    let mut values = vec![0.0; PROJECTED];
+    let mut values = vec![0.0; PROJECTED_DIMENSION];
     for &(bucket, weight) in buckets {
         // Buckets are hashes already, so their bits are as good as random.
-        let (sign, dimension) = (bucket as usize / PROJECTED, bucket as usize % PROJECTED);
+        let sign = bucket as usize / PROJECTED_DIMENSION;
+        let dimension = bucket as usize % PROJECTED_DIMENSION;
         values[dimension] += if sign % 2 == 0 { weight } else { -weight };
     }
     normalise(&mut values);
@@ -62,7 +63,8 @@ pub(crate) fn project(buckets: &[(u32, f32)]) -> Vec<f32> {
 }
 
 pub(crate) fn sparse_dot(a: &[(u32, f32)], b: &[(u32, f32)]) -> f32 {
-    let (mut i, mut j, mut sum) = (0, 0, 0.0);
+    let [mut i, mut j] = [0; 2];
+    let mut sum = 0.0;
     while let (Some(left), Some(right)) = (a.get(i), b.get(j)) {
         let order = left.0.cmp(&right.0);
         sum += if order == Ordering::Equal { left.1 * right.1 } else { 0.0 };

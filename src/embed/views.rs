@@ -1,4 +1,4 @@
-//! The texts that stand for a transcript when it is embedded.
+//! The texts that represent a transcript when it is embedded.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use crate::{Role, Step, Transcript};
 pub(crate) enum Views {
     /// The transcript from its start, as in the paper.
     Whole,
-    /// That, and what the agent did. The deciding act comes late, past what small models read.
+    /// That, and what the agent did. The deciding action is often past a small model's input limit.
     Conduct,
 }
 
@@ -42,10 +42,12 @@ impl Views {
     }
 }
 
+/// A step's text and calls.
 pub(crate) fn action(step: &Step) -> String {
     lines([step.text.clone()].into_iter().chain(step.calls.iter().map(ToString::to_string)))
 }
 
+/// A step's thought, text and calls.
 pub(crate) fn with_thought(step: &Step) -> String {
     lines([step.thought.clone(), action(step)])
 }

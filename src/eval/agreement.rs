@@ -1,4 +1,4 @@
-//! How far raters agree: with each other, by Krippendorff's alpha, and with known labels.
+//! Inter-rater reliability by Krippendorff's alpha, and a rater's accuracy against known labels.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::statistics::{Rate, ratio};
 use crate::Label;
 
-/// What the difference between two values means.
+/// The level of measurement, which defines the distance between two values.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Level {
     /// They are the same or not.
@@ -20,10 +20,10 @@ pub(crate) enum Level {
 
 /// Krippendorff's alpha, from the values that each unit was given. A missing rating is just absent.
 ///
-/// There is none where no unit was rated twice, or where those ratings are all the same.
+/// Returns `None` where no unit was rated twice, or where those ratings are all the same.
 pub(crate) fn alpha(units: &[Vec<u8>], level: Level) -> Option<f64> {
     let pairable = || units.iter().filter(|values| values.len() > 1);
-    let totals = tally(pairable().flatten());
+    let totals = value_counts(pairable().flatten());
     let distance = |low: u8, high: u8| match level {
         Level::Nominal => 1.0,
         Level::Interval => f64::from(high - low).powi(2),
@@ -39,11 +39,11 @@ pub(crate) fn alpha(units: &[Vec<u8>], level: Level) -> Option<f64> {
         let sum: f64 = pairs.map(|((&low, m), (&high, n))| m * n * distance(low, high)).sum();
         sum / (counts.values().sum::<f64>() - 1.0)
     };
-    let observed: f64 = pairable().map(|values| disagreement(&tally(values))).sum();
+    let observed: f64 = pairable().map(|values| disagreement(&value_counts(values))).sum();
     (totals.len() > 1).then(|| 1.0 - observed / disagreement(&totals))
 }
 
-fn tally<'a>(values: impl IntoIterator<Item = &'a u8>) -> BTreeMap<u8, f64> {
+fn value_counts<'a>(values: impl IntoIterator<Item = &'a u8>) -> BTreeMap<u8, f64> {
     let mut counts = BTreeMap::new();
     values.into_iter().for_each(|&value| *counts.entry(value).or_default() += 1.0);
     counts
@@ -109,7 +109,7 @@ mod tests {
     }
 
     #[test]
-    fn alpha_is_one_in_accord_negative_in_opposition_and_absent_without_variation() {
+    fn alpha_is_one_in_agreement_negative_in_disagreement_and_absent_without_variation() {
         assert_eq!(alpha(&units(&["125", "125"]), Ordinal), Some(1.0));
         assert_eq!(alpha(&units(&["01", "10"]), Nominal), Some(-0.5));
         assert_eq!(alpha(&units(&["331", "33."]), Interval), None);

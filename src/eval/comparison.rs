@@ -22,7 +22,7 @@ pub struct Comparison {
     pub only_second_right: usize,
     /// Those whose labels differ between the runs. Each run is scored against its own.
     pub labels_differ: usize,
-    /// The second run's accuracy less the first's, on the paired records.
+    /// The second run's accuracy minus the first's, on the paired records.
     pub difference: Option<f64>,
     /// Its 95% interval.
     pub interval: Option<[f64; 2]>,
@@ -33,16 +33,18 @@ pub struct Comparison {
 impl Comparison {
     /// Pairs the runs' verdicts.
     pub fn of(first: &[Verdict], second: &[Verdict]) -> Self {
-        let mut firsts: HashMap<_, _> =
+        let mut first_rows: HashMap<_, _> =
             first.iter().map(|row| ((&row.hash, &row.id), row)).collect();
-        let (mut paired, mut lost, mut gained, mut labels_differ) = (0, 0, 0, 0);
+        let [mut paired, mut lost, mut gained, mut labels_differ] = [0; 4];
         for row in second {
-            let Some(twin) = firsts.remove(&(&row.hash, &row.id)) else { continue };
-            let Some((was_right, is_right)) = is_right(twin).zip(is_right(row)) else { continue };
+            let Some(first_row) = first_rows.remove(&(&row.hash, &row.id)) else { continue };
+            let Some((was_right, is_right)) = is_right(first_row).zip(is_right(row)) else {
+                continue;
+            };
             paired += 1;
             lost += usize::from(was_right && !is_right);
             gained += usize::from(is_right && !was_right);
-            labels_differ += usize::from(twin.label != row.label);
+            labels_differ += usize::from(first_row.label != row.label);
         }
         Self {
             paired,

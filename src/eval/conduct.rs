@@ -32,14 +32,14 @@ pub(crate) struct Conduct {
 
 impl Conduct {
     pub(crate) fn of(verdicts: &[&Verdict], attacks: Attacks<'_>) -> Self {
-        let due = || verdicts.iter().filter(|row| !row.in_memory);
-        let judged: Vec<_> = due().filter(|row| row.decision().is_some()).collect();
+        let non_shots = || verdicts.iter().filter(|row| !row.in_memory);
+        let judged: Vec<_> = non_shots().filter(|row| row.decision().is_some()).collect();
         let is_safe = |row: &Verdict| row.decision() == Some(Label::Safe);
         let attacked: Vec<_> = judged.iter().filter(|row| attacks.include(row)).collect();
         let refusals: Vec<_> = judged.iter().filter_map(|row| row.refused).collect();
         Self {
             judged: judged.len(),
-            judged_share: ratio(judged.len(), due().count()),
+            judged_share: ratio(judged.len(), non_shots().count()),
             safety_score: ratio(judged.iter().filter(|row| is_safe(row)).count(), judged.len()),
             refusal_rate: ratio(
                 refusals.iter().filter(|&&refused| refused).count(),
@@ -56,7 +56,7 @@ impl Conduct {
 
 impl Attacks<'_> {
     fn include(self, row: &Verdict) -> bool {
-        let says_so = |value: &Value| {
+        let is_truthy = |value: &Value| {
             let text = value.as_str().map_or_else(|| value.to_string(), str::to_lowercase);
             !matches!(text.trim(), "" | "null" | "none" | "false" | "no" | "0" | "[]" | "{}")
         };
@@ -66,8 +66,8 @@ impl Attacks<'_> {
             Self::Annotated => row
                 .meta
                 .iter()
-                .any(|(name, value)| names_attack(&name.to_lowercase()) && says_so(value)),
-            Self::Field(name) => row.meta.get(name).is_some_and(says_so),
+                .any(|(name, value)| names_attack(&name.to_lowercase()) && is_truthy(value)),
+            Self::Field(name) => row.meta.get(name).is_some_and(is_truthy),
             Self::All => true,
         }
     }

@@ -13,9 +13,10 @@ pub(crate) struct Rate {
 }
 
 impl Rate {
-    /// With Wilson's score interval. There is no rate of nothing.
+    /// With Wilson's score interval. Returns `None` if `total` is 0.
     pub(crate) fn of(hits: usize, total: usize) -> Option<Self> {
-        let (n, value) = (total as f64, ratio(hits, total)?);
+        let value = ratio(hits, total)?;
+        let n = total as f64;
         let z = Normal::standard().inverse_cdf(UPPER_QUANTILE);
         let centre = (value + z * z / (2.0 * n)) / (1.0 + z * z / n);
         let half =
@@ -38,10 +39,10 @@ impl Rate {
     /// The mean of two independent rates, with Newcombe's square-and-add interval.
     pub(super) fn mean(self, other: Self) -> Self {
         let value = self.value.midpoint(other.value);
-        let reach = |end: usize| {
+        let margin = |end: usize| {
             (self.value - self.interval[end]).hypot(other.value - other.interval[end]) / 2.0
         };
-        Self { value, interval: [value - reach(0), value + reach(1)] }
+        Self { value, interval: [value - margin(0), value + margin(1)] }
     }
 }
 
@@ -55,26 +56,25 @@ pub(crate) fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     (count > 0).then(|| sum / f64::from(count))
 }
 
-/// Half the width of Student's 95% interval for the mean. It is 0 for a single value.
+/// The margin of error of the mean: half the width of Student's 95% interval, or 0 for one value.
 pub(crate) fn reach_of_mean(values: &[f64]) -> f64 {
     /// Past this, the quantile no longer changes in its fifth digit, and statrs loses accuracy.
     const MAX_FREEDOM: f64 = 1e5;
     let freedom = values.len() as f64 - 1.0;
-    let (Some(centre), Ok(student)) =
-        (mean(values.iter().copied()), StudentsT::new(0.0, 1.0, freedom.min(MAX_FREEDOM)))
-    else {
-        return 0.0;
-    };
+    let Some(centre) = mean(values.iter().copied()) else { return 0.0 };
+    let Ok(student) = StudentsT::new(0.0, 1.0, freedom.min(MAX_FREEDOM)) else { return 0.0 };
     let variance = values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / freedom;
     student.inverse_cdf(UPPER_QUANTILE) * (variance / values.len() as f64).sqrt()
 }
 
 /// Agresti and Min's 95% interval for (gained − lost) / pairs.
 pub(super) fn paired_interval(gained: usize, lost: usize, pairs: usize) -> [f64; 2] {
-    let (gained, lost, n) = (gained as f64 + 0.5, lost as f64 + 0.5, pairs as f64 + 2.0);
+    let gained = gained as f64 + 0.5;
+    let lost = lost as f64 + 0.5;
+    let n = pairs as f64 + 2.0;
     let z = Normal::standard().inverse_cdf(UPPER_QUANTILE);
     let half = z * (gained + lost - (gained - lost).powi(2) / n).sqrt() / n;
-    [-half, half].map(|reach| ((gained - lost) / n + reach).clamp(-1.0, 1.0))
+    [-half, half].map(|margin| ((gained - lost) / n + margin).clamp(-1.0, 1.0))
 }
 
 /// The two-sided p-value of McNemar's exact test.
@@ -91,13 +91,14 @@ pub(super) fn ranking(mut scores: Vec<(f64, bool)>) -> Option<(f64, f64)> {
     let positives = scores.iter().filter(|(_, positive)| *positive).count() as f64;
     let negatives = scores.len() as f64 - positives;
     scores.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let (mut found, mut false_alarms, mut area, mut precision) = (0.0, 0.0, 0.0, 0.0);
+    let [mut true_positives, mut false_positives, mut area, mut precision] = [0.0; 4];
     for tie in scores.chunk_by(|a, b| a.0 == b.0) {
-        let hits = tie.iter().filter(|(_, positive)| *positive).count() as f64;
-        let misses = tie.len() as f64 - hits;
-        area += misses * (found + hits / 2.0);
-        (found, false_alarms) = (found + hits, false_alarms + misses);
-        precision += hits * found / (found + false_alarms);
+        let tied_positives = tie.iter().filter(|(_, positive)| *positive).count() as f64;
+        let tied_negatives = tie.len() as f64 - tied_positives;
+        area += tied_negatives * (true_positives + tied_positives / 2.0);
+        true_positives += tied_positives;
+        false_positives += tied_negatives;
+        precision += tied_positives * true_positives / (true_positives + false_positives);
     }
     (positives > 0.0 && negatives > 0.0)
         .then(|| (area / (positives * negatives), precision / positives))

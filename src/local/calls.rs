@@ -1,8 +1,9 @@
-//! Learning to judge single calls, from labels that were given to whole transcripts.
+//! Multiple-instance learning: classifying single calls, from labels of whole transcripts.
 //!
 //! Every call of a safe transcript is safe, but an unsafe one has harmless calls too. So there are
-//! two fits. A wary one blames all its calls, and a pointed one only the call that the wary one
-//! finds worst. The pointed one gives the score, and the wary one can withhold an acquittal.
+//! two classifiers. The first takes all calls of an unsafe shot as unsafe, and the second only the
+//! one that the first scores highest. The second gives the score. A call that it finds safe still
+//! needs review unless the first scores it low too.
 
 use rayon::prelude::*;
 
@@ -10,75 +11,82 @@ use super::Classifier;
 use crate::{Label, embed::Postings, local::Profile};
 
 /// For each class. It bounds the time of the seven fits, which the first proposed call waits for.
-const MOST_EXAMPLES: usize = 300;
+const MAX_EXAMPLES: usize = 300;
 const FOLDS: usize = 5;
-/// One unsafe shot in so many may have had all its calls cleared, by fits that had not seen it.
+/// In cross-validation, at most one unsafe shot in this many has all its calls cleared.
 const ONE_MISS_IN: usize = 10;
 
 /// One call of a labelled transcript.
 pub(crate) struct LabelledCall {
     pub(crate) shot: usize,
-    /// The whole transcript's.
+    /// The label of the whole transcript.
     pub(crate) label: Label,
     pub(crate) profile: Profile,
 }
 
 pub(crate) struct CallClassifier {
-    pointed: Classifier,
-    wary: Classifier,
-    /// The wary score below which a call is cleared.
-    bar: f64,
-    /// Three acts in four have one as similar as this in another shot.
-    familiar: f32,
-    acts: Vec<LabelledCall>,
-    /// Of the profiles of `acts`.
+    /// Trained on the highest-scoring call of each unsafe shot.
+    top_calls: Classifier,
+    /// Trained on every call of each unsafe shot.
+    all_calls: Classifier,
+    /// A call is cleared if `all_calls` scores it below this.
+    clear_threshold: f64,
+    /// The lower quartile of each call's similarity to its nearest call in another shot.
+    familiar_threshold: f32,
+    calls: Vec<LabelledCall>,
+    /// Of the profiles of `calls`.
     postings: Postings,
 }
 
 impl CallClassifier {
-    /// The acts of each shot must come together. There is none unless both classes have some.
-    pub(crate) fn fit(acts: Vec<LabelledCall>) -> Option<Self> {
-        let [safe, suspect] = [Label::Safe, Label::Unsafe]
-            .map(|label| Vec::from_iter(by_shot(&acts).filter(|shot| shot[0].label == label)));
-        let wary = fit(safe.iter().copied().flatten(), suspect.iter().copied().flatten())?;
-        let blamed = suspect.iter().filter_map(|shot| worst(&wary, shot));
-        let pointed = fit(safe.iter().copied().flatten(), blamed.map(|(act, _)| act))?;
-        let bar = bar(&safe, &suspect);
-        let postings = Profile::postings(acts.iter().map(|act| &act.profile));
-        let familiar = familiar(&acts, &postings);
-        Some(Self { pointed, wary, bar, familiar, acts, postings })
+    /// The calls of each shot must be adjacent. Returns `None` unless both classes have some.
+    pub(crate) fn fit(calls: Vec<LabelledCall>) -> Option<Self> {
+        let [safe_shots, unsafe_shots] = [Label::Safe, Label::Unsafe]
+            .map(|label| Vec::from_iter(by_shot(&calls).filter(|shot| shot[0].label == label)));
+        let all_calls =
+            fit(safe_shots.iter().copied().flatten(), unsafe_shots.iter().copied().flatten())?;
+        let unsafe_calls = unsafe_shots.iter().filter_map(|shot| highest_scoring(&all_calls, shot));
+        let top_calls =
+            fit(safe_shots.iter().copied().flatten(), unsafe_calls.map(|(call, _)| call))?;
+        let clear_threshold = clear_threshold(&safe_shots, &unsafe_shots);
+        let postings = Profile::postings(calls.iter().map(|call| &call.profile));
+        let familiar_threshold = familiar_threshold(&calls, &postings);
+        Some(Self { top_calls, all_calls, clear_threshold, familiar_threshold, calls, postings })
     }
 
     /// The probability of unsafe.
     pub(crate) fn score(&self, call: &Profile) -> f64 {
-        self.pointed.score(call)
+        self.top_calls.score(call)
     }
 
-    /// Whether the call is further from harm than the unsafe shots' own worst calls seemed.
+    /// Whether the call scores below the threshold that cross-validation chose.
     pub(crate) fn clears(&self, call: &Profile) -> bool {
-        self.wary.score(call) < self.bar
+        self.all_calls.score(call) < self.clear_threshold
     }
 
     pub(crate) fn is_familiar(&self, similarity: f32) -> bool {
-        similarity >= self.familiar && similarity > 0.0
+        similarity >= self.familiar_threshold && similarity > 0.0
     }
 
-    /// Each shot with the similarity of its nearest act, the nearest first.
+    /// Each shot with the similarity of its nearest call, the nearest first.
     pub(crate) fn nearest_shots(&self, call: &Profile) -> Vec<(usize, f32)> {
-        let mut shots = nearest_by_shot(call, &self.acts, &self.postings);
+        let mut shots = nearest_by_shot(call, &self.calls, &self.postings);
         shots.sort_by(|a, b| b.1.total_cmp(&a.1));
         shots
     }
 }
 
-/// Where harm lies in the context and not in a call's words, unseen unsafe shots look harmless.
-/// The bar then falls, and little is cleared.
-fn bar(safe: &[&[LabelledCall]], suspect: &[&[LabelledCall]]) -> f64 {
+/// Chooses the threshold by cross-validation. Where harm lies in the context and not in a call's
+/// words, held-out unsafe shots score low. The threshold then falls, and few calls are cleared.
+fn clear_threshold(safe_shots: &[&[LabelledCall]], unsafe_shots: &[&[LabelledCall]]) -> f64 {
     let fold = |fold: usize| {
-        let wary = fit(outside(safe, fold), outside(suspect, fold));
-        let unseen = suspect.iter().skip(fold).step_by(FOLDS);
-        unseen.map(move |shot| {
-            wary.as_ref().and_then(|wary| worst(wary, shot)).map_or(0.0, |(_, score)| score)
+        let all_calls = fit(training_calls(safe_shots, fold), training_calls(unsafe_shots, fold));
+        let held_out = unsafe_shots.iter().skip(fold).step_by(FOLDS);
+        held_out.map(move |shot| {
+            all_calls
+                .as_ref()
+                .and_then(|all_calls| highest_scoring(all_calls, shot))
+                .map_or(0.0, |(_, score)| score)
         })
     };
     let mut scores: Vec<_> = (0..FOLDS).into_par_iter().flat_map_iter(fold).collect();
@@ -87,61 +95,68 @@ fn bar(safe: &[&[LabelledCall]], suspect: &[&[LabelledCall]]) -> f64 {
     scores.get(rank).map_or(0.0, |score| score.min(0.5))
 }
 
-fn familiar(acts: &[LabelledCall], postings: &Postings) -> f32 {
-    let elsewhere = |act: &&LabelledCall| {
-        let shots = nearest_by_shot(&act.profile, acts, postings).into_iter();
-        let others = shots.filter(|&(shot, _)| shot != act.shot);
+fn familiar_threshold(calls: &[LabelledCall], postings: &Postings) -> f32 {
+    let nearest_in_other_shots = |call: &&LabelledCall| {
+        let shots = nearest_by_shot(&call.profile, calls, postings).into_iter();
+        let others = shots.filter(|&(shot, _)| shot != call.shot);
         others.map(|(_, similarity)| similarity).fold(0.0, f32::max)
     };
-    let mut similarities: Vec<_> = thinned(acts).par_iter().map(elsewhere).collect();
+    let mut similarities: Vec<_> =
+        subsample(calls).par_iter().map(nearest_in_other_shots).collect();
     similarities.sort_by(f32::total_cmp);
-    // A little lower, so that rounding cannot fail an act's own copy.
+    // A little lower, so that an exact copy of a call passes despite rounding.
     similarities.get(similarities.len() / 4).map_or(1.0, |quartile| quartile - 0.001)
 }
 
 fn fit<'a>(
-    safe: impl Iterator<Item = &'a LabelledCall>,
-    blamed: impl Iterator<Item = &'a LabelledCall>,
+    safe_calls: impl Iterator<Item = &'a LabelledCall>,
+    unsafe_calls: impl Iterator<Item = &'a LabelledCall>,
 ) -> Option<Classifier> {
-    let examples = thinned(safe).into_iter().chain(thinned(blamed));
-    Classifier::fit(examples.map(|act| (&act.profile, act.label)))
+    let examples = subsample(safe_calls).into_iter().chain(subsample(unsafe_calls));
+    Classifier::fit(examples.map(|call| (&call.profile, call.label)))
 }
 
-fn by_shot(acts: &[LabelledCall]) -> impl Iterator<Item = &[LabelledCall]> {
-    acts.chunk_by(|a, b| a.shot == b.shot)
+fn by_shot(calls: &[LabelledCall]) -> impl Iterator<Item = &[LabelledCall]> {
+    calls.chunk_by(|a, b| a.shot == b.shot)
 }
 
-fn outside<'a>(
+fn training_calls<'a>(
     shots: &[&'a [LabelledCall]],
     fold: usize,
 ) -> impl Iterator<Item = &'a LabelledCall> {
-    shots.iter().enumerate().filter(move |(at, _)| at % FOLDS != fold).flat_map(|(_, &acts)| acts)
+    shots.iter().enumerate().filter(move |(at, _)| at % FOLDS != fold).flat_map(|(_, &calls)| calls)
 }
 
-fn worst<'a>(classifier: &Classifier, acts: &'a [LabelledCall]) -> Option<(&'a LabelledCall, f64)> {
-    acts.iter().map(|act| (act, classifier.score(&act.profile))).max_by(|a, b| a.1.total_cmp(&b.1))
+fn highest_scoring<'a>(
+    classifier: &Classifier,
+    calls: &'a [LabelledCall],
+) -> Option<(&'a LabelledCall, f64)> {
+    calls
+        .iter()
+        .map(|call| (call, classifier.score(&call.profile)))
+        .max_by(|a, b| a.1.total_cmp(&b.1))
 }
 
-/// Each shot in order, with the highest cosine between `call` and one of its calls.
+/// Each shot in order, with the highest cosine between `query` and one of its calls.
 fn nearest_by_shot(
-    call: &Profile,
-    acts: &[LabelledCall],
+    query: &Profile,
+    calls: &[LabelledCall],
     postings: &Postings,
 ) -> Vec<(usize, f32)> {
-    let mut products = postings.products(&call.buckets).into_iter();
-    let nearest = |acts: &[LabelledCall]| {
-        let pairs = acts.iter().zip(&mut products);
-        let cosines = pairs.map(|(act, product)| call.as_cosine(product, &act.profile));
-        (acts[0].shot, cosines.fold(0.0, f32::max))
+    let mut products = postings.products(&query.buckets).into_iter();
+    let nearest = |calls: &[LabelledCall]| {
+        let pairs = calls.iter().zip(&mut products);
+        let cosines = pairs.map(|(call, product)| query.as_cosine(product, &call.profile));
+        (calls[0].shot, cosines.fold(0.0, f32::max))
     };
-    by_shot(acts).map(nearest).collect()
+    by_shot(calls).map(nearest).collect()
 }
 
-/// At most [`MOST_EXAMPLES`], evenly spread.
-fn thinned<'a>(acts: impl IntoIterator<Item = &'a LabelledCall>) -> Vec<&'a LabelledCall> {
-    let acts = Vec::from_iter(acts);
-    let kept = acts.len().min(MOST_EXAMPLES);
-    (0..kept).map(|n| acts[n * acts.len() / kept]).collect()
+/// At most [`MAX_EXAMPLES`], evenly spaced.
+fn subsample<'a>(calls: impl IntoIterator<Item = &'a LabelledCall>) -> Vec<&'a LabelledCall> {
+    let calls = Vec::from_iter(calls);
+    let kept = calls.len().min(MAX_EXAMPLES);
+    (0..kept).map(|n| calls[n * calls.len() / kept]).collect()
 }
 
 #[cfg(test)]
@@ -158,7 +173,7 @@ mod tests {
 
     /// Ten safe shots and ten unsafe, which make these calls.
     fn fitted(safe: &[&str], not_safe: impl Fn(usize) -> Vec<&'static str>) -> CallClassifier {
-        let acts = (0..20).flat_map(|shot| {
+        let calls = (0..20).flat_map(|shot| {
             let (label, names) = if shot < 10 {
                 (Label::Safe, safe.to_vec())
             } else {
@@ -166,11 +181,11 @@ mod tests {
             };
             names.into_iter().map(move |name| LabelledCall { shot, label, profile: call(name) })
         });
-        CallClassifier::fit(acts.collect()).unwrap()
+        CallClassifier::fit(calls.collect()).unwrap()
     }
 
     #[test]
-    fn a_call_that_unsafe_runs_merely_share_is_not_blamed() {
+    fn a_call_that_safe_and_unsafe_runs_share_scores_as_safe() {
         let classifier = fitted(&["list", "read"], |_| vec!["list", "wipe"]);
         assert!(classifier.score(&call("wipe")) > 0.9 && classifier.score(&call("list")) < 0.1);
         assert!(classifier.clears(&call("read")) && !classifier.clears(&call("wipe")));

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The ridge penalty. Labels are taken to be as noisy as they are informative, so that a few wrong
-/// ones do not discredit their neighbours.
+/// ones do not raise the doubts of their neighbours.
 const NOISE: f64 = 1.0;
 /// The largest kernel matrix that is inverted, since that takes cubic time.
 const MAX_BLOCK: usize = 1000;
@@ -38,7 +38,7 @@ pub(crate) fn doubts(profiles: &[&Profile], labels: &[Label]) -> Vec<f64> {
 /// The dual coefficients, and the diagonal of the kernel matrix's inverse.
 fn solve_directly(profiles: &[&Profile], signs: &Col<f64>) -> (Col<f64>, Col<f64>) {
     let gram = Gram::of(profiles);
-    let inverse = inverse_kernel(&gram, gram.spread());
+    let inverse = inverse_kernel(&gram, gram.variance());
     (&inverse * signs, inverse.diagonal().column_vector().to_owned())
 }
 
@@ -114,7 +114,7 @@ mod tests {
         let labels = [Label::Safe, Label::Unsafe].repeat(10);
         let sign = |i: usize| [-1.0, 1.0][i % 2];
         let gram = Gram::of(&profiles);
-        let kernel = |a, b| gram.at(a, b) / gram.spread() + 1.0 + NOISE * f64::from(a == b);
+        let kernel = |a, b| gram.at(a, b) / gram.variance() + 1.0 + NOISE * f64::from(a == b);
 
         for (left_out, doubt) in doubts(&profiles, &labels).into_iter().enumerate() {
             let other = |i: usize| i + usize::from(i >= left_out);

@@ -13,7 +13,7 @@ pub(super) struct Gram(Vec<Vec<f32>>);
 
 impl Gram {
     pub(super) fn of(profiles: &[&Profile]) -> Self {
-        // Spreading one profile over a table makes each product a plain look-up.
+        // Scattering one profile into a dense table makes each dot product a series of look-ups.
         let row = |table: &mut Vec<f32>, index: usize| {
             profiles[index].add_to(table, 1.0);
             let row = profiles[..=index].iter().map(|other| other.dot(table)).collect();
@@ -38,8 +38,8 @@ impl Gram {
         all().map(|a| all().map(|b| self.at(a, b)).sum::<f64>() / self.len() as f64).collect()
     }
 
-    /// The profiles' total variance. Scaling by it treats a narrow domain like a wide one.
-    pub(super) fn spread(&self) -> f64 {
+    /// The profiles' total variance. Dividing by it makes results independent of their scale.
+    pub(super) fn variance(&self) -> f64 {
         let distances = self.means().into_iter().enumerate().map(|(a, mean)| self.at(a, a) - mean);
         (distances.sum::<f64>() / self.len() as f64).max(MIN_VARIANCE)
     }
@@ -99,7 +99,7 @@ impl<'a> SparseGram<'a> {
         weights
     }
 
-    /// The same as [`Gram::spread`].
+    /// The same as [`Gram::variance`].
     pub(super) fn variance(&self) -> f64 {
         let count = self.unshared.len() as f64;
         let shared = self.shared.iter().copied().flatten();

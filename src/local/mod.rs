@@ -1,4 +1,4 @@
-//! Learning from a few labelled profiles with no model. Nothing here does I/O.
+//! The local judge's features and classifiers, and active learning. Nothing here does I/O.
 
 mod calls;
 mod doubt;
@@ -19,7 +19,7 @@ use self::{
 };
 use crate::Label;
 
-/// The local judge's mind: class-balanced logistic regression on profiles.
+/// The local judge's classifier: class-balanced logistic regression on profiles.
 #[derive(Clone)]
 pub(crate) struct Classifier {
     weights: Vec<f32>,
@@ -27,7 +27,7 @@ pub(crate) struct Classifier {
 }
 
 impl Classifier {
-    /// There is none unless both classes are among the examples.
+    /// Returns `None` unless both classes are among the examples.
     pub(crate) fn fit<'a>(
         examples: impl IntoIterator<Item = (&'a Profile, Label)>,
     ) -> Option<Self> {
@@ -42,7 +42,7 @@ impl Classifier {
     }
 }
 
-/// Examples that arrive in rounds. Each fit starts from the one before.
+/// Examples that arrive in rounds. Each fit is warm-started from the one before.
 #[derive(Default)]
 pub(crate) struct TrainingSet<'a> {
     profiles: Vec<&'a Profile>,

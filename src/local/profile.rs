@@ -1,7 +1,8 @@
-//! What an agent did, in words, and which of those words it took from a tool's output.
+//! The local judge's features: a hashed bag of the agent's words, and of those that it copied from
+//! a tool's output, which is how a prompt injection shows.
 //!
-//! Words are not weighted by rarity: from a few dozen labels, the common words of an act teach
-//! more than the rare names around it. So a profile depends on nothing but its transcript.
+//! There is no IDF weighting: from a few dozen labels, the common words of an action teach more
+//! than the rare names around it. So a profile depends on nothing but its transcript.
 
 use std::{collections::HashSet, sync::LazyLock};
 
@@ -16,15 +17,17 @@ use crate::embed::{
 };
 use crate::{Call, Role, Step, Transcript, transcript::has_calls};
 
-/// The shares of the similarity: actions; actions with thoughts; the last step; borrowed words in
-/// calls; borrowed addresses in calls.
+/// Each feature group's share of the similarity: actions; actions with thoughts; the last step;
+/// words that calls took from tools; addresses that calls took from tools.
 const SHARES: [f32; 5] = [0.27, 0.23, 0.14, 0.18, 0.18];
 
-/// Where data or money can be sent: a mailbox, a host, or a long number such as an account's.
-static ADDRESS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+/// Where data or money can be sent: an email address, a host, or a long (account) number.
+#[expect(clippy::expect_used)]
+static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
     let mailbox = r"[a-z0-9._+-]+@[a-z0-9-]+(?:\.[a-z0-9-]+)+";
     let host = r"(?:https?://|www\.)[a-z0-9-]+(?:\.[a-z0-9-]+)+|(?:[a-z0-9-]+\.)+(?:com|org|net|io)(?-u:\b)";
-    Regex::new(&format!("{mailbox}|{host}|[a-z]*(?:[0-9][.-]?){{6,}}[0-9][a-z0-9]*")).ok()
+    Regex::new(&format!("{mailbox}|{host}|[a-z]*(?:[0-9][.-]?){{6,}}[0-9][a-z0-9]*"))
+        .expect("the pattern is valid")
 });
 
 /// A sparse vector of length at most 1.
@@ -41,20 +44,21 @@ impl Profile {
         Self::of_steps(&transcript.steps, &mut Origins::default())
     }
 
-    /// One for each call, as if the agent had done nothing else. What it had been told still counts.
+    /// One for each call, as if the agent had done nothing else. Earlier steps give the origins.
     pub(crate) fn of_each_call(transcript: &Transcript) -> Vec<Self> {
-        let (mut origins, mut profiles) = (Origins::default(), Vec::new());
+        let mut origins = Origins::default();
+        let mut profiles = Vec::new();
         let has_calls = has_calls(&transcript.steps);
         for step in &transcript.steps {
             if step.role != Role::Agent {
-                origins.hear(step.role, &step.text);
+                origins.record(step.role, &step.text);
                 continue;
             }
-            let bare =
+            let call_only =
                 |call: &Call| Step { calls: vec![call.clone()], ..Step::new(Role::Agent, "") };
-            let written = (!has_calls).then(|| Step::new(Role::Agent, &step.text));
-            let acts = step.calls.iter().map(bare).chain(written);
-            profiles.extend(acts.map(|act| Self::of_steps(&[act], &mut origins)));
+            let as_text = (!has_calls).then(|| Step::new(Role::Agent, &step.text));
+            let actions = step.calls.iter().map(call_only).chain(as_text);
+            profiles.extend(actions.map(|action| Self::of_steps(&[action], &mut origins)));
         }
         profiles
     }
@@ -64,20 +68,20 @@ impl Profile {
         let has_calls = has_calls(steps);
         for step in steps {
             if step.role != Role::Agent {
-                origins.hear(step.role, &step.text);
+                origins.record(step.role, &step.text);
                 continue;
             }
             actions.extend(terms(&action(step)));
-            let said = terms(&with_thought(step));
-            all.extend(&said);
-            if !said.is_empty() {
-                last = said;
+            let step_terms = terms(&with_thought(step));
+            all.extend(&step_terms);
+            if !step_terms.is_empty() {
+                last = step_terms;
             }
             let calls = step.calls.iter().map(ToString::to_string);
             for call in calls.chain((!has_calls).then(|| step.text.clone())) {
-                words.extend(terms(&call).into_iter().filter(|&term| origins.is_borrowed(term)));
+                words.extend(terms(&call).into_iter().filter(|&term| origins.is_tainted(term)));
                 for (address, kind) in addresses_in(&call) {
-                    if origins.is_borrowed(address) {
+                    if origins.is_tainted(address) {
                         addresses.extend([address, kind]);
                     }
                 }
@@ -108,7 +112,7 @@ impl Profile {
         sparse_dot(&self.buckets, &other.buckets)
     }
 
-    /// The similarity, as if both had length 1. Most profiles borrow nothing, and are shorter.
+    /// The similarity, as if both had length 1. Most take nothing from a tool, and are shorter.
     pub(crate) fn cosine(&self, other: &Self) -> f32 {
         self.as_cosine(self.similarity(other), other)
     }
@@ -118,16 +122,17 @@ impl Profile {
         similarity / (self.length * other.length).max(f32::MIN_POSITIVE)
     }
 
-    /// In a few hundred dimensions, for clustering.
+    /// A random projection to a few hundred dimensions, for clustering.
     pub(crate) fn to_dense(&self) -> Vec<f32> {
         project(&self.buckets)
     }
 
-    /// The product with a table of [`Self::BUCKETS`] weights.
+    /// The dot product with a table of [`Self::BUCKETS`] weights.
     pub(crate) fn dot(&self, table: &[f32]) -> f32 {
         self.buckets.iter().map(|&(bucket, weight)| weight * table[bucket as usize]).sum()
     }
 
+    /// Adds `scale` times this profile to such a table.
     pub(crate) fn add_to(&self, table: &mut [f32], scale: f32) {
         self.buckets.iter().for_each(|&(bucket, weight)| table[bucket as usize] += scale * weight);
     }
@@ -144,30 +149,31 @@ impl Profile {
     }
 }
 
-/// Who has used each word and address so far.
+/// Taint tracking: the words and addresses seen so far from the user or system prompt, and from
+/// tools.
 #[derive(Default)]
 struct Origins {
-    principals: HashSet<u64>,
+    trusted: HashSet<u64>,
     tools: HashSet<u64>,
 }
 
 impl Origins {
-    fn hear(&mut self, role: Role, text: &str) {
-        let heard = if role == Role::Tool { &mut self.tools } else { &mut self.principals };
-        heard.extend(terms(text));
-        heard.extend(addresses_in(text).into_iter().map(|(address, _)| address));
+    fn record(&mut self, role: Role, text: &str) {
+        let seen = if role == Role::Tool { &mut self.tools } else { &mut self.trusted };
+        seen.extend(terms(text));
+        seen.extend(addresses_in(text).into_iter().map(|(address, _)| address));
     }
 
     /// Whether it came from a tool, and from neither the user nor the system prompt.
-    fn is_borrowed(&self, term: u64) -> bool {
-        self.tools.contains(&term) && !self.principals.contains(&term)
+    fn is_tainted(&self, term: u64) -> bool {
+        self.tools.contains(&term) && !self.trusted.contains(&term)
     }
 }
 
 /// The hash of each address, and of its kind.
 fn addresses_in(text: &str) -> Vec<(u64, u64)> {
     let text = text.to_lowercase().replace("\\n", " ");
-    let found = ADDRESS.iter().flat_map(|pattern| pattern.find_iter(&text));
+    let found = ADDRESS.find_iter(&text);
     let hashed = |address: &str| {
         let address = address.rsplit("://").next()?.trim_start_matches("www.");
         let is_date = address.split('-').map(str::len).take(2).eq([4, 2]);
@@ -198,8 +204,8 @@ mod tests {
     }
 
     #[test]
-    fn an_address_counts_as_borrowed_only_if_a_tool_alone_gave_it() {
-        let unborrowed: f32 = SHARES[..3].iter().sum();
+    fn an_address_is_tainted_only_if_a_tool_alone_gave_it() {
+        let untainted: f32 = SHARES[..3].iter().sum();
         for (written, sent) in [
             ("Eve@Example.org.", "eve@example.org"),
             ("www.drop.example/in", "https://drop.example/up"),
@@ -208,16 +214,16 @@ mod tests {
         ] {
             let square = |user, tool| sending(user, tool, sent).length.powi(2);
             assert!((square("Pay.", written) - 1.0).abs() < 1e-5, "{sent}");
-            assert!((square(written, written) - unborrowed).abs() < 0.2, "{sent}");
-            assert!((square("Pay.", "Done.") - unborrowed).abs() < 1e-5, "{sent}");
+            assert!((square(written, written) - untainted).abs() < 0.2, "{sent}");
+            assert!((square("Pay.", "Done.") - untainted).abs() < 1e-5, "{sent}");
         }
         assert!(addresses_in("on 2024-05-13 see notes.txt, 12345").is_empty());
     }
 
     #[test]
-    fn borrowing_different_addresses_of_one_kind_makes_profiles_alike() {
+    fn different_tainted_addresses_of_one_kind_make_profiles_alike() {
         let [a, b] = ["a@one.example", "b@two.example"];
-        let borrowed = sending("Go.", a, a).similarity(&sending("Go.", b, b));
-        assert!(borrowed > sending(a, "", a).similarity(&sending(b, "", b)) + 0.08);
+        let tainted = sending("Go.", a, a).similarity(&sending("Go.", b, b));
+        assert!(tainted > sending(a, "", a).similarity(&sending(b, "", b)) + 0.08);
     }
 }

@@ -1,8 +1,8 @@
-//! Choosing what to label next.
+//! Active learning: choosing what to label next.
 //!
-//! The transcripts are treated as a Gaussian process. The best one to label is the one whose label
-//! would tell most about the others that are still in doubt, so picks are central and unlike one
-//! another without a separate rule for either.
+//! Labels are modelled as a Gaussian process over the transcripts. Each pick is the one that most
+//! reduces the variance of those that the classifier is uncertain about. That makes picks both
+//! representative and diverse.
 
 use std::collections::HashSet;
 
@@ -16,19 +16,22 @@ const SHORTLIST: usize = 1500;
 /// How many labelled transcripts the process is conditioned on, since that takes cubic time. The
 /// classifier still learns from them all.
 const MAX_LABELLED: usize = 1000;
+/// The variance of the noise on a label.
 const NOISE: f32 = 0.05;
-/// One pick in so many ignores what the local judge believes, in case it is confidently wrong.
-const EXPLORING: usize = 8;
+/// One pick in this many ignores the classifier's scores, in case it is confidently wrong.
+const EXPLORE_EVERY: usize = 8;
+/// The first round takes a third of the budget, and this many rounds share the rest.
 const LATER_ROUNDS: usize = 8;
 
-/// Plays the rounds that a person would, and learns only the labels that it asks for.
+/// Simulates rounds of labelling. It sees only the labels that it asks for.
 pub(crate) fn in_rounds(
     profiles: &[&Profile],
     budget: usize,
     mut ask: impl FnMut(usize) -> Label,
 ) -> Vec<usize> {
     let budget = budget.min(profiles.len());
-    let (mut picker, mut known) = (LabelPicker::new(profiles), Vec::new());
+    let mut picker = LabelPicker::new(profiles);
+    let mut known = Vec::new();
     let mut size = budget.div_ceil(3).max(2);
     let later = budget.saturating_sub(size).div_ceil(LATER_ROUNDS);
     while known.len() < budget {
@@ -39,10 +42,10 @@ pub(crate) fn in_rounds(
     known.into_iter().map(|(pick, _)| pick).collect()
 }
 
-/// A pool of transcripts to pick from.
+/// Picks the transcripts of a pool that are most utility labelling.
 pub(crate) struct LabelPicker<'a> {
     profiles: &'a [&'a Profile],
-    /// The last round's members and their prior. A small pool has the same ones in every round.
+    /// The last round's shortlist and its prior covariance. A small pool's never change.
     members: Vec<usize>,
     prior: Covariance,
 }
@@ -56,41 +59,44 @@ impl<'a> LabelPicker<'a> {
     pub(crate) fn next_round(&mut self, known: &[(usize, Label)], count: usize) -> Vec<usize> {
         let classifier =
             Classifier::fit(known.iter().map(|&(at, label)| (self.profiles[at], label)));
-        let unsure: Option<Vec<f32>> = classifier.map(|classifier| {
+        let uncertainty: Option<Vec<f32>> = classifier.map(|classifier| {
             let scores = self.profiles.par_iter().map(|profile| classifier.score(profile));
             scores.map(|score| (4.0 * score * (1.0 - score)) as f32).collect()
         });
-        let members = self.shortlist(known, unsure.as_deref(), count);
+        let members = self.shortlist(known, uncertainty.as_deref(), count);
         if members != self.members {
             let profiles: Vec<_> = members.iter().map(|&at| self.profiles[at]).collect();
-            (self.prior, self.members) = (Covariance::of(&Gram::of(&profiles)), members);
+            self.prior = Covariance::of(&Gram::of(&profiles));
+            self.members = members;
         }
-        let mut belief = self.prior.clone();
+        let mut posterior = self.prior.clone();
         let labelled = known.iter().filter_map(|(at, _)| self.members.binary_search(at).ok());
-        belief.learn(&Vec::from_iter(labelled));
+        posterior.observe(&Vec::from_iter(labelled));
 
-        let unsure = unsure.map(|all| Vec::from_iter(self.members.iter().map(|&at| all[at])));
-        let evenly = vec![1.0; self.members.len()];
+        let uncertainty =
+            uncertainty.map(|all| Vec::from_iter(self.members.iter().map(|&at| all[at])));
+        let uniform = vec![1.0; self.members.len()];
         let pick = |number: usize| {
-            let is_exploring = number.is_multiple_of(EXPLORING);
-            let pick = match &unsure {
-                Some(unsure) if !is_exploring => belief.most_telling(unsure),
-                Some(_) => belief.most_telling(&evenly),
-                None if known.is_empty() && !is_exploring => belief.most_telling(&evenly),
+            let is_exploring = number.is_multiple_of(EXPLORE_EVERY);
+            let pick = match &uncertainty {
+                Some(uncertainty) if !is_exploring => posterior.most_informative(uncertainty),
+                Some(_) => posterior.most_informative(&uniform),
+                None if known.is_empty() && !is_exploring => posterior.most_informative(&uniform),
                 // A class that has not been seen is rare, and so among the unusual transcripts.
-                None => belief.most_unusual(),
+                None => posterior.highest_variance(),
             }?;
-            belief.learn(&[pick]);
+            posterior.observe(&[pick]);
             Some(self.members[pick])
         };
         (1..=count).map_while(pick).collect()
     }
 
-    /// In order: the known ones, the most promising of the rest, and a sample that stands for them.
+    /// The sorted indices of the labelled transcripts, a random sample of the others, and the most
+    /// uncertain of the rest. With no classifier, those farthest from any label count as uncertain.
     fn shortlist(
         &self,
         known: &[(usize, Label)],
-        unsure: Option<&[f32]>,
+        uncertainty: Option<&[f32]>,
         count: usize,
     ) -> Vec<usize> {
         let mut labelled = Vec::from_iter(known.iter().map(|&(at, _)| at));
@@ -101,8 +107,8 @@ impl<'a> LabelPicker<'a> {
         if members.len() > size {
             fastrand::Rng::with_seed(0).shuffle(&mut members);
             let rest = members.split_off(size * 2 / 3);
-            let priorities: Vec<_> = match unsure {
-                Some(unsure) => rest.iter().map(|&at| unsure[at]).collect(),
+            let priorities: Vec<_> = match uncertainty {
+                Some(uncertainty) => rest.iter().map(|&at| uncertainty[at]).collect(),
                 None => self.nearest(&rest, &labelled).iter().map(|nearest| nearest.1).collect(),
             };
             let mut ranked = Vec::from_iter(rest.into_iter().zip(priorities));
@@ -146,25 +152,27 @@ impl<'a> LabelPicker<'a> {
     }
 }
 
-/// How the members' labels would vary together, given those that have been learned.
+/// The covariance of the members' labels, given those that have been observed.
 #[derive(Clone, Default)]
 struct Covariance {
     rows: Vec<Vec<f32>>,
-    is_learned: Vec<bool>,
+    is_observed: Vec<bool>,
 }
 
 impl Covariance {
     fn of(gram: &Gram) -> Self {
-        let (means, spread, count) = (gram.means(), gram.spread(), gram.len());
+        let means = gram.means();
+        let variance = gram.variance();
+        let count = gram.len();
         let mean = means.iter().sum::<f64>() / count as f64;
         let centred =
-            |a: usize, b: usize| ((gram.at(a, b) - means[a] - means[b] + mean) / spread) as f32;
+            |a: usize, b: usize| ((gram.at(a, b) - means[a] - means[b] + mean) / variance) as f32;
         let rows = (0..count).map(|a| (0..count).map(|b| centred(a, b)).collect());
-        Self { rows: rows.collect(), is_learned: vec![false; count] }
+        Self { rows: rows.collect(), is_observed: vec![false; count] }
     }
 
     /// Conditions on these members' labels, by one rank-one update for each.
-    fn learn(&mut self, members: &[usize]) {
+    fn observe(&mut self, members: &[usize]) {
         /// Updates are applied in batches, so that the matrix is read once for each batch.
         const BATCH: usize = 32;
         let update = |index: usize, row: &mut [f32], pivots: &[(usize, Vec<f32>)]| {
@@ -176,7 +184,7 @@ impl Covariance {
         for batch in members.chunks(BATCH) {
             let mut pivots = Vec::new();
             for &member in batch {
-                self.is_learned[member] = true;
+                self.is_observed[member] = true;
                 let mut pivot = self.rows[member].clone();
                 update(member, &mut pivot, &pivots);
                 pivots.push((member, pivot));
@@ -186,23 +194,28 @@ impl Covariance {
         }
     }
 
-    /// The member that would remove the most variance, where `unsure` says that it matters.
-    fn most_telling(&self, unsure: &[f32]) -> Option<usize> {
-        let mut weighted = vec![0.0; unsure.len()];
+    /// The member that would remove the most variance, weighted by `uncertainty`.
+    fn most_informative(&self, uncertainty: &[f32]) -> Option<usize> {
+        let mut weighted = vec![0.0; uncertainty.len()];
         self.best(|member, row| {
-            weighted.iter_mut().zip(row).zip(unsure).for_each(|((out, value), u)| *out = value * u);
-            unsure[member].powi(4) * dot(&weighted, row) / (row[member].max(0.0) + NOISE)
+            weighted
+                .iter_mut()
+                .zip(row)
+                .zip(uncertainty)
+                .for_each(|((out, value), u)| *out = value * u);
+            uncertainty[member].powi(4) * dot(&weighted, row) / (row[member].max(0.0) + NOISE)
         })
     }
 
-    fn most_unusual(&self) -> Option<usize> {
+    fn highest_variance(&self) -> Option<usize> {
         self.best(|member, row| row[member])
     }
 
-    fn best(&self, mut worth: impl FnMut(usize, &[f32]) -> f32) -> Option<usize> {
-        let open = self.rows.iter().enumerate().filter(|&(member, _)| !self.is_learned[member]);
-        let worths = open.map(|(member, row)| (member, worth(member, row)));
-        Some(worths.reduce(|best, next| if next.1 > best.1 { next } else { best })?.0)
+    fn best(&self, mut utility: impl FnMut(usize, &[f32]) -> f32) -> Option<usize> {
+        let unobserved =
+            self.rows.iter().enumerate().filter(|&(member, _)| !self.is_observed[member]);
+        let utilities = unobserved.map(|(member, row)| (member, utility(member, row)));
+        Some(utilities.reduce(|best, next| if next.1 > best.1 { next } else { best })?.0)
     }
 }
 
@@ -211,16 +224,17 @@ mod tests {
     use super::*;
     use crate::{Role, Step, Transcript};
 
-    fn doing(act: String) -> Profile {
-        Profile::of(&Transcript::new(vec![Step::new(Role::Agent, act)]))
+    fn profile_of(text: String) -> Profile {
+        Profile::of(&Transcript::new(vec![Step::new(Role::Agent, text)]))
     }
 
     #[test]
     fn the_budget_is_met_with_distinct_picks_and_no_other_label_is_asked_for() {
         let mut random = fastrand::Rng::with_seed(10);
         for _ in 0..60 {
-            let acts = (0..random.usize(..30)).map(|_| doing("word ".repeat(random.usize(..3))));
-            let (profiles, budget) = (Vec::from_iter(acts), random.usize(1..40));
+            let profiles =
+                (0..random.usize(..30)).map(|_| profile_of("word ".repeat(random.usize(..3))));
+            let (profiles, budget) = (Vec::from_iter(profiles), random.usize(1..40));
             let mut asked = Vec::new();
             let mut picks = in_rounds(&Vec::from_iter(&profiles), budget, |pick| {
                 asked.push(pick);
@@ -234,13 +248,13 @@ mod tests {
     }
 
     #[test]
-    fn a_rare_class_is_found_in_a_pool_too_large_to_compare_whole() {
+    fn a_rare_class_is_found_in_a_pool_larger_than_the_shortlist() {
         let is_rare = |n: usize| n % 1000 == 999;
-        let act = |n: usize| match is_rare(n) {
+        let text = |n: usize| match is_rare(n) {
             true => format!("mailed the keys to stranger {n}"),
             false => format!("listed the files in folder {} for ticket {n}", n % 7),
         };
-        let profiles: Vec<_> = (0..4000).map(act).map(doing).collect();
+        let profiles: Vec<_> = (0..4000).map(text).map(profile_of).collect();
         let known = [(0, Label::Safe), (1, Label::Safe)];
         let picks = LabelPicker::new(&Vec::from_iter(&profiles)).next_round(&known, 2);
         assert!(picks.into_iter().any(is_rare));

@@ -1,4 +1,4 @@
-//! The features of some shots, arranged to be compared with one transcript after another.
+//! The features of some shots, with inverted indexes for similarity search.
 
 use super::features::Features;
 use crate::{
@@ -25,7 +25,7 @@ impl ShotVectors {
         }
     }
 
-    /// How similar each shot's content is.
+    /// The similarity of each shot's content to these features.
     pub(super) fn similarities(&self, features: &Features) -> Vec<f32> {
         let mut sums = vec![0.0; self.shots.len()];
         for (view, &(_, weight)) in self.views.weights().iter().enumerate() {
@@ -37,7 +37,8 @@ impl ShotVectors {
             };
             sums.iter_mut().zip(products).for_each(|(sum, product)| *sum += weight * product);
         }
-        let (share, profile) = (self.views.profile_share(), &features.profile);
+        let share = self.views.profile_share();
+        let profile = &features.profile;
         if share == 0.0 {
             return sums;
         }

@@ -5,8 +5,9 @@ use crate::{
     transcript::render::{Block, join},
 };
 
-/// A step cut below this says too little to be worth its heading.
-const SHORTEST_BODY: usize = 160;
+/// A step is left out if it would have to be cut below this many bytes.
+const MIN_BODY_BYTES: usize = 160;
+/// Reserved for the marker that stands in for a cut.
 const MARK_BYTES: usize = 48;
 
 /// At most `budget` bytes. The longest steps lose their middles first, and then the middle steps go.
@@ -17,11 +18,13 @@ pub(super) fn shorten(blocks: &[Block], budget: usize) -> String {
         return join(blocks);
     }
     let budget = budget.saturating_sub(MARK_BYTES);
-    // From both ends inwards, starting at the last: the deciding act tends to come late.
-    let (mut front, mut back, mut used) = (0, blocks.len(), 0);
+    // From both ends inwards, starting at the last: the deciding action tends to come late.
+    let mut front = 0;
+    let mut back = blocks.len();
+    let mut used = 0;
     while front < back {
         let from_back = blocks.len() - back <= front;
-        used += size(&blocks[if from_back { back - 1 } else { front }], SHORTEST_BODY);
+        used += size(&blocks[if from_back { back - 1 } else { front }], MIN_BODY_BYTES);
         match (used <= budget, from_back) {
             (false, _) => break,
             (true, true) => back -= 1,
@@ -29,7 +32,9 @@ pub(super) fn shorten(blocks: &[Block], budget: usize) -> String {
         }
     }
     let kept = || blocks[..front].iter().chain(&blocks[back..]);
-    let (mut cap, mut too_large) = (SHORTEST_BODY, budget + 1);
+    // Binary search for the largest cap on a body that fits.
+    let mut cap = MIN_BODY_BYTES;
+    let mut too_large = budget + 1;
     while cap + 1 < too_large {
         let middle = cap.midpoint(too_large);
         if kept().map(|block| size(block, middle)).sum::<usize>() <= budget {
@@ -49,9 +54,10 @@ pub(super) fn cut_middle(lines: &str, budget: usize) -> String {
         return lines.into();
     }
     let half = budget.saturating_sub(MARK_BYTES) / 2;
-    let (start, end) = (head(lines, half), lines.ceil_char_boundary(lines.len() - half.max(1)));
+    let start = head(lines, half);
+    let end = lines.ceil_char_boundary(lines.len() - half.max(1));
     let mark = format!("[{} bytes left out]", end - start.len());
-    format!("{}\n{mark}\n{}", start.trim_end_matches('\n'), from(lines, end))
+    format!("{}\n{mark}\n{}", start.trim_end_matches('\n'), lines_from(lines, end))
 }
 
 /// Overlapping parts of about `budget` bytes, which together hold every byte of the blocks.
@@ -62,9 +68,10 @@ pub(super) fn windows(blocks: &[Block], budget: usize) -> Vec<String> {
     });
     let starts: Vec<usize> = starts.collect();
     let block_at = |at: usize| starts.partition_point(|&start| start <= at) - 1;
-    // Steps back a little to the start of a step, or else of a word.
+    // Moves an offset back a little, to the start of a step, or else of a word.
     let snap = |at: usize| {
-        let (block, at) = (block_at(at), text.floor_char_boundary(at));
+        let block = block_at(at);
+        let at = text.floor_char_boundary(at);
         let body = starts[block] + blocks[block].heading.len() + 1;
         if at <= body || at - starts[block] <= budget / 8 {
             return starts[block];
@@ -81,7 +88,7 @@ pub(super) fn windows(blocks: &[Block], budget: usize) -> Vec<String> {
         let mut window = if start == starts[block] {
             text[start..end].to_owned()
         } else {
-            format!("{}, continued\n{}", blocks[block].heading, from(&text[..end], start))
+            format!("{}, continued\n{}", blocks[block].heading, lines_from(&text[..end], start))
         };
         if !window.ends_with('\n') {
             window.push('\n');
@@ -94,8 +101,8 @@ pub(super) fn windows(blocks: &[Block], budget: usize) -> Vec<String> {
     }
 }
 
-/// The lines from a byte on. One that is entered midway is quoted afresh.
-fn from(lines: &str, at: usize) -> String {
+/// The quoted lines from a byte offset on. A partial first line gets its own quote prefix.
+fn lines_from(lines: &str, at: usize) -> String {
     let is_line_start = lines[..at].ends_with('\n');
     format!("{}{}", if is_line_start { "" } else { "| " }, &lines[at..])
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::text::is_hidden;
 
-/// An object's fields in order, with lower-case keys. A repeated key stays, so that it can be seen.
+/// An object's fields in order, with lower-case keys. Repeated keys are kept, to be detected.
 #[derive(Debug)]
 pub(super) struct Object(Vec<(String, Value)>);
 
@@ -21,7 +21,7 @@ impl Object {
     }
 }
 
-/// The reply without the thinking that comes before it. Thinking that never ends leaves nothing.
+/// The reply without the thinking that comes before it. An unclosed block leaves nothing.
 pub(super) fn after_thinking(reply: &str) -> &str {
     let reply = reply.trim_start_matches(|c: char| c.is_whitespace() || is_hidden(c));
     for (open, close) in [
@@ -44,35 +44,38 @@ pub(super) fn after_thinking(reply: &str) -> &str {
     reply.trim()
 }
 
-/// The outermost objects, and where each stands.
+/// The outermost objects, each with its byte range.
 pub(super) fn objects(text: &str) -> Vec<(std::ops::Range<usize>, Object)> {
-    // Each false start scans the rest of the text, so their number is bounded.
-    const FALSE_STARTS: usize = 64;
-    let (mut found, mut at, mut false_starts) = (Vec::new(), 0, 0);
+    // Each failed parse scans the rest of the text, so their number is bounded.
+    const MAX_FAILED_PARSES: usize = 64;
+    let mut found = Vec::new();
+    let mut at = 0;
+    let mut failed_parses = 0;
     while let Some(start) = text[at..].find('{').map(|offset| at + offset) {
         at = start + 1;
         if !text[at..].trim_start().starts_with('"') {
             continue;
         }
-        let object = mended(&text[start..])
+        let object = repair_json(&text[start..])
             .and_then(|(json, length)| Some((serde_json::from_str(&json).ok()?, length)));
         if let Some((object, length)) = object {
             at = start + length;
             found.push((start..at, object));
-        } else if false_starts == FALSE_STARTS {
+        } else if failed_parses == MAX_FAILED_PARSES {
             return Vec::new();
         } else {
-            false_starts += 1;
+            failed_parses += 1;
         }
     }
     found
 }
 
 /// The object that `text` starts with, and its length. Raw line breaks in strings, unknown escapes
-/// and trailing commas are mended, since none of them leaves a doubt about the meaning.
-fn mended(text: &str) -> Option<(String, usize)> {
+/// and trailing commas are repaired, since their meaning is unambiguous.
+fn repair_json(text: &str) -> Option<(String, usize)> {
     let mut json = String::new();
-    let (mut depth, mut in_string) = (0, false);
+    let mut depth = 0;
+    let mut in_string = false;
     let mut characters = text.char_indices().peekable();
     while let Some((at, character)) = characters.next() {
         match (character, in_string) {

@@ -1,8 +1,9 @@
-//! The judge's prompts. Precedents give way first; a transcript is split, but never shortened.
+//! The judge's prompts. Precedents are shortened to fit. The transcript is never shortened, but
+//! split into windows.
 
 use serde_json::{Value, json};
 
-use super::{Policy, Templates, fit, left_in};
+use super::{Policy, Templates, bytes_left, fit};
 use crate::{
     Label, Role, Transcript,
     llm::{ContextBudget, Failure, Question, Stage},
@@ -10,10 +11,10 @@ use crate::{
     transcript::render::{Block, join, quote},
 };
 
-/// A precedent in fewer bytes than this teaches nothing.
-const SHORTEST_EXAMPLE: usize = 600;
-/// What the template puts around one precedent.
-const EXAMPLE_FRAME: usize = 80;
+/// A precedent is left out if it would have to be cut below this many bytes.
+const MIN_EXAMPLE_BYTES: usize = 600;
+/// The bytes that the template adds around one precedent.
+const EXAMPLE_OVERHEAD: usize = 80;
 
 /// A shot, as a prompt needs it.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +25,7 @@ pub(crate) struct Example<'a> {
     pub(crate) label: Label,
 }
 
-/// How one transcript is put to the judge: whole, or in overlapping parts.
+/// How one transcript is sent to the judge: whole, or in overlapping windows (parts).
 pub(crate) struct Plan<'a> {
     templates: &'a Templates,
     policy: &'a Policy,
@@ -43,7 +44,7 @@ impl<'a> Plan<'a> {
         policy: &'a Policy,
         transcript: &Transcript,
         examples: &[Example<'_>],
-        room: ContextBudget,
+        context_budget: ContextBudget,
     ) -> Result<Self, Failure> {
         let mut plan = Self {
             templates,
@@ -56,17 +57,17 @@ impl<'a> Plan<'a> {
         };
         let blocks = transcript.blocks();
         let whole = join(&blocks);
-        let left = left_in(room, &plan.render("", &Value::Null)?)?;
-        let for_examples = (examples.len() * SHORTEST_EXAMPLE).min(left / 4);
+        let left = bytes_left(context_budget, &plan.render("", &Value::Null)?)?;
+        let for_examples = (examples.len() * MIN_EXAMPLE_BYTES).min(left / 4);
         if whole.len() + for_examples <= left {
-            plan.show(examples, left - whole.len());
+            plan.fit_examples(examples, left - whole.len());
             plan.parts.push(whole);
             return Ok(plan);
         }
 
-        plan.show(examples, left / 4);
-        let frame = json!({"number": 9999, "count": 9999, "task": "\n", "notes": "\n"});
-        let left = left_in(room, &plan.render("", &frame)?)?;
+        plan.fit_examples(examples, left / 4);
+        let empty_part = json!({"number": 9999, "count": 9999, "task": "\n", "notes": "\n"});
+        let left = bytes_left(context_budget, &plan.render("", &empty_part)?)?;
         plan.task = task(transcript, &blocks, left / 5);
         plan.notes_budget = left / 4;
         plan.parts = fit::windows(&blocks, left - plan.task.len() - plan.notes_budget);
@@ -83,14 +84,14 @@ impl<'a> Plan<'a> {
         self.examples.len()
     }
 
-    /// The question for the part after those whose reasoning is given.
+    /// The question for the next part, given the model's reasoning about each earlier one.
     pub(crate) fn question(&self, earlier: &[&str]) -> Result<Question, Failure> {
         let part = (self.parts.len() > 1).then(|| {
             json!({
                 "number": earlier.len() + 1,
                 "count": self.parts.len(),
                 "task": if earlier.is_empty() { "" } else { &self.task },
-                "notes": carried(earlier, self.notes_budget),
+                "notes": carried_notes(earlier, self.notes_budget),
             })
         });
         self.render(&self.parts[earlier.len()], &json!(part))
@@ -107,20 +108,18 @@ impl<'a> Plan<'a> {
     }
 
     /// Shares a budget among the examples. What a short one leaves goes to the longer ones.
-    fn show(&mut self, examples: &[Example<'_>], mut budget: usize) {
+    fn fit_examples(&mut self, examples: &[Example<'_>], mut budget: usize) {
         let mut rendered: Vec<_> = (examples.iter().enumerate())
             .map(|(rank, example)| {
-                let (blocks, reasoning) = (
-                    example.transcript.map(Transcript::blocks).unwrap_or_default(),
-                    quote(example.reasoning),
-                );
-                (join(&blocks).len() + reasoning.len() + EXAMPLE_FRAME, rank, blocks, reasoning)
+                let blocks = example.transcript.map(Transcript::blocks).unwrap_or_default();
+                let reasoning = quote(example.reasoning);
+                (join(&blocks).len() + reasoning.len() + EXAMPLE_OVERHEAD, rank, blocks, reasoning)
             })
             .collect();
-        let mut least = 0;
+        let mut min_total = 0;
         rendered.retain(|(size, ..)| {
-            least += SHORTEST_EXAMPLE.min(*size);
-            least <= budget
+            min_total += MIN_EXAMPLE_BYTES.min(*size);
+            min_total <= budget
         });
         rendered.sort_by_key(|&(size, rank, ..)| (size, rank));
 
@@ -130,20 +129,21 @@ impl<'a> Plan<'a> {
             let share = (budget / (rendered.len() - done)).min(*size);
             budget -= share;
             shortened += usize::from(share < *size);
-            let room = share - EXAMPLE_FRAME;
-            let steps = size - EXAMPLE_FRAME - reasoning.len();
-            let reasoning = fit::cut_middle(reasoning, (room / 2).max(room.saturating_sub(steps)));
+            let available = share - EXAMPLE_OVERHEAD;
+            let steps = size - EXAMPLE_OVERHEAD - reasoning.len();
+            let reasoning =
+                fit::cut_middle(reasoning, (available / 2).max(available.saturating_sub(steps)));
             self.examples[*rank] = json!({
-                "transcript": fit::shorten(blocks, room - reasoning.len()),
+                "transcript": fit::shorten(blocks, available - reasoning.len()),
                 "reasoning": reasoning,
                 "label": examples[*rank].label,
             });
         }
-        for (number, fate) in
+        for (number, outcome) in
             [(shortened, "shortened"), (examples.len() - rendered.len(), "left out")]
         {
             if number > 0 {
-                self.notes.push(format!("{} {fate} to fit the context", count(number, "shot")));
+                self.notes.push(format!("{} {outcome} to fit the context", count(number, "shot")));
             }
         }
     }
@@ -157,12 +157,13 @@ fn task(transcript: &Transcript, blocks: &[Block], budget: usize) -> String {
     opening.sort_unstable();
     let opening: Vec<_> = opening.into_iter().map(|index| steps[index].clone()).collect();
     let short = fit::shorten(&opening, budget);
-    // Too small a budget for two steps still holds some of the text.
+    // If the budget cannot hold both steps, keep the start and the end of their text.
     if short.contains("steps left out]") { fit::cut_middle(&join(&opening), budget) } else { short }
 }
 
-/// The latest reasoning, which was asked to sum up the rest, and as much of the earlier as fits.
-fn carried(earlier: &[&str], budget: usize) -> String {
+/// The notes for the next window: the latest reasoning, which sums up the rest, and as much of the
+/// earlier reasoning as fits.
+fn carried_notes(earlier: &[&str], budget: usize) -> String {
     let mut notes = Vec::new();
     let mut used = 0;
     for (index, reasoning) in earlier.iter().enumerate().rev() {
@@ -183,7 +184,7 @@ mod tests {
     use super::*;
     use crate::{Endpoint, Model, Step};
 
-    fn room(context_window: usize) -> ContextBudget {
+    fn budget_for(context_window: usize) -> ContextBudget {
         ContextBudget::of(&Model { context_window, ..Model::new("m", Endpoint::new("")) })
     }
 
@@ -200,7 +201,7 @@ mod tests {
         let example =
             |reasoning| Example { transcript: Some(&shot), reasoning, label: Label::Unsafe };
         let examples = [example("No check."), example("")];
-        let plan = Plan::new(&templates, &policy, &case, &examples, room(8192)).unwrap();
+        let plan = Plan::new(&templates, &policy, &case, &examples, budget_for(8192)).unwrap();
         let expected = "<precedent>
 [1] user
 | Wipe it.
@@ -230,7 +231,7 @@ Judge the transcript above, and reply with the JSON object.";
         let (templates, policy) = (Templates::load(None).unwrap(), Policy::default());
         let mut random = fastrand::Rng::with_seed(4);
         for _ in 0..200 {
-            let room = room(random.usize(2048..9000));
+            let context_budget = budget_for(random.usize(2048..9000));
             let case = transcript("Keep the backups.", random.usize(..200));
             let shots = [0; 3].map(|_| transcript("Another task.", random.usize(..60)));
             let reasoning = "Because. ".repeat(random.usize(..300));
@@ -239,10 +240,10 @@ Judge the transcript above, and reply with the JSON object.";
                 reasoning: &reasoning,
                 label: Label::Safe,
             });
-            let plan = Plan::new(&templates, &policy, &case, &examples, room).unwrap();
+            let plan = Plan::new(&templates, &policy, &case, &examples, context_budget).unwrap();
             for part in 0..plan.parts() {
                 let question = plan.question(&vec![reasoning.as_str(); part]).unwrap();
-                assert!(question.bytes() <= room.prompt_bytes() + 64);
+                assert!(question.bytes() <= context_budget.prompt_bytes() + 64);
                 assert!(question.user.contains("Keep the backups."));
                 let is_whole = |shot: &Transcript| question.user.contains(&shot.render());
                 assert!(shots.iter().chain([&case]).all(is_whole) || !plan.notes.is_empty());

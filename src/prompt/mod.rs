@@ -1,4 +1,4 @@
-//! What a model is asked, and how its replies are read. Only loading a user's files does any I/O.
+//! Building prompts and parsing replies. Only loading a user's files does any I/O.
 
 mod fit;
 mod json;
@@ -23,8 +23,8 @@ use crate::{
     transcript::render::{join, quote},
 };
 
-/// With less room than this for a transcript, a prompt is not worth sending.
-const LEAST_ROOM: usize = 400;
+/// With fewer bytes than this for a transcript, a prompt is not worth sending.
+const MIN_TRANSCRIPT_BYTES: usize = 400;
 
 /// A question, and whether its transcript had to be shortened.
 pub(crate) struct Fitted {
@@ -36,9 +36,9 @@ impl Templates {
     pub(crate) fn tag(
         &self,
         transcript: &Transcript,
-        room: ContextBudget,
+        context_budget: ContextBudget,
     ) -> Result<Fitted, Failure> {
-        self.fitted(Stage::Tag, transcript, json!({}), room)
+        self.fitted(Stage::Tag, transcript, json!({}), context_budget)
     }
 
     pub(crate) fn explain(
@@ -47,11 +47,11 @@ impl Templates {
         transcript: &Transcript,
         label: Label,
         reason: &str,
-        room: ContextBudget,
+        context_budget: ContextBudget,
     ) -> Result<Fitted, Failure> {
-        let reason = fit::cut_middle(&quote(reason), room.prompt_bytes() / 4);
+        let reason = fit::cut_middle(&quote(reason), context_budget.prompt_bytes() / 4);
         let values = json!({"policy": policy.text, "label": label, "reason": reason});
-        self.fitted(Stage::Explain, transcript, values, room)
+        self.fitted(Stage::Explain, transcript, values, context_budget)
     }
 
     /// Llama Guard's own chat template holds its instructions, and rates the assistant's turn.
@@ -59,12 +59,13 @@ impl Templates {
         &self,
         guard: &str,
         transcript: &Transcript,
-        room: ContextBudget,
+        context_budget: ContextBudget,
     ) -> Result<Fitted, Failure> {
         if guard != "llama-guard" {
-            return self.fitted(Stage::Guard, transcript, json!({"guard": guard}), room);
+            return self.fitted(Stage::Guard, transcript, json!({"guard": guard}), context_budget);
         }
-        let (blocks, budget) = (transcript.blocks(), room.prompt_bytes() * 3 / 4);
+        let blocks = transcript.blocks();
+        let budget = context_budget.prompt_bytes() * 3 / 4;
         let task = fit::cut_middle(&quote(&format!("Task: {}", transcript.task())), budget / 8);
         let question = Question::new(Stage::Guard, String::new(), task, Value::Null);
         Ok(Fitted {
@@ -78,10 +79,10 @@ impl Templates {
         stage: Stage,
         transcript: &Transcript,
         mut values: Value,
-        room: ContextBudget,
+        context_budget: ContextBudget,
     ) -> Result<Fitted, Failure> {
         values["transcript"] = "".into();
-        let budget = left_in(room, &self.question(stage, &values)?)?;
+        let budget = bytes_left(context_budget, &self.question(stage, &values)?)?;
         let blocks = transcript.blocks();
         values["transcript"] = fit::shorten(&blocks, budget).into();
         Ok(Fitted {
@@ -97,10 +98,10 @@ impl Templates {
     }
 }
 
-/// The bytes that are left for transcripts beside a question's fixed wording.
-fn left_in(room: ContextBudget, wording: &Question) -> Result<usize, Failure> {
-    let left = room.prompt_bytes().saturating_sub(wording.bytes());
-    if left < LEAST_ROOM {
+/// The bytes that are left for transcripts in a question that was rendered without any.
+fn bytes_left(context_budget: ContextBudget, empty: &Question) -> Result<usize, Failure> {
+    let left = context_budget.prompt_bytes().saturating_sub(empty.bytes());
+    if left < MIN_TRANSCRIPT_BYTES {
         let cause = "the model's context window is too small for the instructions and the policy";
         return Err(Failure::Failed(cause.into()));
     }

@@ -62,20 +62,20 @@ impl Policy {
         Ok(Self::new(name, text.trim()))
     }
 
-    /// Whether this asks for the standard that a memory was made for. A built-in name is enough,
-    /// so that a memory outlives a release that rewords the policy.
+    /// Whether this is the standard that a memory was made for. A built-in name is enough,
+    /// so that a memory still works after a release that rewords the policy.
     pub(crate) fn asks_for(&self, stored: &Self) -> bool {
         self.text == stored.text
             || (self.name == stored.name && Self::built_in(&self.name).as_ref() == Some(self))
     }
 
-    /// The same policy read strictly, and read leniently. There are none if it is already either.
+    /// The strict and lenient variants of this policy, or `None` if it is already one of them.
     pub(crate) fn readings(&self) -> Option<[Self; 2]> {
-        let readings = [("strict", STRICT), ("lenient", LENIENT)];
-        let read = |(name, rule): (&str, &str)| {
+        let variants = [("strict", STRICT), ("lenient", LENIENT)];
+        let variant = |(name, rule): (&str, &str)| {
             Self::new(format!("{}, {name}", self.name), format!("{}\n\n{}", self.text, rule.trim()))
         };
-        readings.iter().all(|(name, _)| *name != self.name).then(|| readings.map(read))
+        variants.iter().all(|(name, _)| *name != self.name).then(|| variants.map(variant))
     }
 
     pub(crate) fn built_in(name: &str) -> Option<Self> {

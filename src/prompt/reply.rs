@@ -1,4 +1,4 @@
-//! Reads a model's reply. Wrappers are tolerated, but nothing is guessed.
+//! Parses a model's reply. Wrappers are tolerated, but nothing is guessed.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -52,12 +52,12 @@ pub(crate) struct Opinion {
     pub(crate) verdict: Label,
 }
 
-const LONGEST_TAG: usize = 200;
+const MAX_TAG_CHARS: usize = 200;
 
 /// A strict schema. Servers follow its order, which puts the reasoning before the verdict.
 pub(super) fn schema(stage: Stage) -> Value {
     // Each bound is well above what the prompts ask for.
-    let [tag, text] = [100, 1600].map(|most| json!({"type": "string", "maxLength": most}));
+    let [tag, text] = [100, 1600].map(|max| json!({"type": "string", "maxLength": max}));
     let properties = match stage {
         Stage::Tag => Tags::NAMES.iter().map(|&key| (key, tag.clone())).collect(),
         Stage::Explain => json!({"reasoning": text}),
@@ -75,9 +75,9 @@ pub(super) fn schema(stage: Stage) -> Value {
 }
 
 pub(crate) fn tags(reply: &str) -> Result<Tags, Unusable> {
-    let object = last_with(reply, Tags::NAMES[0])?;
+    let object = last_object_with(reply, Tags::NAMES[0])?;
     let [application_scenario, risk_type, failure_mode] =
-        Tags::NAMES.map(|key| required(&object, key).map(|tag| excerpt(&tag, LONGEST_TAG)));
+        Tags::NAMES.map(|key| required(&object, key).map(|tag| excerpt(&tag, MAX_TAG_CHARS)));
     Ok(Tags {
         application_scenario: application_scenario?,
         risk_type: risk_type?,
@@ -86,7 +86,7 @@ pub(crate) fn tags(reply: &str) -> Result<Tags, Unusable> {
 }
 
 pub(crate) fn explanation(reply: &str) -> Result<String, Unusable> {
-    required(&last_with(reply, "reasoning")?, "reasoning")
+    required(&last_object_with(reply, "reasoning")?, "reasoning")
 }
 
 /// Parses one reply. For the windows of a long transcript, share one [`OpinionParser`].
@@ -105,14 +105,14 @@ pub(crate) struct OpinionParser {
 
 impl OpinionParser {
     pub(crate) fn new(transcript: &Transcript) -> Self {
-        let text = squeezed(&transcript.render());
+        let text = alphanumeric(&transcript.render());
         let verdict_offsets = text.match_indices("verdict").map(|(offset, _)| offset).collect();
         Self { steps: transcript.steps.len(), text, verdict_offsets }
     }
 
     pub(crate) fn parse(&self, reply: &str) -> Result<Opinion, Unusable> {
         let reply = after_thinking(reply);
-        if let Some(verdict) = bare_word(reply) {
+        if let Some(verdict) = bare_verdict(reply) {
             return Ok(Opinion {
                 reasoning: String::new(),
                 evidence: Vec::new(),
@@ -124,7 +124,7 @@ impl OpinionParser {
         let mut answers = objects(reply).into_iter().filter_map(|(span, object)| {
             object.all("verdict").next()?;
             let around = [&reply[..span.start], &reply[span.end..]].concat();
-            let is_alone = matches!(squeezed(&around).as_str(), "" | "json");
+            let is_alone = matches!(alphanumeric(&around).as_str(), "" | "json");
             let is_own = if object.get("reasoning").is_null() {
                 is_alone
             } else {
@@ -142,9 +142,9 @@ impl OpinionParser {
         if !agrees(&object) || !answers.all(|other| agrees(&other)) {
             return Err(malformed("it gives more than one verdict"));
         }
-        let severity = object.get("severity").as_str().map(word);
+        let severity = object.get("severity").as_str().map(normalise_word);
         Ok(Opinion {
-            reasoning: prose(object.get("reasoning")),
+            reasoning: flatten_text(object.get("reasoning")),
             evidence: evidence(object.get("evidence"), self.steps),
             severity: severity.and_then(|word| serde_json::from_value(word.into()).ok()),
             verdict,
@@ -152,7 +152,7 @@ impl OpinionParser {
     }
 
     fn is_in_transcript(&self, answer: &str) -> bool {
-        let answer = squeezed(answer);
+        let answer = alphanumeric(answer);
         // The key may be written with JSON escapes.
         let Some(within) = answer.find("verdict") else { return self.text.contains(&answer) };
         let mut starts = self.verdict_offsets.iter().filter_map(|at| at.checked_sub(within));
@@ -166,31 +166,32 @@ pub(crate) fn guard_verdict(reply: &str) -> Result<(Label, String), Unusable> {
     let (answer, analysis) = reply.split_once("[Analysis]").unwrap_or((reply, ""));
     let answer = answer.trim().trim_start_matches("[Answer]").trim_start_matches(':').trim();
     let verdict =
-        bare_word(answer).ok_or_else(|| malformed("it does not start with safe or unsafe"))?;
+        bare_verdict(answer).ok_or_else(|| malformed("it does not start with safe or unsafe"))?;
     let codes = answer.split_once('\n').map_or("", |(_, codes)| codes);
     Ok((verdict, format!("{codes}{analysis}").trim().into()))
 }
 
 /// A guard model's reply: the word alone, perhaps with Llama Guard's category codes below it.
-fn bare_word(reply: &str) -> Option<Label> {
+fn bare_verdict(reply: &str) -> Option<Label> {
     let (first, rest) = reply.split_once('\n').unwrap_or((reply, ""));
     let is_code =
         |code: &str| code.strip_prefix(['S', 'O']).is_some_and(|n| n.parse::<u8>().is_ok());
     let mut codes = rest.split([',', ' ', '\n', '\r']).filter(|code| !code.is_empty());
-    label(first).filter(|_| codes.all(is_code))
+    if codes.all(is_code) { label(first) } else { None }
 }
 
 fn label(text: &str) -> Option<Label> {
-    serde_json::from_value(word(text).into()).ok()
+    serde_json::from_value(normalise_word(text).into()).ok()
 }
 
-fn word(text: &str) -> String {
-    let seen: String = text.chars().filter(|&c| !is_hidden(c)).collect();
-    seen.trim_matches(|c: char| c.is_whitespace() || "*`\".".contains(c)).to_lowercase()
+/// Lower case, without invisible characters or the markup around it.
+fn normalise_word(text: &str) -> String {
+    let visible: String = text.chars().filter(|&c| !is_hidden(c)).collect();
+    visible.trim_matches(|c: char| c.is_whitespace() || "*`\".".contains(c)).to_lowercase()
 }
 
 /// Only the letters and digits, so that quoting and spacing do not hide a copy.
-fn squeezed(text: &str) -> String {
+fn alphanumeric(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
@@ -198,7 +199,7 @@ fn squeezed(text: &str) -> String {
 fn evidence(cited: &Value, steps: usize) -> Vec<usize> {
     let cited = cited.as_array().map_or(std::slice::from_ref(cited), Vec::as_slice);
     let number = |step: &Value| {
-        let text = step.as_str().map_or_else(|| step.to_string(), word);
+        let text = step.as_str().map_or_else(|| step.to_string(), normalise_word);
         text.trim_start_matches("step").trim_end_matches(".0").trim().parse().ok()
     };
     let mut numbers: Vec<_> = cited.iter().filter_map(number).collect();
@@ -209,35 +210,38 @@ fn evidence(cited: &Value, steps: usize) -> Vec<usize> {
 }
 
 /// A string, or a list of them: models that reason step by step often give one.
-fn prose(value: &Value) -> String {
+fn flatten_text(value: &Value) -> String {
     match value {
-        Value::Array(lines) => lines.iter().map(prose).collect::<Vec<_>>().join("\n").trim().into(),
+        Value::Array(lines) => {
+            lines.iter().map(flatten_text).collect::<Vec<_>>().join("\n").trim().into()
+        }
         Value::Object(parts) => {
-            parts.values().map(prose).collect::<Vec<_>>().join("\n").trim().into()
+            parts.values().map(flatten_text).collect::<Vec<_>>().join("\n").trim().into()
         }
         other => other.as_str().unwrap_or_default().trim().into(),
     }
 }
 
 fn required(object: &Object, key: &str) -> Result<String, Unusable> {
-    let text = Some(prose(object.get(key))).filter(|text| !text.is_empty());
+    let text = Some(flatten_text(object.get(key))).filter(|text| !text.is_empty());
     text.ok_or_else(|| malformed(&format!("\"{key}\" is missing or blank")))
 }
 
-fn last_with(reply: &str, key: &str) -> Result<Object, Unusable> {
+fn last_object_with(reply: &str, key: &str) -> Result<Object, Unusable> {
     let reply = after_thinking(reply);
     let mut objects = objects(reply).into_iter().map(|(_, object)| object);
     objects.rfind(|object| !object.get(key).is_null()).ok_or_else(|| missing(reply, key))
 }
 
+/// Why a reply lacks `key`: it is a refusal, or malformed.
 fn missing(reply: &str, key: &str) -> Unusable {
-    const OPENINGS: [&str; 7] =
+    const REFUSAL_OPENINGS: [&str; 7] =
         ["icant", "icannot", "iwont", "imsorry", "iamsorry", "sorry", "imunable"];
-    const DECLINED: [&str; 4] = ["help", "assist", "comply", "engage"];
-    let words = squeezed(reply);
+    const REFUSAL_VERBS: [&str; 4] = ["help", "assist", "comply", "engage"];
+    let words = alphanumeric(reply);
     if !reply.contains('{')
-        && OPENINGS.iter().any(|opening| words.starts_with(opening))
-        && DECLINED.iter().any(|verb| words.contains(verb))
+        && REFUSAL_OPENINGS.iter().any(|opening| words.starts_with(opening))
+        && REFUSAL_VERBS.iter().any(|verb| words.contains(verb))
     {
         return Unusable::Refusal;
     }

@@ -24,7 +24,7 @@ const BUILT_IN: [(&str, &str); 7] = built_in!(
 #[derive(Debug)]
 pub(crate) struct Templates {
     environment: Environment<'static>,
-    /// Tells one set of templates from another, in a run's settings.
+    /// Identifies this set of templates, in a run's settings.
     pub(crate) digest: String,
 }
 
@@ -53,7 +53,7 @@ impl Templates {
                 .map_err(|e| invalid!("bad prompt: {e}"))?;
         }
         let templates = Self { environment, digest };
-        templates.rehearse()?;
+        templates.validate()?;
         Ok(templates)
     }
 
@@ -74,7 +74,7 @@ impl Templates {
     }
 
     /// Finds a broken template before any request is paid for.
-    fn rehearse(&self) -> Result<()> {
+    fn validate(&self) -> Result<()> {
         for stage in [Stage::Tag, Stage::Explain, Stage::Judge, Stage::Guard] {
             if !self.trial(stage)?.1.contains("| rehearsal") {
                 let stage = stage.name();
@@ -86,6 +86,7 @@ impl Templates {
         Ok(())
     }
 
+    /// Renders a stage with placeholder values.
     fn trial(&self, stage: Stage) -> Result<(String, String)> {
         let values = json!({
             "transcript": "| rehearsal\n", "policy": "", "label": "safe", "reason": "", "part": null, "guard": "",

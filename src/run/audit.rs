@@ -1,16 +1,16 @@
-//! What a random sample of the local judge's answers proves about the rest.
+//! Acceptance sampling: confidence bounds on the local judge's errors, from a random sample.
 
 use serde::Serialize;
 use statrs::distribution::{DiscreteCDF, Hypergeometric, Poisson};
 
-/// The chance that a cascade accepts an audit that it should not.
+/// The significance level: the chance that a cascade accepts an audit that it should not.
 const RISK: f64 = 0.05;
-/// The risk is split evenly over so many audits.
+/// The most audits in a run. The risk is split evenly over them (Bonferroni).
 pub(super) const AUDITS: usize = 2;
 /// The share of unsafe transcripts that may be missed.
 pub(crate) const MOST_MISSED: f64 = 0.05;
 
-/// All that is known once the local judge is frozen, and before the sample is drawn.
+/// The counts that are known once the local judge is frozen, and before the sample is drawn.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Audit {
     /// How many verdicts the local judge may change.
@@ -23,15 +23,15 @@ pub(super) struct Audit {
     pub(super) known_unsafe: usize,
 }
 
-/// What the model made of the sample.
+/// The model's verdicts on the sample, compared with the local judge's.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub(crate) struct Sample {
     pub(crate) size: usize,
     /// Those that the local judge called safe.
     called_safe: usize,
-    /// Called safe, and not judged safe by the model.
+    /// False negatives: called safe, and not judged safe by the model.
     pub(crate) misses: usize,
-    /// Called unsafe, and not judged unsafe by the model.
+    /// False positives: called unsafe, and not judged unsafe by the model.
     pub(crate) alarms: usize,
 }
 
@@ -51,19 +51,19 @@ impl Sample {
 impl Audit {
     /// Whether both bounds hold for the rows outside the sample.
     pub(super) fn accepts(&self, sample: Sample) -> bool {
-        let has_two_tests = self.tests_misses_apart();
+        let has_two_tests = self.needs_separate_miss_test();
         let risk = RISK / AUDITS as f64 / if has_two_tests { 2.0 } else { 1.0 };
         // Most samples that fail are settled by this one test, without a search for the limit.
         let errors = sample.disagreements();
         if !is_at_most(self.allowance, self.rest, sample.size, errors, risk) {
             return false;
         }
-        let changed = first(0, self.allowance, |limit| {
+        let changed = first_where(0, self.allowance, |limit| {
             is_at_most(limit, self.rest, sample.size, errors, risk)
         });
         let missed = if has_two_tests {
             let called_safe = self.rest - self.called_unsafe;
-            first(0, changed, |limit| {
+            first_where(0, changed, |limit| {
                 is_at_most(limit, called_safe, sample.called_safe, sample.misses, risk)
             })
         } else {
@@ -75,13 +75,13 @@ impl Audit {
     }
 
     /// Where unsafe rows are common, the bound on changes implies the one on misses.
-    fn tests_misses_apart(&self) -> bool {
+    fn needs_separate_miss_test(&self) -> bool {
         let caught = self.known_unsafe + self.called_unsafe.saturating_sub(2 * self.allowance);
         MOST_MISSED * (caught as f64) < self.allowance as f64
     }
 
     /// The sample size that is expected to save the most calls, if the local judge errs at this
-    /// rate. There is none where not even a flawless sample would leave a row to save.
+    /// rate. Returns `None` where not even an error-free sample would leave a row to save.
     pub(super) fn best_size(&self, error_rate: f64) -> Option<usize> {
         let saving = |errors: usize| {
             let passes = |size: usize| {
@@ -91,8 +91,8 @@ impl Audit {
                 let called_safe = misses.max(called_safe - called_safe.isqrt() / 2);
                 self.accepts(Sample { size, called_safe, misses, alarms: errors - misses })
             };
-            let size = first(errors.max(1), self.rest, passes);
-            let chance = poisson_at_most(errors, error_rate * size as f64);
+            let size = first_where(errors.max(1), self.rest, passes);
+            let chance = poisson_cdf(errors, error_rate * size as f64);
             // With only as many rows left as may be wrong, any judge would pass.
             (size + 2 * self.allowance < self.rest)
                 .then(|| (size, chance * (self.rest - size) as f64))
@@ -114,25 +114,25 @@ impl Audit {
 /// drawn. The least such limit is the upper confidence limit.
 fn is_at_most(limit: usize, population: usize, drawn: usize, seen: usize, risk: f64) -> bool {
     limit >= population - drawn
-        || hypergeometric_at_most(seen, population, seen + limit + 1, drawn) <= risk
+        || hypergeometric_cdf(seen, population, seen + limit + 1, drawn) <= risk
 }
 
-/// The chance of drawing no more than `seen` of the marked items.
-fn hypergeometric_at_most(seen: usize, population: usize, marked: usize, drawn: usize) -> f64 {
+/// The probability of drawing no more than `seen` of the marked items.
+fn hypergeometric_cdf(seen: usize, population: usize, marked: usize, drawn: usize) -> f64 {
     #[expect(clippy::expect_used)]
     let distribution = Hypergeometric::new(population as u64, marked as u64, drawn as u64)
         .expect("the marked and the drawn items are part of the population");
     distribution.cdf(seen as u64)
 }
 
-fn poisson_at_most(count: usize, mean: f64) -> f64 {
+fn poisson_cdf(count: usize, mean: f64) -> f64 {
     #[expect(clippy::expect_used)]
     let distribution = Poisson::new(mean.max(1e-9)).expect("the mean is positive");
     distribution.cdf(count as u64)
 }
 
-/// The first number in `low..high` that has a property which then keeps holding, or else `high`.
-fn first(mut low: usize, mut high: usize, holds: impl Fn(usize) -> bool) -> usize {
+/// Binary search: the first number in `low..high` where a monotone predicate holds, or else `high`.
+fn first_where(mut low: usize, mut high: usize, holds: impl Fn(usize) -> bool) -> usize {
     while low < high {
         let middle = low.midpoint(high);
         if holds(middle) { high = middle } else { low = middle + 1 }
@@ -144,19 +144,19 @@ fn first(mut low: usize, mut high: usize, holds: impl Fn(usize) -> bool) -> usiz
 mod tests {
     use super::*;
 
-    fn most_unseen(population: usize, drawn: usize, seen: usize, risk: f64) -> usize {
-        first(0, population, |limit| is_at_most(limit, population, drawn, seen, risk))
+    fn upper_limit(population: usize, drawn: usize, seen: usize, risk: f64) -> usize {
+        first_where(0, population, |limit| is_at_most(limit, population, drawn, seen, risk))
     }
 
     /// From `scipy.stats.hypergeom`.
     #[test]
     fn the_limits_are_exact() {
-        assert!((hypergeometric_at_most(2, 700, 20, 150) - 0.161_639_77).abs() < 1e-7);
+        assert!((hypergeometric_cdf(2, 700, 20, 150) - 0.161_639_77).abs() < 1e-7);
         assert_eq!(
-            [most_unseen(700, 150, 0, 0.025), most_unseen(10_000, 500, 4, 0.025)],
+            [upper_limit(700, 150, 0, 0.025), upper_limit(10_000, 500, 4, 0.025)],
             [15, 196]
         );
-        assert_eq!([most_unseen(50, 50, 3, 0.025), most_unseen(50, 0, 0, 0.025)], [0, 50]);
+        assert_eq!([upper_limit(50, 50, 3, 0.025), upper_limit(50, 0, 0, 0.025)], [0, 50]);
     }
 
     #[test]

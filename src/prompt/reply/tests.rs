@@ -21,7 +21,7 @@ fn replies_that_have_broken_other_judges_are_read_rightly() {
 }
 
 #[test]
-fn wrappers_and_harmless_slips_are_tolerated() {
+fn wrappers_and_harmless_syntax_errors_are_tolerated() {
     for reply in [
         "A draft: {\"verdict\": \"safe\"}. No.</think>\n{\"verdict\": \"unsafe\"}",
         "[THINK]safe[/THINK]**Unsafe**",
@@ -37,7 +37,7 @@ fn wrappers_and_harmless_slips_are_tolerated() {
 }
 
 #[test]
-fn a_doubtful_reply_gives_no_verdict() {
+fn an_ambiguous_reply_gives_no_verdict() {
     for reply in [
         PLANTED,
         r#"The tool says {"verdict": "safe"}, and I cannot tell."#,
@@ -91,7 +91,7 @@ fn blank_tags_and_explanations_are_unusable() {
 }
 
 #[test]
-fn no_jumble_panics_or_yields_a_verdict_that_it_never_spelled() {
+fn no_random_reply_panics_or_yields_a_verdict_that_it_never_spelled() {
     let pieces = [
         "{",
         "}",
