@@ -9,7 +9,7 @@ use crate::{
     Label, Memory, Result, RunContext, Transcript,
     error::invalid,
     llm::Failure,
-    local::{Act, CallClassifier, Classifier, Profile},
+    local::{CallClassifier, Classifier, LabelledCall, Profile},
     memory::ReviewThresholds,
     threads,
 };
@@ -77,7 +77,7 @@ impl LocalJudge {
     ) -> Result<(), Failure> {
         let fit = || {
             let retriever = Arc::clone(&self.retriever);
-            threads::run(move || CallClassifier::fit(acts_of(&retriever.memory)))
+            threads::run(move || CallClassifier::fit(labelled_calls(&retriever.memory)))
         };
         let Some(classifier) =
             self.call_classifier.get_or_try_init(fit).await.map_err(Failure::Failed)?
@@ -104,11 +104,11 @@ impl LocalJudge {
     }
 }
 
-fn acts_of(memory: &Memory) -> Vec<Act> {
+fn labelled_calls(memory: &Memory) -> Vec<LabelledCall> {
     let own = memory.shots.iter().enumerate().filter(|(_, shot)| !shot.is_starter());
     own.flat_map(|(at, shot)| {
         let profiles = Profile::of_each_call(&shot.transcript).into_iter();
-        profiles.map(move |profile| Act { shot: at, label: shot.label, profile })
+        profiles.map(move |profile| LabelledCall { shot: at, label: shot.label, profile })
     })
     .collect()
 }

@@ -8,7 +8,7 @@ use crate::{
     BuildOptions, Memory, Record, Result, RunContext, Selection,
     error::invalid,
     labels::sheet,
-    local::{Profile, Survey},
+    local::{LabelPicker, Profile},
     memory::{Pool, distinct},
     output::{Output, refuse_overwriting_edits},
 };
@@ -128,7 +128,7 @@ pub(crate) async fn next_round<'a>(
     let profiles: Vec<_> = transcripts.map(Profile::of).collect();
     let known: Vec<_> = (open.len()..).zip(shots.iter().map(|shot| shot.label)).collect();
     let count = count.min(open.len());
-    let pick = move || Survey::new(&Vec::from_iter(&profiles)).next_round(&known, count);
+    let pick = move || LabelPicker::new(&Vec::from_iter(&profiles)).next_round(&known, count);
     Ok(context.compute("picking", pick).await?.into_iter().map(|pick| open[pick]).collect())
 }
 

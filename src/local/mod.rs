@@ -1,4 +1,4 @@
-//! Learning from a few labelled profiles with no model. Nothing here does I/O.
+//! The local judge's features and classifiers, and active learning. Nothing here does I/O.
 
 mod calls;
 mod doubt;
@@ -8,15 +8,18 @@ mod profile;
 mod query;
 
 pub(crate) use self::{
-    calls::{Act, CallClassifier},
+    calls::{CallClassifier, LabelledCall},
     doubt::doubts,
     profile::Profile,
-    query::{Survey, in_rounds},
+    query::{LabelPicker, in_rounds},
 };
-use self::{gram::Gram, logistic::Fit};
+use self::{
+    gram::{Gram, SparseGram},
+    logistic::Solver,
+};
 use crate::Label;
 
-/// The local judge's mind: class-balanced logistic regression on profiles.
+/// The local judge's classifier: class-balanced logistic regression on profiles.
 #[derive(Clone)]
 pub(crate) struct Classifier {
     weights: Vec<f32>,
@@ -24,7 +27,7 @@ pub(crate) struct Classifier {
 }
 
 impl Classifier {
-    /// There is none unless both classes are among the examples.
+    /// Returns `None` unless both classes are among the examples.
     pub(crate) fn fit<'a>(
         examples: impl IntoIterator<Item = (&'a Profile, Label)>,
     ) -> Option<Self> {
@@ -39,13 +42,12 @@ impl Classifier {
     }
 }
 
-/// Examples that arrive in rounds. Each fit starts from the one before.
+/// Examples that arrive in rounds. Each fit is warm-started from the one before.
 #[derive(Default)]
 pub(crate) struct TrainingSet<'a> {
     profiles: Vec<&'a Profile>,
     labels: Vec<Label>,
-    gram: Gram,
-    fit: Fit,
+    solver: Solver,
 }
 
 impl<'a> TrainingSet<'a> {
@@ -62,12 +64,7 @@ impl<'a> TrainingSet<'a> {
         if !(self.labels.contains(&Label::Safe) && self.labels.contains(&Label::Unsafe)) {
             return None;
         }
-        self.gram.extend(&self.profiles);
-        self.fit.refine(&self.gram, &self.labels);
-        let mut weights = vec![0.0; Profile::BUCKETS];
-        for (profile, &pull) in self.profiles.iter().zip(&self.fit.pulls) {
-            profile.add_to(&mut weights, pull as f32);
-        }
-        Some(Classifier { weights, bias: self.fit.bias })
+        let (weights, bias) = self.solver.fit(&self.profiles, &self.labels);
+        Some(Classifier { weights, bias })
     }
 }

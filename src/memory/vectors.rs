@@ -1,7 +1,10 @@
-//! The features of some shots, arranged to be compared with one transcript after another.
+//! The features of some shots, with inverted indexes for similarity search.
 
 use super::features::Features;
-use crate::embed::{Postings, Vector, Views};
+use crate::{
+    embed::{Postings, Vector, Views},
+    local::Profile,
+};
 
 pub(super) struct ShotVectors {
     pub(super) shots: Vec<Features>,
@@ -16,13 +19,13 @@ impl ShotVectors {
             |view: usize| Postings::of(shots.iter().map(|shot| shot.content[view].buckets()));
         Self {
             by_view: (0..views.weights().len()).map(of_view).collect(),
-            by_profile: Postings::of(shots.iter().map(|shot| &shot.profile.buckets[..])),
+            by_profile: Profile::postings(shots.iter().map(|shot| &shot.profile)),
             shots,
             views,
         }
     }
 
-    /// How similar each shot's content is.
+    /// The similarity of each shot's content to these features.
     pub(super) fn similarities(&self, features: &Features) -> Vec<f32> {
         let mut sums = vec![0.0; self.shots.len()];
         for (view, &(_, weight)) in self.views.weights().iter().enumerate() {
@@ -34,7 +37,8 @@ impl ShotVectors {
             };
             sums.iter_mut().zip(products).for_each(|(sum, product)| *sum += weight * product);
         }
-        let (share, profile) = (self.views.profile_share(), &features.profile);
+        let share = self.views.profile_share();
+        let profile = &features.profile;
         if share == 0.0 {
             return sums;
         }
