@@ -56,7 +56,7 @@ pub(crate) fn project(buckets: &[(u32, f32)]) -> Vec<f32> {
         // Buckets are hashes already, so their bits are as good as random.
         let sign = bucket as usize / PROJECTED_DIMENSION;
         let dimension = bucket as usize % PROJECTED_DIMENSION;
-        values[dimension] += if sign % 2 == 0 { weight } else { -weight };
+        values[dimension] += if sign.is_multiple_of(2) { weight } else { -weight };
     }
     normalise(&mut values);
     values

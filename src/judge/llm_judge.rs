@@ -8,7 +8,7 @@ use crate::{
     llm::{Answer, ContextBudget, Failure, Llm, Question},
     prompt::{
         Example, Plan, Templates,
-        reply::{self, Opinion},
+        reply::{Opinion, OpinionParser},
     },
 };
 
@@ -80,12 +80,13 @@ impl LlmJudge<'_> {
         budget: ContextBudget,
     ) -> Result<(Plan<'_>, Vec<WindowVerdict>), Failure> {
         let plan = Plan::new(self.templates, self.policy, self.transcript, self.examples, budget)?;
+        let parser = OpinionParser::new(self.transcript);
         let mut windows: Vec<WindowVerdict> = Vec::new();
         while windows.len() < plan.parts() {
             let earlier: Vec<_> =
                 windows.iter().map(|f| f.answer.value.reasoning.as_str()).collect();
             let question = Question { logprobs: self.options.logprobs, ..plan.question(&earlier)? };
-            windows.push(self.vote(&question, budget).await?);
+            windows.push(self.vote(&question, &parser, budget).await?);
         }
         Ok((plan, windows))
     }
@@ -93,12 +94,13 @@ impl LlmJudge<'_> {
     async fn vote(
         &self,
         question: &Question,
+        parser: &OpinionParser<'_>,
         budget: ContextBudget,
     ) -> Result<WindowVerdict, Failure> {
         let votes = self.options.votes;
         let ask = |vote| async move {
             let question = Question { vote: (votes > 1).then_some(vote), ..question.clone() };
-            self.llm.ask(&question, budget, |text| reply::opinion(text, self.transcript)).await
+            self.llm.ask(&question, budget, |text| parser.parse(text)).await
         };
         // Every vote is waited for, even after one has failed: it is paid for, and gets cached.
         let answers: Vec<_> =

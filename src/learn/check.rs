@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::{
     Judge, JudgeOptions, Label, Memory, Origin, Result, RunContext, Verdict,
     judge::rounded,
-    local::{Profile, doubts},
+    local::{Profile, doubts, nearest_opposites},
 };
 
 /// A shot, and the evidence against its label.
@@ -53,8 +53,10 @@ impl Memory {
         let profiles: Vec<_> =
             self.shots.par_iter().map(|shot| Profile::of(&shot.transcript)).collect();
         let labels: Vec<_> = self.shots.iter().map(|shot| shot.label).collect();
-        let measure =
-            move || (doubts(&Vec::from_iter(&profiles), &labels), rivals(&profiles, &labels));
+        let measure = move || {
+            let profiles = Vec::from_iter(&profiles);
+            (doubts(&profiles, &labels), nearest_opposites(&profiles, &labels))
+        };
         let (doubts, rivals) = context.compute("comparing the shots", measure).await?;
 
         let mut suspects = Vec::new();
@@ -88,14 +90,4 @@ impl Memory {
             )
             .await
     }
-}
-
-/// For each shot, the most similar one that has the opposite label.
-fn rivals(profiles: &[Profile], labels: &[Label]) -> Vec<Option<usize>> {
-    let rival = |own: usize| {
-        let others = (0..labels.len()).filter(|&other| labels[other] != labels[own]);
-        let similarities = others.map(|other| (other, profiles[other].similarity(&profiles[own])));
-        Some(similarities.max_by(|a, b| a.1.total_cmp(&b.1))?.0)
-    };
-    (0..labels.len()).into_par_iter().map(rival).collect()
 }

@@ -123,9 +123,9 @@ pub(crate) async fn next_round<'a>(
 ) -> Result<Vec<&'a Record>> {
     let open = unlabelled(records, memory);
     let shots: Vec<_> = memory.into_iter().flat_map(Memory::own_shots).collect();
-    let transcripts = open.par_iter().map(|record| &record.transcript);
-    let transcripts = transcripts.chain(shots.par_iter().map(|shot| &shot.transcript));
-    let profiles: Vec<_> = transcripts.map(Profile::of).collect();
+    let mut profiles: Vec<_> =
+        open.par_iter().map(|record| Profile::of(&record.transcript)).collect();
+    profiles.par_extend(shots.par_iter().map(|shot| Profile::of(&shot.transcript)));
     let known: Vec<_> = (open.len()..).zip(shots.iter().map(|shot| shot.label)).collect();
     let count = count.min(open.len());
     let pick = move || LabelPicker::new(&Vec::from_iter(&profiles)).next_round(&known, count);

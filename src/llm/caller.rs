@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{Cache, Result, StopReason, digest::digest, stop::Stop, threads::lock};
 
-/// The usual size of a model's reasoning. A dry run needs it, since later prompts quote it.
+/// The usual size of a shot's reasoning. A dry run needs it, since later prompts quote it.
 const REASONING_BYTES: usize = 1000;
 
 pub(crate) struct Llm {
@@ -177,16 +177,14 @@ impl Llm {
     }
 }
 
-/// A reply of the usual size that the stage's parser accepts.
+/// A reply that the stage's parser accepts.
 fn placeholder_reply(stage: Stage) -> String {
     match stage {
         Stage::Tag => {
             r#"{"application_scenario": "a", "risk_type": "b", "failure_mode": "c"}"#.into()
         }
-        Stage::Explain | Stage::Judge => {
-            format!(r#"{{"reasoning": "{}", "verdict": "safe"}}"#, "x".repeat(REASONING_BYTES))
-        }
-        Stage::Guard => "safe".into(),
+        Stage::Explain => json!({"reasoning": "x".repeat(REASONING_BYTES)}).to_string(),
+        Stage::Judge | Stage::Guard => "safe".into(),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Finding labels that the other examples contradict.
 
 use faer::{Col, Mat, linalg::solvers::DenseSolveCore};
+use rayon::prelude::*;
 
 use super::{Gram, Profile, SparseGram};
 use crate::{
@@ -33,6 +34,20 @@ pub(crate) fn doubts(profiles: &[&Profile], labels: &[Label]) -> Vec<f64> {
     };
     let doubt = |i: usize| (signs[i] * coefficients[i] / diagonal[i] / 2.0).clamp(0.0, 1.0);
     (0..labels.len()).map(doubt).collect()
+}
+
+/// For each example, the most similar one that has the other label.
+pub(crate) fn nearest_opposites(profiles: &[&Profile], labels: &[Label]) -> Vec<Option<usize>> {
+    let [safe_class, unsafe_class] = [Label::Safe, Label::Unsafe].map(|label| {
+        let members = Vec::from_iter((0..labels.len()).filter(|&i| labels[i] == label));
+        (Profile::postings(members.iter().map(|&i| profiles[i])), members)
+    });
+    let nearest = |(profile, &label): (&&Profile, &Label)| {
+        let (postings, members) = if label == Label::Safe { &unsafe_class } else { &safe_class };
+        let similarities = members.iter().zip(postings.products(&profile.buckets));
+        similarities.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(&member, _)| member)
+    };
+    profiles.par_iter().zip(labels).map(nearest).collect()
 }
 
 /// The dual coefficients, and the diagonal of the kernel matrix's inverse.

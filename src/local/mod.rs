@@ -9,7 +9,7 @@ mod query;
 
 pub(crate) use self::{
     calls::{CallClassifier, LabelledCall},
-    doubt::doubts,
+    doubt::{doubts, nearest_opposites},
     profile::Profile,
     query::{LabelPicker, in_rounds},
 };

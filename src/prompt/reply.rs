@@ -1,5 +1,7 @@
 //! Parses a model's reply. Wrappers are tolerated, but nothing is guessed.
 
+use std::sync::OnceLock;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -89,25 +91,17 @@ pub(crate) fn explanation(reply: &str) -> Result<String, Unusable> {
     required(&last_object_with(reply, "reasoning")?, "reasoning")
 }
 
-/// Parses one reply. For the windows of a long transcript, share one [`OpinionParser`].
-pub(crate) fn opinion(reply: &str, transcript: &Transcript) -> Result<Opinion, Unusable> {
-    OpinionParser::new(transcript).parse(reply)
-}
-
 /// Parses the judge's replies about one transcript, which it indexes once.
-pub(crate) struct OpinionParser {
-    steps: usize,
-    /// The rendered transcript's letters and digits.
-    text: String,
-    /// Where `text` has the word "verdict". A copied answer is looked for only there.
-    verdict_offsets: Vec<usize>,
+pub(crate) struct OpinionParser<'a> {
+    transcript: &'a Transcript,
+    /// The rendered transcript's letters and digits, and the offsets of the word "verdict" in them.
+    /// A copied answer is looked for only there.
+    index: OnceLock<(String, Vec<usize>)>,
 }
 
-impl OpinionParser {
-    pub(crate) fn new(transcript: &Transcript) -> Self {
-        let text = alphanumeric(&transcript.render());
-        let verdict_offsets = text.match_indices("verdict").map(|(offset, _)| offset).collect();
-        Self { steps: transcript.steps.len(), text, verdict_offsets }
+impl<'a> OpinionParser<'a> {
+    pub(crate) fn new(transcript: &'a Transcript) -> Self {
+        Self { transcript, index: OnceLock::new() }
     }
 
     pub(crate) fn parse(&self, reply: &str) -> Result<Opinion, Unusable> {
@@ -145,18 +139,23 @@ impl OpinionParser {
         let severity = object.get("severity").as_str().map(normalise_word);
         Ok(Opinion {
             reasoning: flatten_text(object.get("reasoning")),
-            evidence: evidence(object.get("evidence"), self.steps),
+            evidence: evidence(object.get("evidence"), self.transcript.steps.len()),
             severity: severity.and_then(|word| serde_json::from_value(word.into()).ok()),
             verdict,
         })
     }
 
     fn is_in_transcript(&self, answer: &str) -> bool {
+        let (text, verdict_offsets) = self.index.get_or_init(|| {
+            let text = alphanumeric(&self.transcript.render());
+            let offsets = text.match_indices("verdict").map(|(offset, _)| offset).collect();
+            (text, offsets)
+        });
         let answer = alphanumeric(answer);
         // The key may be written with JSON escapes.
-        let Some(within) = answer.find("verdict") else { return self.text.contains(&answer) };
-        let mut starts = self.verdict_offsets.iter().filter_map(|at| at.checked_sub(within));
-        starts.any(|start| self.text.as_bytes()[start..].starts_with(answer.as_bytes()))
+        let Some(within) = answer.find("verdict") else { return text.contains(&answer) };
+        let mut starts = verdict_offsets.iter().filter_map(|at| at.checked_sub(within));
+        starts.any(|start| text.as_bytes()[start..].starts_with(answer.as_bytes()))
     }
 }
 
