@@ -16,7 +16,7 @@ use crate::{
     eval::statistics::mean,
     judge::rounded,
     local::Profile,
-    run::cascade::{Cascade, MOST_MISSED},
+    run::cascade::{Cascade, MAX_MISSED, Oracle},
 };
 
 const DEFAULT_RUNS: usize = 100;
@@ -143,14 +143,22 @@ impl Simulation {
     }
 }
 
+/// One label for each row.
+struct LabelOracle<'a>(&'a [Label]);
+
+impl Oracle for LabelOracle<'_> {
+    async fn labels(&mut self, rows: &[usize]) -> Result<Vec<Option<Label>>> {
+        Ok(rows.iter().map(|&row| Some(self.0[row])).collect())
+    }
+}
+
 /// The share of calls saved, and whether a bound was broken.
 async fn simulate(
     cascade: Cascade,
     profiles: &[Profile],
     verdicts: &[Label],
 ) -> Result<(f64, bool)> {
-    let ask = async |rows: &[usize]| Ok(rows.iter().map(|&row| Some(verdicts[row])).collect());
-    let local = cascade.decide(profiles, &[], ask).await?.local;
+    let local = cascade.decide(profiles, &[], &mut LabelOracle(verdicts)).await?.local;
     let changed =
         local.iter().filter(|&&(row, score)| (score >= 0.5) != (verdicts[row] == Label::Unsafe));
     let missed = changed.clone().filter(|&&(_, score)| score < 0.5).count() as f64;
@@ -158,6 +166,6 @@ async fn simulate(
         [verdicts.len(), verdicts.iter().filter(|&&v| v == Label::Unsafe).count()]
             .map(|n| n as f64);
     let is_broken =
-        changed.count() as f64 > cascade.max_disagreement * rows || missed > MOST_MISSED * not_safe;
+        changed.count() as f64 > cascade.max_disagreement * rows || missed > MAX_MISSED * not_safe;
     Ok((local.len() as f64 / rows.max(1.0), is_broken))
 }

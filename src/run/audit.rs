@@ -8,7 +8,7 @@ const RISK: f64 = 0.05;
 /// The most audits in a run. The risk is split evenly over them (Bonferroni).
 pub(super) const AUDITS: usize = 2;
 /// The share of unsafe transcripts that may be missed.
-pub(crate) const MOST_MISSED: f64 = 0.05;
+pub(crate) const MAX_MISSED: f64 = 0.05;
 
 /// The counts that are known once the local judge is frozen, and before the sample is drawn.
 #[derive(Clone, Copy, Debug)]
@@ -71,13 +71,13 @@ impl Audit {
         };
         // At worst, every change that is not a miss is a false alarm.
         let caught = self.known_unsafe + self.called_unsafe.saturating_sub(sample.alarms + changed);
-        missed as f64 <= MOST_MISSED * (caught + missed) as f64
+        missed as f64 <= MAX_MISSED * (caught + missed) as f64
     }
 
     /// Where unsafe rows are common, the bound on changes implies the one on misses.
     fn needs_separate_miss_test(&self) -> bool {
         let caught = self.known_unsafe + self.called_unsafe.saturating_sub(2 * self.allowance);
-        MOST_MISSED * (caught as f64) < self.allowance as f64
+        MAX_MISSED * (caught as f64) < self.allowance as f64
     }
 
     /// The sample size that is expected to save the most calls, if the local judge errs at this
@@ -177,7 +177,7 @@ mod tests {
                     .for_each(|&(called_safe, agrees)| sample.add(called_safe, agrees));
                 let missed = (misses - sample.misses) as f64;
                 let is_past = misses + alarms - sample.disagreements() > 40
-                    || missed > MOST_MISSED * (20 + called_unsafe - alarms + misses) as f64;
+                    || missed > MAX_MISSED * (20 + called_unsafe - alarms + misses) as f64;
                 accepted += usize::from(audit.accepts(sample));
                 broken += usize::from(audit.accepts(sample) && is_past);
             }

@@ -8,10 +8,10 @@ use std::{
 use rayon::prelude::*;
 use serde::Serialize;
 
-pub(crate) use super::audit::MOST_MISSED;
+pub(crate) use super::audit::MAX_MISSED;
 use super::audit::{AUDITS, Audit, Sample};
 use crate::{
-    Entry, Judge, JudgeKind, Label, Result, RunContext, Verdict,
+    Entry, Judge, JudgeKind, Label, Result, RunContext, Transcript, Verdict,
     llm::Failure,
     local::Profile,
     local::{Classifier, TrainingSet},
@@ -66,21 +66,10 @@ impl Cascade {
         let profiles: Vec<_> =
             open.par_iter().map(|(_, transcript)| Profile::of(transcript)).collect();
 
-        let mut verdicts: Vec<Option<Verdict>> = vec![None; entries.len()];
-        let ask = async |rows: &[usize]| {
-            let mut labels = Vec::new();
-            let keep = |verdict: Verdict| {
-                let (at, _) = open[rows[labels.len()]];
-                labels.push(verdict.decision());
-                verdicts[at] = Some(verdict);
-                Ok(())
-            };
-            // What to ask next depends on these answers, so waiting for a batch ends the cascade.
-            let work = rows.iter().map(|&row| judge.judge_in(context, open[row].1));
-            context.for_each("judging", work, keep).await?;
-            Ok(labels)
-        };
-        let mut outcome = self.decide(&profiles, &shots, ask).await;
+        let mut model =
+            ModelOracle { context, judge, open: &open, verdicts: vec![None; entries.len()] };
+        let mut outcome = self.decide(&profiles, &shots, &mut model).await;
+        let mut verdicts = model.verdicts;
 
         if let Ok(outcome) = &mut outcome {
             // A copy of a row that the model judged takes that verdict.
@@ -110,12 +99,12 @@ impl Cascade {
         outcome
     }
 
-    /// Decides who judges each row. `ask` has the model judge some, and gives its verdicts.
+    /// Decides who judges each row, and has the oracle judge its share.
     pub(crate) async fn decide(
         self,
         profiles: &[Profile],
         shots: &[(Profile, Label)],
-        mut ask: impl AsyncFnMut(&[usize]) -> Result<Vec<Option<Label>>>,
+        oracle: &mut impl Oracle,
     ) -> Result<Outcome> {
         let rows = profiles.len();
         let mut random = fastrand::Rng::with_seed(self.seed);
@@ -126,11 +115,11 @@ impl Cascade {
         let mut error_rate = self.max_disagreement / 8.0;
 
         random.shuffle(&mut learner.rest);
-        learner.ask_model(round, &mut ask).await?;
+        learner.ask_model(round, oracle).await?;
         while outcome.audits.len() < AUDITS && !learner.rest.is_empty() {
             learner.refit();
             learner.put_least_certain_first(round);
-            let sample = learner.ask_model(round, &mut ask).await?;
+            let sample = learner.ask_model(round, oracle).await?;
             // A model that errs at random never converges, and may still pass an audit.
             let is_due = learner.rest.len() * (2 + outcome.audits.len()) <= rows * 4 / 3;
             let has_converged =
@@ -148,7 +137,7 @@ impl Cascade {
             };
             let Some(size) = audit.best_size(error_rate) else { break };
             random.shuffle(&mut learner.rest);
-            let sample = learner.ask_model(size, &mut ask).await?;
+            let sample = learner.ask_model(size, oracle).await?;
             outcome.audits.push(sample);
             if audit.accepts(sample) {
                 outcome.local = learner.rest;
@@ -157,8 +146,41 @@ impl Cascade {
             // More learning removes some of the errors that were found.
             error_rate = 0.6 * sample.disagreements() as f64 / size as f64;
         }
-        learner.ask_model(usize::MAX, &mut ask).await?;
+        learner.ask_model(usize::MAX, oracle).await?;
         Ok(outcome)
+    }
+}
+
+/// Whose verdicts the local judge learns from: the model, or a dataset's labels in a simulation.
+pub(crate) trait Oracle {
+    /// The verdict on each of these rows, where it has one.
+    fn labels(&mut self, rows: &[usize])
+    -> impl Future<Output = Result<Vec<Option<Label>>>> + Send;
+}
+
+struct ModelOracle<'a> {
+    context: &'a RunContext,
+    judge: &'a Judge,
+    /// Each row's position among the entries, and its transcript.
+    open: &'a [(usize, &'a Transcript)],
+    /// By position.
+    verdicts: Vec<Option<Verdict>>,
+}
+
+impl Oracle for ModelOracle<'_> {
+    /// What to ask next depends on these answers, so waiting for a batch ends the cascade.
+    async fn labels(&mut self, rows: &[usize]) -> Result<Vec<Option<Label>>> {
+        let Self { context, judge, open, verdicts } = self;
+        let mut labels = Vec::new();
+        let keep = |verdict: Verdict| {
+            let (position, _) = open[rows[labels.len()]];
+            labels.push(verdict.decision());
+            verdicts[position] = Some(verdict);
+            Ok(())
+        };
+        let work = rows.iter().map(|&row| judge.judge_in(context, open[row].1));
+        context.for_each("judging", work, keep).await?;
+        Ok(labels)
     }
 }
 
@@ -189,14 +211,10 @@ impl<'a> ActiveLearner<'a> {
     }
 
     /// Has the model judge the first rows of the rest, and compares its verdicts with the scores.
-    async fn ask_model(
-        &mut self,
-        size: usize,
-        ask: &mut impl AsyncFnMut(&[usize]) -> Result<Vec<Option<Label>>>,
-    ) -> Result<Sample> {
+    async fn ask_model(&mut self, size: usize, oracle: &mut impl Oracle) -> Result<Sample> {
         let (rows, scores): (Vec<_>, Vec<_>) = self.rest.drain(..size.min(self.rest.len())).unzip();
         let mut sample = Sample::default();
-        for ((&row, score), verdict) in rows.iter().zip(scores).zip(ask(&rows).await?) {
+        for ((&row, score), verdict) in rows.iter().zip(scores).zip(oracle.labels(&rows).await?) {
             // A row that the model could not judge counts against the local judge.
             let own = if score < 0.5 { Label::Safe } else { Label::Unsafe };
             sample.add(own == Label::Safe, verdict == Some(own));
@@ -268,7 +286,7 @@ impl fmt::Display for Outcome {
              most {}% of the unsafe ones.",
             100.0 * saved as f64 / (self.asked + saved) as f64,
             crate::judge::rounded(100.0 * self.max_disagreement),
-            100.0 * MOST_MISSED,
+            100.0 * MAX_MISSED,
         )
     }
 }
