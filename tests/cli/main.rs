@@ -4,6 +4,7 @@
 
 #![expect(clippy::unwrap_used, reason = "helpers of tests may fail as tests do")]
 
+mod architecture;
 mod baselines;
 mod batch;
 mod benchmarks;
@@ -15,6 +16,7 @@ mod encodings;
 mod experiments;
 mod formats;
 mod invariants;
+mod keeping_labels;
 mod labelling;
 mod large_memory;
 mod library;
@@ -31,4 +33,5 @@ mod serve;
 mod settings;
 mod shards;
 mod stored;
+mod streaming;
 mod support;

@@ -111,7 +111,9 @@ fn the_server_and_the_command_line_keep_each_others_changes() {
     workspace.ok("memory forget memory.json case-0");
     wait_until(|| server.judge(&cases(1)[0])["in_memory"] == false);
 
+    let mut server = server;
     workspace.write("memory.json", "{\"vers");
+    server.wait_to_say("judging by the last good memory");
     let answer = server.judge(&cases(2)[1]);
     assert_eq!(
         server.post("/page/label", &json!({"hash": answer["hash"], "label": "safe"})).0,

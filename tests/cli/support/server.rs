@@ -4,6 +4,9 @@ use std::{
     io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
     process::{Child, Command},
+    sync::mpsc,
+    thread,
+    time::Duration,
 };
 
 use serde_json::Value;
@@ -75,6 +78,20 @@ impl Server {
     #[track_caller]
     pub fn judge(&self, body: &Value) -> Value {
         self.ok("/v1/judge", body)
+    }
+
+    /// Waits until it prints a line with these words.
+    #[track_caller]
+    pub fn wait_to_say(&mut self, words: &str) {
+        let stderr = self.child.stderr.take().unwrap();
+        let (sender, lines) = mpsc::channel();
+        thread::spawn(move || {
+            BufReader::new(stderr)
+                .lines()
+                .map_while(Result::ok)
+                .for_each(|line| drop(sender.send(line)))
+        });
+        while !lines.recv_timeout(Duration::from_secs(120)).unwrap().contains(words) {}
     }
 
     pub fn terminate(&self) {
