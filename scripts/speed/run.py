@@ -89,6 +89,27 @@ class Works:
         for size in (10_000, 1_000_000):
             self.judge_locally(size)
 
+    def streaming_by_model(self) -> None:
+        self.bench.run(self.auditor, "memory", "build", "real.jsonl", "--shots", 72, "-o", "memory.json")
+        peaks = []
+        for size in (3_000, 30_000):
+            count, made = self.made(size)
+            with endpoint.serving() as server:
+                model: list[Word] = ["--model", "m", "--base-url", server.url, "--concurrency", IN_FLIGHT]
+                took = self.bench.run(self.auditor, "judge", made, "--memory", "memory.json", *model, "-o", "run.jsonl")
+                require(server.requests == count, f"{count} rows made {server.requests} requests")
+            peaks.append(took.megabytes)
+            print_row(f"Judge {count:,} by an endpoint", "72 shots", took, f"{peaks[-1] / peaks[0]:.2f}× the memory")
+        require(peaks[-1] <= 1.3 * peaks[0], "a model run's memory grows with its input")
+
+    def large_memory(self) -> None:
+        count, made = self.made(7_200)
+        self.bench.run(self.auditor, "memory", "build", made, "--select", "all", "-o", "large.json")
+        (self.bench.folder / "one.jsonl").write_text(json.dumps(self.lines("real.jsonl")[0]))
+        took = self.bench.median(self.auditor, "judge", "one.jsonl", "--memory", "large.json")
+        require(self.lines("stdout")[0]["judge"] == "local", "the local judge did not answer")
+        print_row("Judge 1 locally", f"{count:,} shots", took)
+
     def neighbours(self) -> None:
         for size in (100_000, 400_000):
             count, points = self.points(size)
@@ -134,7 +155,7 @@ def partition(clusters: list[int]) -> list[int]:
 
 
 def main() -> None:
-    usual = ["judging", "clustering", "embedding", "building", "streaming"]
+    usual = ["judging", "clustering", "embedding", "building", "streaming", "streaming_by_model", "large_memory"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rjudge", type=Path, help="R-Judge's file")
     parser.add_argument("--binaries", type=Path, default=HERE.parents[1] / "target" / "release")
