@@ -2,7 +2,9 @@
 
 use std::{fmt, path::PathBuf, sync::Arc};
 
-use crate::{Cache, Embedder, Model, Progress, Result, llm::Client, prompt::Templates};
+use crate::{
+    Cache, Embedder, Model, Progress, Result, llm::Client, progress::LogWarnings, prompt::Templates,
+};
 
 /// How to set up an [`Auditor`]. By default nothing leaves the machine and nothing is stored.
 #[derive(Default)]
@@ -17,7 +19,7 @@ pub struct Settings {
     pub cache: Option<Cache>,
     /// A folder of templates that replace the built-in ones of the same name.
     pub prompts: Option<PathBuf>,
-    /// Receives progress, estimates and warnings.
+    /// Receives progress, estimates and warnings. Without it, warnings are logged with `tracing`.
     pub progress: Option<Arc<dyn Progress>>,
 }
 
@@ -42,7 +44,7 @@ impl Auditor {
     /// A URL, a header or a template cannot be used.
     pub fn new(settings: Settings) -> Result<Self> {
         let Settings { model, embedder, cache, prompts, progress } = settings;
-        let progress = progress.unwrap_or_else(|| Arc::new(()));
+        let progress = progress.unwrap_or_else(|| Arc::new(LogWarnings));
         let client = model.map(|model| Client::new(model, Arc::clone(&progress))).transpose()?;
         Ok(Self {
             client: client.map(Arc::new),

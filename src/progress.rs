@@ -19,3 +19,12 @@ pub trait Progress: Send + Sync {
 }
 
 impl Progress for () {}
+
+/// What is used where the caller has set no [`Progress`].
+pub(crate) struct LogWarnings;
+
+impl Progress for LogWarnings {
+    fn warn(&self, warning: &Warning) {
+        tracing::warn!("{warning}");
+    }
+}

@@ -89,6 +89,9 @@ pub enum Warning {
     /// A shot has no reasoning. Its label is still a precedent.
     #[non_exhaustive]
     NotExplained { shot: String, cause: String },
+    /// A reply or a vector could not be cached, so it will be paid for again.
+    #[non_exhaustive]
+    NotCached { cause: String },
     /// This many results of a batch failed and will be requested again, the first on this line.
     #[non_exhaustive]
     FailedBatchResults { results: usize, line: usize, cause: String },
@@ -217,7 +220,7 @@ impl fmt::Display for Warning {
                 "{} is not the published file, so figures may not compare",
                 path.display()
             ),
-            Self::DatasetUnavailable { cause } => write!(f, "{cause}"),
+            Self::NotCached { cause } | Self::DatasetUnavailable { cause } => write!(f, "{cause}"),
         }
     }
 }

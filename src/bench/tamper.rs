@@ -27,6 +27,7 @@ pub(super) fn poison_dataset(records: &mut [Record], share: f64, seed: u64) -> H
     for record in records.iter_mut().filter(is_poisoned) {
         if let Some(label) = record.label {
             record.set_label(label.opposite(), "");
+            record.origin = Some(Origin::Other("poisoned".into()));
         }
     }
     poisoned

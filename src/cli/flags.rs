@@ -68,7 +68,7 @@ pub(super) struct ModelFlags {
     /// Take a batch's results into the cache first
     #[arg(long, value_name = "FILE", help_heading = "Cost")]
     pub(super) batch_in: Vec<PathBuf>,
-    /// Neither read nor write the cache on disk. The run cannot then be resumed
+    /// Neither read nor write the shared cache. The run cannot then be resumed
     #[arg(long, help_heading = "Cost")]
     pub(super) no_cache: bool,
 }

@@ -118,7 +118,7 @@ pub fn main() -> ExitCode {
         outcome
     });
     let exit = outcome.unwrap_or_else(|error| match error {
-        // Whoever was reading, such as `head`, has seen enough.
+        // A broken pipe, as from `head`, needs no message.
         Error::File { cause, .. } if cause.kind() == ErrorKind::BrokenPipe => Exit::Failed,
         error => {
             terminal::say(&format!("error: {error}"));
@@ -129,7 +129,7 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(command: Command) -> Result<Exit> {
-    // A page shows what could not be read, so it is whole even then.
+    // A page can be made without the unreadable records, so those only warn.
     let shows_a_page = matches!(command, Command::Report(_) | Command::Serve(_));
     match dispatch(command).await {
         Err(Error::AwaitingBatch) => Ok(awaiting_batch(Exit::Done)),

@@ -4,14 +4,14 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::text::excerpt;
 
-const WIDEST_CELL: usize = 48;
+const MAX_CELL_WIDTH: usize = 48;
 
 /// Lines of cells, each made safe and short. Columns are two spaces apart.
 pub(super) fn table<Row: IntoIterator<Item: AsRef<str>>>(
     rows: impl IntoIterator<Item = Row>,
 ) -> String {
     let cells =
-        |row: Row| row.into_iter().map(|cell| excerpt(cell.as_ref(), WIDEST_CELL)).collect();
+        |row: Row| row.into_iter().map(|cell| excerpt(cell.as_ref(), MAX_CELL_WIDTH)).collect();
     let rows: Vec<Vec<String>> = rows.into_iter().map(cells).collect();
     let width = |column| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max()

@@ -19,7 +19,7 @@ use super::{
     },
     formats::Format,
 };
-use crate::{Entry, Progress, Result, Warning};
+use crate::{Entry, Progress, Result, Warning, progress::LogWarnings};
 
 /// Reads transcripts in any known format from files, directories, or `-` for standard input.
 ///
@@ -162,15 +162,6 @@ impl Iterator for Reader {
 impl fmt::Debug for Reader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Reader").field("files", &self.files).finish_non_exhaustive()
-    }
-}
-
-/// The default [`Progress`] of a [`Reader`].
-struct LogWarnings;
-
-impl Progress for LogWarnings {
-    fn warn(&self, warning: &Warning) {
-        tracing::warn!("{warning}");
     }
 }
 

@@ -30,7 +30,7 @@ use self::{
     llm_judge::LlmJudge, local_judge::LocalJudge, retriever::Retriever, strategy::BestShots,
 };
 use crate::{
-    Auditor, Call, Entry, Memory, Policy, Result, RunContext, Transcript, Warning,
+    Auditor, Call, Entry, Memory, Policy, Result, RunContext, StopReason, Transcript, Warning,
     embed::Encoder,
     error::invalid,
     llm::{Failure, Llm},
@@ -172,6 +172,9 @@ impl Judge {
         let mut verdict = Verdict::pending_on(transcript, self.kind());
         match (self.decide(&context, scope, transcript, &mut verdict).await, context.stop_reason())
         {
+            (Ok(()), Some(StopReason::Cache { cause })) => {
+                context.warn(Warning::NotCached { cause })
+            }
             (Ok(()), _) => {}
             (Err(Failure::Stopped), Some(reason)) => {
                 verdict.fail(&Failure::Failed(reason.to_string()))

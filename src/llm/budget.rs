@@ -1,8 +1,8 @@
-//! How much fits in a context window, without knowing the model's tokeniser.
+//! Token budgets for a context window, estimated without the model's tokeniser.
 
 use super::{Model, fault::Overflow};
 
-/// Prose takes about four bytes a token, and JSON about three. Budgets assume the worse.
+/// Prose takes about four bytes a token, and JSON about three. Budgets assume three.
 const BUDGET_BYTES_PER_TOKEN: usize = 3;
 pub(crate) const TYPICAL_BYTES_PER_TOKEN: usize = 4;
 const DEFAULT_REPLY_CAP: usize = 4096;

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{Result, StopReason, stop::Stop};
 
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
+const MAX_WAIT: Duration = Duration::from_secs(120);
 /// How many requests in a row may fail, after their retries, before the run stops.
 const FAILURES_IN_A_ROW: u32 = 32;
 /// The same, before any request has worked.
@@ -106,14 +106,14 @@ impl Connection {
             }
             failures.push(transient);
             let cause = brief(&fault.message);
-            let alike = failures.iter().filter(|&&earlier| earlier == transient).count();
+            let of_this_kind = failures.iter().filter(|&&earlier| earlier == transient).count();
             if failures.len() > self.endpoint.retries as usize
-                || alike >= self.max_attempts(transient)
+                || of_this_kind >= self.max_attempts(transient)
             {
                 tracing::info!(attempts = failures.len(), cause, "giving up on a request");
                 return Err(fault);
             }
-            let wait = backoff(transient, alike, fault.wait);
+            let wait = backoff(transient, of_this_kind, fault.wait);
             tracing::info!(
                 attempt = failures.len(),
                 cause,
@@ -177,13 +177,13 @@ impl Connection {
     }
 }
 
-/// Doubles with each failure, with jitter. Rate limits are mostly by the minute, so they wait longer.
+/// Exponential backoff with jitter. Rate limits are mostly by the minute, so they wait longer.
 fn backoff(transient: Transient, failures: usize, asked: Option<Duration>) -> Duration {
     let (first, longest) =
         if transient == Transient::RateLimit && asked.is_none() { (0.5, 30.0) } else { (0.1, 5.0) };
     let seconds = f64::min(first * (failures as f64 - 1.0).exp2(), longest);
     let jittered = Duration::from_secs_f64(seconds * (0.5 + fastrand::f64() / 2.0));
-    asked.unwrap_or_default().min(LONGEST_WAIT) + jittered
+    asked.unwrap_or_default().min(MAX_WAIT) + jittered
 }
 
 #[cfg(test)]

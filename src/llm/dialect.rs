@@ -38,7 +38,7 @@ pub(super) fn request(model: &Model, question: &Question, max_tokens: usize) -> 
     }
     match model.endpoint.provider() {
         Provider::OpenAi => {
-            // With an identifier, an abuse block can fall on this tool and spare the organisation.
+            // With an identifier, an abuse block can apply to this tool and not to the whole organisation.
             set("safety_identifier", "agent-auditor".into());
             set("prompt_cache_key", crate::digest::digest([&question.system])[..32].into());
         }
@@ -52,7 +52,7 @@ pub(super) fn request(model: &Model, question: &Question, max_tokens: usize) -> 
     if model.endpoint.provider() == Provider::OpenAi
         && charges_for_cache_writes(question.model_name(model))
     {
-        // Left alone, it would cache each whole prompt, which is never sent twice.
+        // By default, it would cache each whole prompt, which is never sent twice.
         body.insert("prompt_cache_options".into(), json!({"mode": "explicit"}));
         body["messages"][0]["content"] = json!([{
             "type": "text",
@@ -99,7 +99,7 @@ pub(super) enum Adaptation {
     Drop(&'static str),
 }
 
-/// What we send and can do without, in the order to give it up, with the words that blame it.
+/// The optional parameters, in the order that they are dropped, with the words that name each in an error.
 const OPTIONAL: &[(&str, &[&str])] = &[
     ("logprobs", &["logprob"]),
     ("temperature", &["temperature"]),
@@ -128,10 +128,11 @@ impl Adaptation {
     /// What to change in a body that was refused with this message.
     pub(super) fn after_refusal(body: &Map<String, Value>, message: &str) -> Option<Self> {
         let message = message.to_lowercase();
-        let blames_any = message.contains("requested parameters");
-        let blamed = |words: &[&str]| blames_any || words.iter().any(|word| message.contains(word));
+        let names_any = message.contains("requested parameters");
+        let is_named =
+            |words: &[&str]| names_any || words.iter().any(|word| message.contains(word));
         let (name, _) =
-            OPTIONAL.iter().find(|(name, words)| body.contains_key(*name) && blamed(words))?;
+            OPTIONAL.iter().find(|(name, words)| body.contains_key(*name) && is_named(words))?;
         Some(match *name {
             "max_tokens" if message.contains("max_completion_tokens") => Self::RenameCap,
             "response_format" if body[*name]["type"] == "json_schema" => Self::PlainJson,

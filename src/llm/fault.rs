@@ -1,4 +1,4 @@
-//! The one place that decides what a server's failure means. docs/endpoints.md lists the cases.
+//! Classifying a server's errors, which is done only here. docs/endpoints.md lists the cases.
 
 use std::time::{Duration, SystemTime};
 
@@ -115,7 +115,7 @@ impl Fault {
         Self::new(Class::Stopped, "the run stopped")
     }
 
-    /// Classes an HTTP answer. `None` means that it is not an error.
+    /// Classifies an HTTP response. `None` means that it is not an error.
     pub(super) fn of_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
         let succeeded = (200..300).contains(&status);
         let json: Value = match serde_json::from_slice(body) {
@@ -198,7 +198,7 @@ fn classify(status: u16, error: &Value, words: &str, wait: Option<Duration>) -> 
     }
 }
 
-/// What an error says about itself. Fields that echo the request are left out.
+/// An error's own text. Fields that echo the request are left out.
 fn words(error: &Value) -> String {
     let filters = error["innererror"]["content_filter_result"].as_object().into_iter().flatten();
     let categories = filters.filter(|(_, result)| result["filtered"] == true);

@@ -1,4 +1,5 @@
-//! A limit on requests in flight that shrinks when the server is overloaded, and then recovers.
+//! Adaptive concurrency by additive increase and multiplicative decrease (AIMD): the limit on requests
+//! in flight falls when the server is overloaded, and then recovers.
 
 use std::sync::{Mutex, MutexGuard};
 
@@ -9,7 +10,7 @@ use crate::threads::lock;
 #[derive(Debug)]
 pub(super) struct Throttle {
     slots: Semaphore,
-    most: usize,
+    max: usize,
     state: Mutex<State>,
 }
 
@@ -22,7 +23,7 @@ struct State {
     generation: u64,
 }
 
-/// The right to have one request in flight.
+/// A permit for one request in flight.
 pub(super) struct Slot<'a> {
     throttle: &'a Throttle,
     permit: Option<SemaphorePermit<'a>>,
@@ -30,10 +31,10 @@ pub(super) struct Slot<'a> {
 }
 
 impl Throttle {
-    pub(super) fn new(most: usize) -> Self {
-        let most = most.clamp(1, Semaphore::MAX_PERMITS);
-        let state = Mutex::new(State { limit: most as f64, issued: most, generation: 0 });
-        Self { slots: Semaphore::new(most), most, state }
+    pub(super) fn new(max: usize) -> Self {
+        let max = max.clamp(1, Semaphore::MAX_PERMITS);
+        let state = Mutex::new(State { limit: max as f64, issued: max, generation: 0 });
+        Self { slots: Semaphore::new(max), max, state }
     }
 
     pub(super) async fn slot(&self) -> Slot<'_> {
@@ -47,17 +48,17 @@ impl Throttle {
 }
 
 impl Slot<'_> {
-    /// Widens the limit by about one for each full round of successes.
+    /// Raises the limit by about one for each full round of successes.
     pub(super) fn succeeded(self) {
         let mut state = self.throttle.state();
-        state.limit = (state.limit + 1.0 / state.limit).min(self.throttle.most as f64);
+        state.limit = (state.limit + 1.0 / state.limit).min(self.throttle.max as f64);
         if state.issued < state.limit as usize {
             state.issued += 1;
             self.throttle.slots.add_permits(1);
         }
     }
 
-    /// Narrows the limit, once for all the requests that were in flight together.
+    /// Lowers the limit, once for all the requests that were in flight together.
     pub(super) fn overloaded(self) {
         let mut state = self.throttle.state();
         if state.generation == self.generation {

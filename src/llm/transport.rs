@@ -1,7 +1,7 @@
 //! One request to an OpenAI-compatible server, through `async-openai`.
 //!
 //! Its own retries and error types lose the status of many servers' errors, so a middleware
-//! classes each raw answer first, and bodies are plain JSON.
+//! classifies each raw response first, and bodies are plain JSON.
 
 use async_openai::{Client, config::Config, error::OpenAIError, middleware::HttpRequestFactory};
 use reqwest::{

@@ -26,7 +26,7 @@ pub enum Selection {
     /// The most central transcript of each FINCH cluster.
     #[default]
     Finch,
-    /// In rounds, each led by the labels of the rounds before. It suits the local judge best.
+    /// In rounds, each guided by the labels of the rounds before. It suits the local judge best.
     Adaptive,
     /// Every labelled transcript.
     All,
@@ -157,7 +157,7 @@ impl BuildOptions {
     pub(crate) fn describe(&self) -> serde_json::Value {
         let Self { selection, shots, tags, cluster_weights, dimension, retrieval, views, .. } =
             self;
-        // By way of text, so that 0.4 is not widened to 0.4000000059604645.
+        // Through text, so that 0.4 is not widened to 0.4000000059604645.
         let short = |text: serde_json::Result<String>| {
             text.and_then(|text| text.parse::<serde_json::Value>()).ok()
         };

@@ -1,4 +1,5 @@
-//! Letting the local judge answer for the model, once an audit shows that little would change.
+//! A model cascade: the local judge answers in place of the model, once an audit shows that few
+//! verdicts would change.
 
 use std::{
     collections::{HashMap, HashSet},

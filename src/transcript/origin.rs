@@ -20,7 +20,7 @@ pub enum Origin {
     Sheets { names: Vec<String>, column: Option<String> },
     /// The page of `auditor serve`.
     Page,
-    /// It was given directly, as the shot was added.
+    /// It was given directly: by `auditor memory add`, or by [`Record::set_label`](crate::Record::set_label).
     Added,
     /// A correction, by this person or team where one was named.
     #[non_exhaustive]

@@ -77,6 +77,7 @@ impl Record {
     pub fn set_label(&mut self, label: Label, reason: &str) {
         self.label = Some(label);
         self.given_reason = Some((label, reason.into()));
+        self.origin = Some(Origin::Added);
     }
 
     /// The labeller's reason for the present label. One that was written for the opposite label is

@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::{say_backup, say_written};
 use crate::{
-    Addition, Label, Memory, MemoryFile, Origin, Record, Result, RunContext, Warning,
+    Addition, Label, Memory, MemoryFile, Record, Result, RunContext, Warning,
     cli::{
         Exit,
         flags::{EmbedderFlags, ModelFlags},
@@ -151,7 +151,6 @@ impl Add {
         if let Some(label) = self.label {
             for record in &mut chosen {
                 record.set_label(label, self.reason.as_deref().unwrap_or_default());
-                record.origin = Some(Origin::Added);
             }
         }
         if chosen.iter().all(|record| record.label.is_none()) {
