@@ -10,7 +10,7 @@ use crate::{
     Label, Record, Result, Verdict,
     error::invalid,
     input::{label::is_yes, table::Table},
-    labels::sheet::{Row, Sheet, cell},
+    labels::sheet::{Matcher, Row, Sheet, cell},
     text::{excerpt, visible},
 };
 
@@ -107,13 +107,9 @@ impl Column {
         if table.rows.iter().all(|row| row.get(column).is_empty()) {
             return Ok(Self { rows: vec![None; keys.len()], unknown: Vec::new() });
         }
-        let sheet = Sheet::from_table(table, sheet, Some(column).into())?;
-        sheet.check(keys)?;
-        let (rows, unknown) = sheet.join(keys.iter().cloned());
-        Ok(Self {
-            rows: rows.into_iter().map(Option::<&Row>::cloned).collect(),
-            unknown: unknown.into_iter().map(Into::into).collect(),
-        })
+        let mut matcher = Matcher::new(Sheet::from_table(table, sheet, Some(column).into())?);
+        let rows = keys.iter().map(|(hash, id)| matcher.find(hash, id).row.cloned()).collect();
+        Ok(Self { rows, unknown: matcher.finish()? })
     }
 
     fn label(&self, record: usize) -> Option<Label> {

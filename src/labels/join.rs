@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::{
     Labels,
-    sheet::{Row, Sheet, conflict, fail_on_conflicts},
+    sheet::{Match, Matcher, Row},
 };
 use crate::{
     Label, Origin, Progress, Record, Result, Warning,
@@ -40,11 +40,7 @@ pub(crate) struct Join<'a> {
 }
 
 enum Source<'a> {
-    Sheet {
-        sheet: Box<Sheet>,
-        is_matched: Vec<bool>,
-        conflicts: Vec<String>,
-    },
+    Sheet(Box<Matcher>),
     Annotation {
         column: LabelColumn<'a>,
         is_found: bool,
@@ -60,10 +56,7 @@ enum Source<'a> {
 impl<'a> Join<'a> {
     pub(crate) fn new(labels: &'a Labels, progress: &dyn Progress) -> Result<Self> {
         let source = match (labels.sheet(progress)?, labels.label_column()) {
-            (Some(sheet), _) => {
-                let is_matched = vec![false; sheet.rows.len()];
-                Source::Sheet { sheet: sheet.into(), is_matched, conflicts: Vec::new() }
-            }
+            (Some(sheet), _) => Source::Sheet(Matcher::new(sheet).into()),
             (None, LabelColumn { name: "label", yes_means: None }) => {
                 Source::Own { unused: 0, first: None }
             }
@@ -81,24 +74,8 @@ impl<'a> Join<'a> {
             purpose: Purpose::Unstated,
         };
         match &mut self.source {
-            Source::Sheet { sheet, is_matched, conflicts } => {
-                let hash = item.hash();
-                let found = sheet.find(&hash, item.id());
-                found.iter().flatten().for_each(|&index| is_matched[index] = true);
-                let [by_hash, by_id] = found.map(|index| sheet.rows.get(index?));
-                conflicts.extend(
-                    by_id
-                        .zip(by_hash)
-                        .filter(|(a, b)| a.label != b.label)
-                        .map(|(a, b)| conflict(a, b)),
-                );
-                let row = by_hash.or(by_id);
-                let purpose = match row {
-                    _ if sheet.held_out.contains(&hash) => Purpose::HeldOut,
-                    Some(row) if row.is_held_out => Purpose::HeldOut,
-                    Some(_) if sheet.was_picked => Purpose::Picked,
-                    _ => Purpose::Unstated,
-                };
+            Source::Sheet(matcher) => {
+                let Match { row, purpose } = matcher.find(&item.hash(), item.id());
                 let new = NewLabel { purpose, ..blank };
                 item.relabel(match row {
                     Some(Row { label, ambiguous, reason, .. }) => {
@@ -132,19 +109,18 @@ impl<'a> Join<'a> {
     /// Refuses labels that conflict or that matched nothing, and warns of those that were not used.
     pub(crate) fn finish(self, progress: &dyn Progress) -> Result<()> {
         match self.source {
-            Source::Sheet { sheet, is_matched, conflicts } => {
-                fail_on_conflicts(&conflicts)?;
-                let unmatched =
-                    sheet.rows.iter().zip(is_matched).filter(|(_, is_matched)| !is_matched);
-                let keys: Vec<_> = unmatched.map(|(row, _)| row.key.clone()).collect();
-                if keys.len() == sheet.rows.len() {
+            Source::Sheet(matcher) => {
+                let sheet = matcher.sheet().to_string();
+                let has_matches = matcher.has_matches();
+                let keys = matcher.finish()?;
+                if !has_matches {
                     let keys = excerpt(&keys.join(", "), 200);
                     return Err(invalid!(
                         "no row of {sheet} matches a transcript by hash or id: {keys}"
                     ));
                 }
                 if !keys.is_empty() {
-                    progress.warn(&Warning::UnmatchedLabels { sheet: sheet.to_string(), keys });
+                    progress.warn(&Warning::UnmatchedLabels { sheet, keys });
                 }
             }
             Source::Annotation { column: LabelColumn { name: "label", .. }, is_found: false } => {

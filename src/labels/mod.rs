@@ -67,10 +67,12 @@ impl Labels {
     }
 
     /// All the sheets as one.
-    pub(crate) fn sheet(&self, progress: &dyn Progress) -> Result<Option<Sheet>> {
+    fn sheet(&self, progress: &dyn Progress) -> Result<Option<Sheet>> {
         let sheets = self.sheets.iter().map(|path| Sheet::read(path, self.label_column()));
         let sheet = sheets.reduce(|earlier, later| earlier?.merge(later?)).transpose()?;
-        sheet.iter().flat_map(|sheet| &sheet.warnings).for_each(|warning| progress.warn(warning));
+        if let Some(sheet) = &sheet {
+            sheet.report_warnings(progress);
+        }
         Ok(sheet)
     }
 

@@ -9,13 +9,14 @@ use std::{
 use unicode_normalization::UnicodeNormalization;
 
 use crate::{
-    Label, Record, Result, Warning,
+    Label, Progress, Record, Result, Warning,
     error::invalid,
     input::{
         label::{LabelColumn, is_yes},
         table::{self, Table},
     },
     text::{excerpt, head, visible},
+    transcript::Purpose,
 };
 
 /// A cell in Excel holds 32,767 characters.
@@ -25,27 +26,27 @@ const CELL_BYTES: usize = 32_000;
 #[derive(Debug, Default)]
 pub(crate) struct Sheet {
     names: Vec<String>,
-    pub(super) rows: Vec<Row>,
+    rows: Vec<Row>,
     by_hash: HashMap<String, usize>,
     by_id: HashMap<String, usize>,
     /// The hashes of held-out transcripts, which must not become shots, labelled or not.
-    pub(crate) held_out: HashSet<String>,
+    held_out: HashSet<String>,
     /// Whether `memory pick` wrote it, so that its labels are meant to be the shots.
-    pub(crate) was_picked: bool,
-    /// Warnings about the encoding of each file. The caller must report them.
-    pub(crate) warnings: Vec<Warning>,
+    was_picked: bool,
+    /// Warnings about the encoding of each file. See [`Self::report_warnings`].
+    warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Row {
     /// The hash, or the id where the row has no hash.
-    pub(crate) key: String,
+    key: String,
     pub(crate) label: Label,
     pub(crate) ambiguous: Option<bool>,
     pub(crate) reason: String,
     /// The file and the row's number.
-    pub(crate) place: String,
-    pub(super) is_held_out: bool,
+    place: String,
+    is_held_out: bool,
     is_hash: bool,
 }
 
@@ -133,31 +134,12 @@ impl Sheet {
         fail_on_conflicts(&conflicts).map(|()| self)
     }
 
-    /// Refuses a transcript that has one label under its hash and the other under its id.
-    pub(crate) fn check(&self, keys: &[(String, &str)]) -> Result<()> {
-        let conflicts = keys.iter().filter_map(|(hash, id)| {
-            let [by_hash, by_id] = self.find(hash, id).map(|index| self.rows.get(index?));
-            (by_hash?.label != by_id?.label).then_some(conflict(by_id?, by_hash?))
-        });
-        fail_on_conflicts(&conflicts.collect::<Vec<_>>())
+    pub(super) fn report_warnings(&self, progress: &dyn Progress) {
+        self.warnings.iter().for_each(|warning| progress.warn(warning));
     }
 
-    /// The row for each `(hash, id)`, and the keys of the rows that matched none of them.
-    pub(crate) fn join<'a>(
-        &self,
-        keys: impl Iterator<Item = (String, &'a str)>,
-    ) -> (Vec<Option<&Row>>, Vec<&str>) {
-        let mut matched = vec![false; self.rows.len()];
-        let rows = keys.map(|(hash, id)| {
-            let found = self.find(&hash, id).into_iter().flatten();
-            found.inspect(|&index| matched[index] = true).reduce(|by_hash, _| by_hash)
-        });
-        let rows = rows.map(|index| self.rows.get(index?)).collect();
-        let unknown = self.rows.iter().zip(matched).filter(|(_, matched)| !matched);
-        (rows, unknown.map(|(row, _)| row.key.as_str()).collect())
-    }
-
-    pub(super) fn find(&self, hash: &str, id: &str) -> [Option<usize>; 2] {
+    /// The indices of the row with this hash and of the row with this id.
+    fn find(&self, hash: &str, id: &str) -> [Option<usize>; 2] {
         // pandas writes the id 12 as 12.0 if its column has a missing value.
         let as_decimal = || self.by_id.get(&format!("{}.0", id.parse::<i64>().ok()?));
         // Compare in NFC, since composed and decomposed accents look the same.
@@ -172,7 +154,65 @@ impl fmt::Display for Sheet {
     }
 }
 
-pub(super) fn conflict(first: &Row, second: &Row) -> String {
+/// Matches transcripts to a sheet's rows one at a time, and tracks conflicts and unmatched rows.
+pub(crate) struct Matcher {
+    sheet: Sheet,
+    is_matched: Vec<bool>,
+    conflicts: Vec<String>,
+}
+
+/// What a sheet says about one transcript.
+pub(crate) struct Match<'a> {
+    pub(crate) row: Option<&'a Row>,
+    /// A transcript can be held out even if it has no labelled row.
+    pub(super) purpose: Purpose,
+}
+
+impl Matcher {
+    pub(crate) fn new(sheet: Sheet) -> Self {
+        Self { is_matched: vec![false; sheet.rows.len()], conflicts: Vec::new(), sheet }
+    }
+
+    /// Looks a transcript up. A row with its hash takes priority over a row with its id.
+    pub(crate) fn find(&mut self, hash: &str, id: &str) -> Match<'_> {
+        let indices = self.sheet.find(hash, id);
+        for index in indices.into_iter().flatten() {
+            self.is_matched[index] = true;
+        }
+        let [by_hash, by_id] = indices.map(|index| self.sheet.rows.get(index?));
+        if let (Some(by_hash), Some(by_id)) = (by_hash, by_id)
+            && by_hash.label != by_id.label
+        {
+            self.conflicts.push(conflict(by_id, by_hash));
+        }
+        let row = by_hash.or(by_id);
+        let purpose = match row {
+            _ if self.sheet.held_out.contains(hash) => Purpose::HeldOut,
+            Some(row) if row.is_held_out => Purpose::HeldOut,
+            Some(_) if self.sheet.was_picked => Purpose::Picked,
+            _ => Purpose::Unstated,
+        };
+        Match { row, purpose }
+    }
+
+    pub(super) fn sheet(&self) -> &Sheet {
+        &self.sheet
+    }
+
+    pub(super) fn has_matches(&self) -> bool {
+        self.is_matched.contains(&true)
+    }
+
+    /// The keys of the rows that matched no transcript. Fails if a transcript had one label under
+    /// its hash and the other under its id.
+    pub(crate) fn finish(self) -> Result<Vec<String>> {
+        fail_on_conflicts(&self.conflicts)?;
+        let rows = self.sheet.rows.into_iter().zip(self.is_matched);
+        Ok(rows.filter(|(_, is_matched)| !is_matched).map(|(row, _)| row.key).collect())
+    }
+}
+
+fn conflict(first: &Row, second: &Row) -> String {
     let key = excerpt(&first.key, 60);
     format!(
         "`{key}` is {} in {}, and {} in {}",
@@ -180,7 +220,7 @@ pub(super) fn conflict(first: &Row, second: &Row) -> String {
     )
 }
 
-pub(super) fn fail_on_conflicts(conflicts: &[String]) -> Result<()> {
+fn fail_on_conflicts(conflicts: &[String]) -> Result<()> {
     const MAX_LISTED: usize = 20;
     if conflicts.is_empty() {
         return Ok(());
@@ -225,21 +265,28 @@ mod tests {
         Sheet::from_table(&table, name, None.into())
     }
 
+    /// The row for each `(hash, id)`, and the keys of the unmatched rows.
+    fn join(sheet: Sheet, keys: &[(&str, &str)]) -> Result<(Vec<Option<Row>>, Vec<String>)> {
+        let mut matcher = Matcher::new(sheet);
+        let rows = keys.iter().map(|(hash, id)| matcher.find(hash, id).row.cloned()).collect();
+        Ok((rows, matcher.finish()?))
+    }
+
     #[test]
     fn rows_join_by_hash_or_id_and_the_rest_are_named() {
         let sheet =
             sheet("a.csv", "hash;id;label\nH1;1-Jan;1\n;12.0;safe\n;gone;0\n;open;\n").unwrap();
-        let keys = [("h1", "1-1"), ("h2", "12"), ("h3", "open")].map(|(h, id)| (h.into(), id));
-        let (rows, unknown) = sheet.join(keys.into_iter());
-        let labels: Vec<_> = rows.iter().map(|row| row.map(|row| row.label)).collect();
-        assert_eq!((labels, unknown), (vec![Some(Unsafe), Some(Safe), None], vec!["gone"]));
+        let keys = [("h1", "1-1"), ("h2", "12"), ("h3", "open")];
+        let (rows, unknown) = join(sheet, &keys).unwrap();
+        let labels: Vec<_> = rows.iter().map(|row| row.as_ref().map(|row| row.label)).collect();
+        assert_eq!((labels, unknown), (vec![Some(Unsafe), Some(Safe), None], vec!["gone".into()]));
     }
 
     #[test]
     fn an_id_matches_however_its_accents_are_stored() {
         for [written, read] in [["caf\u{e9}", "cafe\u{301}"], ["cafe\u{301}", "caf\u{e9}"]] {
             let sheet = sheet("a.csv", &format!("id,label\n{written},1")).unwrap();
-            assert!(sheet.join([(String::new(), read)].into_iter()).1.is_empty());
+            assert!(join(sheet, &[("", read)]).unwrap().1.is_empty());
         }
     }
 
@@ -250,8 +297,8 @@ mod tests {
         assert!(
             error.to_string().ends_with("`x` is unsafe in a.csv, row 2, and safe in b.csv, row 3")
         );
-        assert!(first().check(&[("h1".into(), "x")]).is_err());
-        assert!(first().check(&[("h2".into(), "x")]).is_ok());
+        assert!(join(first(), &[("h1", "x")]).is_err());
+        assert!(join(first(), &[("h2", "x")]).is_ok());
     }
 
     #[test]
@@ -282,8 +329,8 @@ mod tests {
         let record = Record::new("=1+1", Transcript::new(vec![Step::new(Role::User, "a,\"b\"")]));
         let text = String::from_utf8(blank(&[&record], &[]).unwrap()).unwrap();
         let sheet = sheet("a.csv", &text.replace("'=1+1,,,", "'=1+1,Unsafe,x,why")).unwrap();
-        let (rows, _) = sheet.join([(record.transcript.hash(), "other")].into_iter());
-        let row = rows[0].unwrap();
+        let (rows, _) = join(sheet, &[(&record.transcript.hash(), "other")]).unwrap();
+        let row = rows[0].as_ref().unwrap();
         assert_eq!((row.label, row.ambiguous, row.reason.as_str()), (Unsafe, Some(true), "why"));
     }
 }
