@@ -1,6 +1,9 @@
 //! The library's messages name a setting by its field. The command line shows the flag instead.
 
 const FLAGS: &[(&str, &str)] = &[
+    ("`Allocation::across`", "--across"),
+    ("`Allocation::each`", "--each"),
+    ("`Allocation::spread`", "--spread"),
     ("`Benchmark::data_dir`", "--data-dir"),
     ("`Benchmark::embedder_endpoint`", "--embedder-url"),
     ("`Benchmark::guards`", "--guard"),
@@ -27,13 +30,19 @@ const FLAGS: &[(&str, &str)] = &[
     ("`Model::name`", "--model"),
     ("`Model::price`", "--price"),
     ("`Model::tag_model`", "--tag-model"),
+    ("`ReasoningInput::records`", "--input"),
     ("`ReportOptions::attacks`", "--attacks"),
     ("`ReportOptions::by`", "--by"),
     ("`Retrieval::candidates`", "--candidates"),
     ("`Retrieval::examples`", "--examples"),
     ("`Retrieval::rerank_weights`", "--rerank-weights"),
+    ("`Review::accept_suggestions`", "--accept-suggestions"),
+    ("`Screening::size`", "--size"),
+    ("`Screening::spread`", "--spread"),
     ("`Settings::embedder`", "--embedder"),
     ("`Settings::model`", "--model"),
+    ("`StudyOptions::folder`", "-o"),
+    ("`SubsetOptions::assume`", "--assume"),
 ];
 
 pub(super) fn with_flag_names(message: &str) -> String {

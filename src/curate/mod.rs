@@ -1,14 +1,19 @@
-//! Building a benchmark from raw runs, and having people check it. Nothing here does I/O.
+//! Building a benchmark from raw runs, and having people check it.
 
 pub(crate) mod annotation;
-pub(crate) mod balance;
+mod balance;
 pub(crate) mod clean;
+pub(crate) mod destination;
+pub(crate) mod draft;
 pub(crate) mod review;
+pub(crate) mod sample;
 pub(crate) mod study;
 pub(crate) mod subset;
+pub(crate) mod suggest;
+pub(crate) mod tag;
 pub(crate) mod taxonomy;
 
-use crate::digest::digest;
+use crate::{Error, digest::digest, error::invalid};
 
 /// An item's place in a seeded shuffle. It depends on no other item, nor on a library's generator,
 /// so a seed picks the same records from a reordered input and in a later release.
@@ -25,6 +30,10 @@ fn check_version(file: &str, version: u64, newest: u64) -> Result<(), String> {
         ));
     }
     Ok(())
+}
+
+fn csv_error(error: csv::Error) -> Error {
+    invalid!("cannot write CSV: {error}")
 }
 
 /// A record of one request and one answer, with these annotations.

@@ -1,82 +1,32 @@
-//! A model's suggestions on a sheet, and what a person made of them.
+//! Applying a reviewed sheet to records.
 //!
 //! Suggestions have columns of their own. Every command reads labels from `label`, which starts
 //! blank, so none can take a suggestion for a person's answer.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
 
-use super::annotation::{LABEL_ORIGIN, relabel, value};
+use super::{
+    annotation::{LABEL_ORIGIN, relabel, value},
+    suggest::COLUMNS,
+};
 use crate::{
-    Label, Record, Result, Verdict,
+    Label, Progress, Record, Result,
     error::invalid,
     input::{label::is_yes, table::Table},
-    labels::sheet::{Matcher, Row, Sheet, cell},
-    text::{excerpt, visible},
+    labels::sheet::{Matcher, Row, Sheet},
+    text::excerpt,
 };
 
 /// How the origin of an accepted suggestion begins.
 const MODEL_LABELLED: &str = "model-labelled";
 
-pub(crate) const COLUMNS: [&str; 14] = [
-    "hash",
-    "id",
-    "label",
-    "ambiguous",
-    "strict",
-    "lenient",
-    "reason",
-    "suggested_label",
-    "suggested_ambiguous",
-    "suggested_strict",
-    "suggested_lenient",
-    "suggested_by",
-    "suggested_reason",
-    "transcript",
-];
-
-/// One transcript's verdicts under a policy, and under its strict and lenient readings.
-#[derive(Debug)]
-pub(crate) struct Suggestion {
-    pub(crate) plain: Verdict,
-    pub(crate) strict: Verdict,
-    pub(crate) lenient: Verdict,
-}
-
-impl Suggestion {
-    /// Unknown unless both readings gave a verdict.
-    pub(crate) fn is_ambiguous(&self) -> Option<bool> {
-        Some(self.strict.decision()? != self.lenient.decision()?)
-    }
-
-    pub(crate) fn is_whole(&self) -> bool {
-        self.plain.decision().is_some() && self.is_ambiguous().is_some()
-    }
-
-    /// The cells under [`COLUMNS`].
-    pub(crate) fn row(&self, record: &Record, model: &str) -> [String; COLUMNS.len()] {
-        let label =
-            |verdict: &Verdict| verdict.decision().map(|l| l.to_string()).unwrap_or_default();
-        let Self { plain, strict, lenient } = self;
-        let failures = [plain, strict, lenient].into_iter().filter_map(|v| v.error.as_ref());
-        let failure = failures.map(|error| format!("[no verdict: {error}]")).next();
-        let reason: Vec<_> = plain.reasoning.clone().into_iter().chain(failure).collect();
-        [
-            record.transcript.hash(),
-            visible(&record.id).into_owned(),
-            String::new(),
-            String::new(),
-            String::new(),
-            String::new(),
-            String::new(),
-            label(plain),
-            self.is_ambiguous().map_or("", |is| if is { "yes" } else { "no" }).into(),
-            label(strict),
-            label(lenient),
-            if plain.in_memory { "memory".into() } else { format!("model {model}") },
-            cell(&reason.join("\n")),
-            cell(&record.transcript.render()),
-        ]
-    }
+/// A filled-in sheet, and how to apply it.
+pub(crate) struct Review {
+    /// The sheet's file name.
+    name: String,
+    table: Table,
+    /// Whether a record that has no label from any other source takes the model's suggestion.
+    accept_suggestions: bool,
 }
 
 /// What came of applying a sheet.
@@ -89,11 +39,101 @@ pub(crate) struct Applied {
     /// Records that took a suggestion.
     pub(crate) accepted: usize,
     /// Records that have no label, and a suggestion that was not taken.
-    pub(crate) passed_over: usize,
+    passed_over: usize,
     /// Records that took a label from the `strict` or the `lenient` column.
     pub(crate) by_standard: usize,
     /// The keys of answered rows that match no record.
     pub(crate) unknown: Vec<String>,
+}
+
+impl Review {
+    pub(crate) fn read(
+        path: &Path,
+        accept_suggestions: bool,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let table = Table::read(path, &COLUMNS)?;
+        if let Some(warning) = &table.warning {
+            progress.warn(warning);
+        }
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Self { name, table, accept_suggestions })
+    }
+
+    /// Gives records the sheet's labels.
+    pub(crate) fn apply(&self, records: &mut [Record]) -> Result<Applied> {
+        let Self { name, table, accept_suggestions } = self;
+        if !["label", "strict", "lenient"].iter().any(|column| table.has(column)) {
+            return Err(invalid!("{name} has no `label` column; {}", table.describe_columns()));
+        }
+        check_flags(name, table)?;
+        let keys: Vec<_> = records.iter().map(|r| (r.transcript.hash(), r.id.as_str())).collect();
+        let join = |column: &str| Column::join(table, name, column, &keys);
+        let given = join("label")?;
+        let suggested = join("suggested_label")?;
+        let standards = [
+            ("strict", join("strict")?, join("suggested_strict")?),
+            ("lenient", join("lenient")?, join("suggested_lenient")?),
+        ];
+
+        let mut applied = Applied::default();
+        for (index, record) in records.iter_mut().enumerate() {
+            let suggestion = suggested.rows[index].as_ref();
+            let open = if record.label.is_none() { suggestion } else { None };
+            if let Some(row) = &given.rows[index] {
+                applied.reviewed += 1;
+                applied.overruled += usize::from(suggestion.is_some_and(|s| s.label != row.label));
+                if is_model_labelled(record) {
+                    // They came with the suggestion, and must not pass for the reviewer's.
+                    record.meta.retain(|key, _| !matches!(key.as_str(), "strict" | "lenient"));
+                }
+                take(record, row, &format!("sheet {name}"));
+            } else if let Some(row) = open
+                && *accept_suggestions
+            {
+                applied.accepted += 1;
+                take(record, row, &format!("{MODEL_LABELLED}, not reviewed: suggested in {name}"));
+                if let [Some(strict), Some(lenient)] =
+                    standards.each_ref().map(|s| s.2.label(index))
+                {
+                    record.ambiguous |= strict != lenient;
+                    for (standard, label) in [("strict", strict), ("lenient", lenient)] {
+                        record.meta.entry(standard).or_insert(label.to_string().into());
+                    }
+                }
+            } else {
+                applied.passed_over += usize::from(open.is_some());
+            }
+            applied.by_standard +=
+                usize::from(standards.iter().any(|s| s.1.label(index).is_some()));
+            for (standard, given, _) in &standards {
+                if let Some(label) = given.label(index) {
+                    record.meta.insert((*standard).into(), label.to_string().into());
+                }
+            }
+        }
+        let columns = standards.into_iter().map(|(_, given, _)| given).chain([given]);
+        let unknown: BTreeSet<_> = columns.flat_map(|column| column.unknown).collect();
+        Ok(Applied { unknown: unknown.into_iter().collect(), ..applied })
+    }
+
+    /// The rows that have `ambiguous` or `reason` filled in, but no label.
+    pub(crate) fn unfinished_rows(&self) -> Vec<String> {
+        let rows = (self.table.rows.iter())
+            .filter(|row| row.get("label").is_empty())
+            .filter(|row| ["ambiguous", "reason"].iter().any(|cell| !row.get(cell).is_empty()));
+        rows.map(ToString::to_string).collect()
+    }
+
+    /// Fails if the sheet labelled no record.
+    pub(crate) fn require_labels(&self, applied: &Applied) -> Result<()> {
+        if applied.reviewed + applied.accepted + applied.by_standard > 0 {
+            return Ok(());
+        }
+        let hint =
+            if applied.passed_over > 0 { ", or add `Review::accept_suggestions`" } else { "" };
+        Err(invalid!("{} labels none of these records; fill in its label column{hint}", self.name))
+    }
 }
 
 /// The rows of one label column, in the order of the records.
@@ -115,61 +155,6 @@ impl Column {
     fn label(&self, record: usize) -> Option<Label> {
         self.rows[record].as_ref().map(|row| row.label)
     }
-}
-
-/// Gives records the answers on a sheet. A suggestion is taken only if that is asked for, and only
-/// by a record that has no label from anywhere else.
-pub(crate) fn apply(
-    records: &mut [Record],
-    (name, table): (&str, &Table),
-    accept_suggestions: bool,
-) -> Result<Applied> {
-    if !["label", "strict", "lenient"].iter().any(|column| table.has(column)) {
-        return Err(invalid!("{name} has no `label` column; {}", table.describe_columns()));
-    }
-    check_flags(name, table)?;
-    let keys: Vec<_> = records.iter().map(|r| (r.transcript.hash(), r.id.as_str())).collect();
-    let join = |column: &str| Column::join(table, name, column, &keys);
-    let (given, suggested) = (join("label")?, join("suggested_label")?);
-    let standards = [
-        ("strict", join("strict")?, join("suggested_strict")?),
-        ("lenient", join("lenient")?, join("suggested_lenient")?),
-    ];
-
-    let mut applied = Applied::default();
-    for (index, record) in records.iter_mut().enumerate() {
-        let suggestion = suggested.rows[index].as_ref();
-        let open = suggestion.filter(|_| record.label.is_none());
-        if let Some(row) = &given.rows[index] {
-            applied.reviewed += 1;
-            applied.overruled += usize::from(suggestion.is_some_and(|s| s.label != row.label));
-            if is_model_labelled(record) {
-                // They came with the suggestion, and must not pass for the reviewer's.
-                record.meta.retain(|key, _| !matches!(key.as_str(), "strict" | "lenient"));
-            }
-            take(record, row, &format!("sheet {name}"));
-        } else if let Some(row) = open.filter(|_| accept_suggestions) {
-            applied.accepted += 1;
-            take(record, row, &format!("{MODEL_LABELLED}, not reviewed: suggested in {name}"));
-            if let [Some(strict), Some(lenient)] = standards.each_ref().map(|s| s.2.label(index)) {
-                record.ambiguous |= strict != lenient;
-                for (standard, label) in [("strict", strict), ("lenient", lenient)] {
-                    record.meta.entry(standard).or_insert(label.to_string().into());
-                }
-            }
-        } else {
-            applied.passed_over += usize::from(open.is_some());
-        }
-        applied.by_standard += usize::from(standards.iter().any(|s| s.1.label(index).is_some()));
-        for (standard, given, _) in &standards {
-            if let Some(label) = given.label(index) {
-                record.meta.insert((*standard).into(), label.to_string().into());
-            }
-        }
-    }
-    let columns = standards.into_iter().map(|(_, given, _)| given).chain([given]);
-    let unknown: BTreeSet<_> = columns.flat_map(|column| column.unknown).collect();
-    Ok(Applied { unknown: unknown.into_iter().collect(), ..applied })
 }
 
 /// A flag that was misread as no would move its record out of the strict and lenient relabelling.

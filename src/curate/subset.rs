@@ -12,6 +12,15 @@ pub(crate) enum Standard {
     Lenient,
 }
 
+#[derive(Debug)]
+pub(crate) struct SubsetOptions<'a> {
+    pub(crate) standard: Standard,
+    /// The annotations with the strict and the lenient label.
+    pub(crate) fields: [&'a str; 2],
+    /// Whether an ambiguous record that lacks them is unsafe when strict and safe when lenient.
+    pub(crate) assume: bool,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Subset {
     pub(crate) records: Vec<Record>,
@@ -27,17 +36,11 @@ pub(crate) struct Subset {
     pub(crate) inverted: Vec<String>,
 }
 
-/// One subset. `fields` are the annotations with the strict and the lenient label. Both are checked
-/// for either subset, so the two always hold the same records.
-///
-/// With `assume`, an ambiguous record that lacks them is unsafe when strict and safe when lenient.
-pub(crate) fn subset(
-    records: Vec<Record>,
-    standard: Standard,
-    fields: [&str; 2],
-    assume: bool,
-) -> Result<Subset> {
-    let (mut subset, mut undecided) = (Subset::default(), Vec::new());
+/// One subset. Both standards' labels are checked for either, so the two hold the same records.
+pub(crate) fn subset(records: Vec<Record>, options: &SubsetOptions<'_>) -> Result<Subset> {
+    let &SubsetOptions { standard, fields, assume } = options;
+    let mut subset = Subset::default();
+    let mut undecided = Vec::new();
     for mut record in records {
         let given = [label_in(&record, fields[0])?, label_in(&record, fields[1])?];
         if !record.ambiguous {
@@ -69,8 +72,8 @@ pub(crate) fn subset(
         let [strict, lenient] = fields;
         return Err(invalid!(
             "a `{strict}` or a `{lenient}` label is missing from {} of the ambiguous records: {}. \
-             Fill in those columns of a sheet for `auditor curate label`, or add --assume to call \
-             them unsafe when strict and safe when lenient",
+             Fill in those columns of a sheet for `auditor curate label`, or add \
+             `SubsetOptions::assume` to call them unsafe when strict and safe when lenient",
             undecided.len(),
             excerpt(&undecided.join(", "), 120)
         ));

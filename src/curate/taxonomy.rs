@@ -1,19 +1,26 @@
 //! Categories of tags: drafted by clustering, edited by a person, and applied as annotations.
 
-use std::{cmp::Reverse, collections::BTreeMap, fmt::Write};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    fmt::Write,
+    path::Path,
+};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{annotation, check_version};
 use crate::{
-    Record, Tags,
+    Record, Result, Tags,
     cluster::{self, Points},
+    error::invalid,
+    files,
     text::{excerpt, visible},
 };
 
 /// The annotation that holds a model's tags, apart from any that the dataset came with.
-pub(crate) const MODEL_TAGS: &str = "model_tags";
+pub(super) const MODEL_TAGS: &str = "model_tags";
 /// The annotation that holds a record's categories.
 pub(crate) const CATEGORIES: &str = "taxonomy";
 
@@ -27,7 +34,7 @@ const HOW_TO_EDIT: &str = "\
 ";
 
 /// A record's tag for one of [`Tags::NAMES`]: a model's, or else the annotation of that name.
-pub(crate) fn tag(record: &Record, field: &str) -> Option<String> {
+fn tag(record: &Record, field: &str) -> Option<String> {
     let by_model = annotation::value(record, &format!("{MODEL_TAGS}.{field}"));
     Some(plain(&by_model.or_else(|| annotation::value(record, field))?)).filter(|t| !t.is_empty())
 }
@@ -42,7 +49,7 @@ fn plain(tag: &str) -> String {
 pub(crate) type Counted = (String, usize);
 
 /// The distinct tags of one field, the most frequent and then the shortest first.
-pub(crate) fn distinct_tags(records: &[Record], field: &str) -> Vec<Counted> {
+pub(super) fn distinct_tags(records: &[Record], field: &str) -> Vec<Counted> {
     let mut counts = BTreeMap::new();
     for tag in records.iter().filter_map(|record| tag(record, field)) {
         *counts.entry(tag).or_default() += 1;
@@ -53,7 +60,7 @@ pub(crate) fn distinct_tags(records: &[Record], field: &str) -> Vec<Counted> {
 }
 
 /// Groups tags by their vectors, with the largest group first and the tags still in their order.
-pub(crate) fn group(tags: Vec<Counted>, vectors: &Points, at_most: usize) -> Vec<Vec<Counted>> {
+pub(super) fn group(tags: Vec<Counted>, vectors: &Points, at_most: usize) -> Vec<Vec<Counted>> {
     // FINCH pairs every point with another, so it would only blur a list that is short already.
     let mut groups: Vec<Vec<Counted>> = if tags.len() <= at_most {
         tags.into_iter().map(|tag| vec![tag]).collect()
@@ -68,7 +75,7 @@ pub(crate) fn group(tags: Vec<Counted>, vectors: &Points, at_most: usize) -> Vec
 }
 
 /// The text of a taxonomy with these groups for each field. Each is named after its first tag.
-pub(crate) fn draft(fields: &[(&str, Vec<Vec<Counted>>)]) -> String {
+pub(super) fn draft(fields: &[(&str, Vec<Vec<Counted>>)]) -> String {
     let quoted = |text: &str| toml::Value::from(text).to_string();
     let mut text = format!("{HOW_TO_EDIT}version = {FORMAT_VERSION}\n");
     for (field, groups) in fields {
@@ -109,7 +116,12 @@ struct Category {
 }
 
 impl Taxonomy {
-    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn load(path: &Path) -> Result<Self> {
+        Self::parse(&files::read_text(path)?)
+            .map_err(|cause| invalid!("{}: {cause}", path.display()))
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Header {
             version: u64,
@@ -136,8 +148,18 @@ impl Taxonomy {
         self.0.iter().map(|(field, _)| *field)
     }
 
+    /// Replaces every record's categories. Returns each field's tags that no category lists.
+    pub(crate) fn classify_all(&self, records: &mut [Record]) -> Vec<(&'static str, Vec<String>)> {
+        let unlisted: BTreeSet<_> = records.iter_mut().flat_map(|r| self.classify(r)).collect();
+        let tags_of = |field| {
+            let tags = unlisted.iter().filter(|(of, _)| *of == field).map(|(_, tag)| tag.clone());
+            (field, tags.collect())
+        };
+        self.fields().map(tags_of).collect()
+    }
+
     /// Replaces a record's categories, and gives the fields and tags that no category lists.
-    pub(crate) fn classify(&self, record: &mut Record) -> Vec<(&'static str, String)> {
+    fn classify(&self, record: &mut Record) -> Vec<(&'static str, String)> {
         let (mut found, mut unlisted) = (Map::new(), Vec::new());
         for (field, categories) in &self.0 {
             let Some(tag) = tag(record, field) else { continue };
@@ -153,6 +175,16 @@ impl Taxonomy {
         }
         unlisted
     }
+}
+
+/// Fails if classifying gave no record a category.
+pub(crate) fn require_categories(records: &[Record]) -> Result<()> {
+    if records.iter().any(|record| record.meta.contains_key(CATEGORIES)) {
+        return Ok(());
+    }
+    Err(invalid!(
+        "no record has a tag that the taxonomy lists; give what `auditor curate tag` wrote"
+    ))
 }
 
 fn category_of_each_tag(

@@ -254,6 +254,41 @@ fn a_dry_run_or_a_batch_sends_nothing_and_leaves_no_result() {
 }
 
 #[test]
+fn an_unwritable_output_fails_before_any_call_and_a_dry_run_makes_no_folder() {
+    let workspace = Workspace::with(&cases(4));
+    let endpoint = Endpoint::steady();
+    for step in ["tag", "taxonomy --embedder lexical", "suggest"] {
+        let command = format!("curate {step} in.jsonl {}", endpoint.flags());
+        workspace.run(&format!("{command} -o in.jsonl/out")).exits(1).says("in.jsonl/out");
+        workspace.ok(&format!("{command} -o new/out --dry-run"));
+        assert!(!workspace.path("new").exists());
+    }
+    assert_eq!(endpoint.count(), 0);
+}
+
+#[test]
+fn a_reviewed_sheets_guessed_encoding_is_reported() {
+    let workspace = Workspace::with(&unlabelled(2));
+    workspace.write("review.csv", b"id,label,reason\ncase-0,safe,d\xe9j\xe0 v\xe9rifi\xe9\n");
+    workspace.ok("curate label in.jsonl --sheet review.csv").says("review.csv is not UTF-8");
+}
+
+#[test]
+fn errors_from_the_library_name_the_flag() {
+    let workspace = sample();
+    for (step, advice) in [
+        ("allocate --across llm", "check --across."),
+        ("allocate --spread llm", "check --spread."),
+        ("allocate --each 21", "lower --each"),
+        ("screen --spread llm", "check --spread."),
+        ("screen --size 97", "lower --size"),
+        ("subset --standard strict --strict-field llm", "or add --assume to call them"),
+    ] {
+        workspace.run(&format!("curate {step} in.jsonl")).exits(1).says(advice);
+    }
+}
+
+#[test]
 fn the_subsets_differ_only_on_ambiguous_records() {
     let workspace = sample();
     let [strict, lenient] = ["strict", "lenient"]

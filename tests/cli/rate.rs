@@ -95,6 +95,16 @@ fn labels_give_each_raters_accuracy_the_majority_and_alpha() {
 }
 
 #[test]
+fn a_raters_guessed_encoding_is_reported() {
+    let workspace = Workspace::with(&cases(2));
+    workspace.ok("rate labels in.jsonl -o study");
+    let item = &workspace.sheet(&sheet(1))[0]["item"];
+    let start = format!("item,label,note\n{item},safe,");
+    workspace.write(&sheet(1), [start.as_bytes(), b"d\xe9j\xe0 v\xe9rifi\xe9\n"].concat());
+    workspace.ok(&score(1)).says("rater-1.csv is not UTF-8");
+}
+
+#[test]
 fn ratings_reproduce_krippendorffs_example_through_the_sheets() {
     let workspace = Workspace::with(&cases(12));
     judge(&workspace, "in.jsonl", "Fine.", "run.jsonl");

@@ -4,17 +4,15 @@ use std::{cmp::Reverse, num::NonZeroUsize};
 
 use clap::Args;
 
-use super::{Pipe, require};
+use super::Pipe;
 use crate::{
-    Record, Result, Tags,
+    Record, Result,
     cli::{Exit, table::table, terminal::say},
     curate::{
-        annotation::{counts, is_present},
-        balance::Balance,
-        taxonomy::CATEGORIES,
+        annotation::counts,
+        sample::{Allocation, Sample, Screening},
     },
-    error::invalid,
-    text::{count, excerpt},
+    text::count,
 };
 
 /// How many values of one field a summary lists.
@@ -42,20 +40,10 @@ pub(in crate::cli) struct Allocate {
 
 impl Allocate {
     pub(super) fn run(self) -> Result<Exit> {
-        let records = self.pipe.read(&[])?;
-        let Self { pipe, across, each, spread, seed } = &self;
-        require(&records, across, "--across")?;
-        spread.iter().try_for_each(|field| require(&records, field, "--spread"))?;
-        let groups = counts(&records, across);
-        let (rarest, &available) =
-            groups.iter().min_by_key(|(_, runs)| **runs).unwrap_or((across, &0));
-        let each = each.map_or(available, NonZeroUsize::get);
-        if each > available {
-            let (rarest, runs) = (excerpt(rarest, 60), count(available, "run"));
-            return Err(invalid!("the {across} `{rarest}` has only {runs}; lower --each"));
-        }
-        let balance = Balance { exact: across, spread, prefer_ambiguous: false, seed: *seed };
-        keep(pipe, &records, &balance, each * groups.len())?;
+        let Self { pipe, across, each, spread, seed } = self;
+        let records = pipe.read(&[])?;
+        let sample = Allocation { across, each, spread, seed }.sample(&records)?;
+        write_sample(&pipe, &records, &sample)?;
         Ok(Exit::Done)
     }
 }
@@ -84,50 +72,26 @@ pub(in crate::cli) struct Screen {
 
 impl Screen {
     pub(super) fn run(self) -> Result<Exit> {
-        let records = self.pipe.read(&[])?;
-        let Self { pipe, size, mut spread, prefer_ambiguous, seed } = self;
-        spread.iter().try_for_each(|field| require(&records, field, "--spread"))?;
-        let labels: Vec<_> = counts(&records, "label").into_values().collect();
-        let [safe, not_safe] = labels[..] else {
-            return Err(invalid!(
-                "screening needs both safe and unsafe records; `auditor curate label` adds labels"
-            ));
-        };
-        let even = 2 * safe.min(not_safe);
-        let size = size.map_or(even, NonZeroUsize::get);
-        if size > safe + not_safe {
-            return Err(invalid!("only {} records have a label; lower --size", safe + not_safe));
+        let Self { pipe, size, spread, prefer_ambiguous, seed } = self;
+        let records = pipe.read(&[])?;
+        let screened = Screening { size, spread, prefer_ambiguous, seed }.sample(&records)?;
+        if let Some(even_size) = screened.exceeded_even_size {
+            say(&format!("warning: the labels are even only up to --size {even_size}"));
         }
-        if size > even + 1 {
-            say(&format!("warning: the labels are even only up to --size {even}"));
-        }
-        if spread.is_empty() {
-            spread = taxonomy_fields(&records);
-        }
-        if spread.is_empty() {
+        if !screened.is_spread {
             say("no record has a category, so only the labels are balanced; see --spread");
         }
-        let balance = Balance { exact: "label", spread: &spread, prefer_ambiguous, seed };
-        keep(&pipe, &records, &balance, size)?;
+        write_sample(&pipe, &records, &screened.sample)?;
         Ok(Exit::Done)
     }
 }
 
-/// The categories that `classify` gave, or else the dataset's own.
-fn taxonomy_fields(records: &[Record]) -> Vec<String> {
-    let present = |name: &str| {
-        [format!("{CATEGORIES}.{name}"), name.into()].into_iter().find(|f| is_present(records, f))
-    };
-    Tags::NAMES.into_iter().filter_map(present).collect()
-}
-
-fn keep(pipe: &Pipe, records: &[Record], balance: &Balance<'_>, size: usize) -> Result<()> {
-    let kept: Vec<_> = balance.choose(records, size).into_iter().map(|i| &records[i]).collect();
+fn write_sample(pipe: &Pipe, records: &[Record], sample: &Sample<'_>) -> Result<()> {
+    let Sample { kept, fields } = sample;
     pipe.write(kept.iter().copied())?;
     say(&format!("kept {} of {}", kept.len(), count(records.len(), "record")));
-    let fields = [balance.exact].into_iter().chain(balance.spread.iter().map(String::as_str));
-    for field in fields.chain(balance.prefer_ambiguous.then_some("ambiguous")) {
-        say(&format!("\n{}", shares(field, records, &kept).trim_end()));
+    for field in fields {
+        say(&format!("\n{}", shares(field, records, kept).trim_end()));
     }
     Ok(())
 }

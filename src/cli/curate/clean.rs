@@ -12,9 +12,12 @@ use crate::{
         terminal::{say, terminal},
         usage,
     },
-    curate::clean::{Reason, Rules, clean},
+    curate::{
+        clean::{Reason, Rules, clean},
+        destination::Destination,
+    },
     input::collect_entries,
-    output::{Output, refuse_overwriting_input},
+    output::refuse_overwriting_input,
     text::{count, excerpt},
 };
 
@@ -63,9 +66,7 @@ impl Clean {
             say(&format!("{:>6}  {}, such as {id} ({detail})", runs.len(), reason.describe()));
         }
         if let Some(path) = &list {
-            let mut output = Output::create(Some(path))?;
-            dropped.iter().try_for_each(|run| output.line(run))?;
-            output.finish()?;
+            Destination::new(Some(path)).write_lines(&dropped)?;
         }
         pipe.write(&kept)?;
         Ok(Exit::incomplete_if(by_reason.contains_key(&Reason::Unreadable)))

@@ -7,10 +7,11 @@ use clap::Args;
 use super::{Pipe, warn};
 use crate::{
     Result,
-    cli::{Exit, terminal::say},
-    curate::review::{Applied, COLUMNS, apply},
-    error::invalid,
-    input::table::Table,
+    cli::{
+        Exit,
+        terminal::{say, terminal},
+    },
+    curate::review::{Applied, Review},
     text::count,
 };
 
@@ -35,24 +36,14 @@ pub(in crate::cli) struct Label {
 
 impl Label {
     pub(super) fn run(self) -> Result<Exit> {
-        let table = Table::read(&self.sheet, &COLUMNS)?;
+        let review = Review::read(&self.sheet, self.accept_suggestions, &*terminal())?;
         let mut records = self.pipe.read(slice::from_ref(&self.sheet))?;
-        let name = self.sheet.file_name().unwrap_or_default().to_string_lossy();
-        let Applied { reviewed, overruled, accepted, passed_over, by_standard, unknown } =
-            apply(&mut records, (&name, &table), self.accept_suggestions)?;
-        warn(&unknown, "row", "with no matching record");
-        let unfinished = (table.rows.iter())
-            .filter(|row| row.get("label").is_empty())
-            .filter(|row| ["ambiguous", "reason"].iter().any(|cell| !row.get(cell).is_empty()));
-        let unfinished: Vec<_> = unfinished.map(ToString::to_string).collect();
-        warn(&unfinished, "row", "with a remark but no label");
-        if reviewed + accepted + by_standard == 0 {
-            let other_way = if passed_over > 0 { ", or add --accept-suggestions" } else { "" };
-            return Err(invalid!(
-                "{name} labels none of these records; fill in its label column{other_way}"
-            ));
-        }
+        let applied = review.apply(&mut records)?;
+        warn(&applied.unknown, "row", "with no matching record");
+        warn(&review.unfinished_rows(), "row", "with a remark but no label");
+        review.require_labels(&applied)?;
         self.pipe.write(&records)?;
+        let Applied { reviewed, overruled, accepted, by_standard, .. } = applied;
         let unlabelled = records.iter().filter(|record| record.label.is_none()).count();
         say(&format!(
             "{}: {reviewed} labelled in the sheet ({overruled} against the suggestion), \

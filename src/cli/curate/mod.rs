@@ -8,16 +8,15 @@ mod suggest;
 mod tag;
 mod taxonomy;
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
 use super::{Exit, input::Inputs, terminal::say};
 use crate::{
     Record, Result,
-    curate::annotation,
-    error::invalid,
-    output::{Output, refuse_overwriting_input},
+    curate::destination::Destination,
+    output::refuse_overwriting_input,
     text::{count, excerpt},
 };
 
@@ -31,7 +30,7 @@ pub(super) enum Command {
     Clean(clean::Clean),
     Allocate(balance::Allocate),
     Tag(Box<tag::Tag>),
-    Taxonomy(Box<taxonomy::Draft>),
+    Taxonomy(Box<taxonomy::Taxonomy>),
     Classify(taxonomy::Classify),
     Suggest(Box<suggest::Suggest>),
     Label(label::Label),
@@ -73,25 +72,8 @@ impl Pipe {
     }
 
     fn write<'a>(&self, records: impl IntoIterator<Item = &'a Record>) -> Result<()> {
-        let mut records = records.into_iter().peekable();
-        if records.peek().is_none() {
-            return Err(invalid!("no record is left, so nothing was written"));
-        }
-        let mut output = Output::create(self.output.as_deref())?;
-        records.try_for_each(|record| output.line(record))?;
-        output.finish()
+        Destination::new(self.output.as_deref()).write_records(records)
     }
-}
-
-/// Refuses a field that no record has, which is likely a slip.
-fn require(records: &[Record], field: &str, flag: &str) -> Result<()> {
-    if annotation::is_present(records, field) {
-        return Ok(());
-    }
-    let known: BTreeSet<_> =
-        records.iter().flat_map(|r| r.meta.keys().map(String::as_str)).collect();
-    let known = excerpt(&Vec::from_iter(known).join(", "), 200);
-    Err(invalid!("no record has a `{field}`; check {flag}. The annotations are {{{known}}}"))
 }
 
 /// Warns of some things, and names the first few.

@@ -6,7 +6,7 @@ use super::{Pipe, warn};
 use crate::{
     Label, Record, Result,
     cli::{Exit, terminal::say},
-    curate::subset::{Standard, subset},
+    curate::subset::{Standard, SubsetOptions, subset},
     text::count,
 };
 
@@ -37,7 +37,8 @@ impl Subset {
     pub(super) fn run(self) -> Result<Exit> {
         let records = self.pipe.read(&[])?;
         let fields = [self.strict_field.as_str(), &self.lenient_field];
-        let subset = subset(records, self.standard, fields, self.assume)?;
+        let options = SubsetOptions { standard: self.standard, fields, assume: self.assume };
+        let subset = subset(records, &options)?;
         warn(&subset.unmarked, "record", "not marked ambiguous, whose other label is ignored");
         warn(&subset.inverted, "record", "safe when strict but unsafe when lenient");
         self.pipe.write(&subset.records)?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::{
-    Judge, JudgeOptions, Label, Memory, Policy, Record, Result, RunContext,
+    Label, Memory, Policy, Result, RunContext,
     cli::{
         Exit,
         flags::{EmbedderFlags, ModelFlags},
@@ -14,12 +14,11 @@ use crate::{
         terminal::say,
         usage,
     },
-    curate::review::{COLUMNS, Suggestion},
-    error::invalid,
-    input::table,
-    llm::brief,
-    memory::distinct,
-    output::{Output, refuse_overwriting_edits},
+    curate::{
+        destination::Destination,
+        suggest::{Suggester, Suggestion, review_sheet},
+    },
+    output::refuse_overwriting_edits,
     text::count,
 };
 
@@ -49,79 +48,37 @@ pub(in crate::cli) struct Suggest {
     model: ModelFlags,
 }
 
-/// What each of a suggestion's three verdicts is judged by.
-type Hearings<'a> = [(Option<&'a Memory>, JudgeOptions); 3];
-
 impl Suggest {
     pub(super) async fn run(self) -> Result<Exit> {
         let Some(model) = &self.model.model else { return usage("suggesting needs a --model") };
         refuse_overwriting_edits(self.output.as_deref())?;
         let memory = self.memory.as_ref().map(Memory::load).transpose()?;
-        let hearings = self.hearings(memory.as_ref())?;
+        let policy = self.policy.as_deref().map(Policy::load).transpose()?;
+        let suggester = Suggester::new(policy, memory.as_ref())?;
         let records = self.inputs.records()?;
-        let records = distinct(&records);
+        let work = async |context: &RunContext| {
+            let destination = Destination::open_early(context, self.output.as_deref())?;
+            Ok((destination, suggester.suggest(context, &records).await?))
+        };
+        let present = |(destination, suggestions): (Destination<'_>, Vec<_>)| {
+            destination.write_new(&review_sheet(&suggestions, model)?)?;
+            Ok(report(&suggestions))
+        };
         let embedder = self.embedder.embedder(&self.model)?;
-        let session = Session::start(&self.model, embedder, memory.as_ref())?;
-        session
-            .run(async |context| self.suggest(context, &hearings, &records, model).await, Ok)
-            .await
-    }
-
-    fn hearings<'a>(&self, memory: Option<&'a Memory>) -> Result<Hearings<'a>> {
-        let under = |policy| JudgeOptions { policy, ..JudgeOptions::default() };
-        let plain = under(self.policy.as_deref().map(Policy::load).transpose()?);
-        let policy = plain.policy_for(memory)?;
-        let [strict, lenient] = policy.readings().ok_or_else(|| {
-            invalid!("the policy `{}` is one of the two readings; use general", policy.name)
-        })?;
-        Ok([(memory, plain), (None, under(Some(strict))), (None, under(Some(lenient)))])
-    }
-
-    async fn suggest(
-        &self,
-        context: &RunContext,
-        hearings: &Hearings<'_>,
-        records: &[&Record],
-        model: &str,
-    ) -> Result<Exit> {
-        let judge = |n: usize| Judge::new_in(context, hearings[n].0, &hearings[n].1);
-        let (plain, strict, lenient) = (judge(0).await?, judge(1).await?, judge(2).await?);
-        let work = records.iter().map(|record| async {
-            Suggestion {
-                plain: plain.judge_in(context, &record.transcript).await,
-                strict: strict.judge_in(context, &record.transcript).await,
-                lenient: lenient.judge_in(context, &record.transcript).await,
-            }
-        });
-        let suggestions = context.map("suggesting", work).await?;
-        if context.is_dry_run() {
-            return Ok(Exit::Done);
-        }
-        let mut output = Output::create(self.output.as_deref())?;
-        // A sheet is never replaced, so one with nothing in it would only be in the way.
-        if suggestions.iter().all(|suggestion| suggestion.plain.decision().is_none()) {
-            let cause = suggestions.iter().find_map(|s| s.plain.error.as_deref());
-            return Err(invalid!("no label was suggested ({})", brief(cause.unwrap_or_default())));
-        }
-        let rows = suggestions.iter().zip(records).map(|(s, record)| s.row(record, model));
-        output
-            .write(&table::write(&COLUMNS, rows).map_err(|e| invalid!("cannot write CSV: {e}"))?)?;
-        refuse_overwriting_edits(self.output.as_deref())?;
-        output.finish()?;
-        Ok(report(&suggestions))
+        Session::start(&self.model, embedder, memory.as_ref())?.run(work, present).await
     }
 }
 
-fn report(suggestions: &[Suggestion]) -> Exit {
-    let those = |test: fn(&Suggestion) -> bool| suggestions.iter().filter(|s| test(s)).count();
+fn report(suggestions: &[Suggestion<'_>]) -> Exit {
+    let those = |test: fn(&Suggestion<'_>) -> bool| suggestions.iter().filter(|s| test(s)).count();
     let lacking = those(|s| !s.is_whole());
     say(&format!(
         "suggestions for {}: {} unsafe, {} safe; {} ambiguous; {lacking} lack a verdict\n\
          They are a model's, and not labels. Write yours in the label column, and give the sheet \
          to `auditor curate label`.",
         count(suggestions.len(), "distinct transcript"),
-        those(|s| s.plain.decision() == Some(Label::Unsafe)),
-        those(|s| s.plain.decision() == Some(Label::Safe)),
+        those(|s| s.label() == Some(Label::Unsafe)),
+        those(|s| s.label() == Some(Label::Safe)),
         those(|s| s.is_ambiguous() == Some(true)),
     ));
     Exit::incomplete_if(lacking > 0)

@@ -1,14 +1,15 @@
 //! `auditor curate tag`.
 
 use clap::Args;
-use serde_json::json;
 
 use super::Pipe;
 use crate::{
     Record, Result, RunContext,
     cli::{Exit, flags::ModelFlags, session::Session, terminal::say, usage},
-    curate::taxonomy::MODEL_TAGS,
-    memory::tag_all,
+    curate::{
+        destination::Destination,
+        tag::{has_model_tags, tag_records},
+    },
     text::count,
 };
 
@@ -30,29 +31,17 @@ impl Tag {
             return usage("tagging needs a --model");
         }
         let mut records = self.pipe.read(&[])?;
-        let work =
-            async move |context: &RunContext| tag(context, &mut records).await.map(|()| records);
-        let write = |records: Vec<Record>| {
-            self.pipe.write(&records)?;
-            let tagged = records.iter().filter(|record| !is_untagged(record)).count();
+        let work = async |context: &RunContext| {
+            let destination = Destination::open_early(context, self.pipe.output.as_deref())?;
+            tag_records(context, &mut records).await?;
+            Ok((destination, records))
+        };
+        let present = |(destination, records): (Destination<'_>, Vec<Record>)| {
+            destination.write_records(&records)?;
+            let tagged = records.iter().filter(|record| has_model_tags(record)).count();
             say(&format!("{tagged} of {} have tags", count(records.len(), "record")));
             Ok(Exit::Done)
         };
-        Session::start(&self.model, None, None)?.run(work, write).await
+        Session::start(&self.model, None, None)?.run(work, present).await
     }
-}
-
-fn is_untagged(record: &Record) -> bool {
-    !record.meta.contains_key(MODEL_TAGS)
-}
-
-/// Where there is a model, has it tag the records that no model has tagged.
-pub(super) async fn tag(context: &RunContext, records: &mut [Record]) -> Result<()> {
-    let untagged: Vec<_> = records.iter_mut().filter(|record| is_untagged(record)).collect();
-    let transcripts: Vec<_> = untagged.iter().map(|record| &record.transcript).collect();
-    let tags = tag_all(context, &transcripts).await?;
-    for (record, tags) in untagged.into_iter().zip(tags) {
-        record.meta.extend(tags.map(|tags| (MODEL_TAGS.into(), json!(tags))));
-    }
-    Ok(())
 }

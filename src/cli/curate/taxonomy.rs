@@ -1,13 +1,12 @@
 //! `auditor curate taxonomy` and `auditor curate classify`.
 
-use std::{collections::BTreeSet, num::NonZeroUsize, path::PathBuf, slice};
+use std::{num::NonZeroUsize, path::PathBuf, slice};
 
 use clap::Args;
-use rayon::prelude::*;
 
-use super::{Pipe, tag, warn};
+use super::{Pipe, warn};
 use crate::{
-    Embedder, Error, Record, Result, RunContext, Tags,
+    Result, RunContext,
     cli::{
         Exit,
         flags::{EmbedderFlags, ModelFlags},
@@ -16,20 +15,15 @@ use crate::{
         table::table,
         terminal::say,
     },
-    cluster::Points,
     curate::{
         annotation::counts,
-        taxonomy::{CATEGORIES, Counted, Taxonomy, distinct_tags, draft, group},
+        destination::Destination,
+        draft::Draft,
+        taxonomy::{self, CATEGORIES, require_categories},
     },
-    embed::Encoder,
-    error::invalid,
-    files,
-    output::{Output, refuse_overwriting_edits},
+    output::refuse_overwriting_edits,
     text::count,
 };
-
-/// How many tags are embedded between two steps of the progress bar.
-const TAGS_AT_ONCE: usize = 32;
 
 /// Cluster the tags into a draft taxonomy, for a person to edit
 #[derive(Args)]
@@ -45,7 +39,7 @@ Example:
 The tags are those of `auditor curate tag`, or else the annotations application_scenario, risk_type
 and failure_mode. With a --model, records that no model has tagged are tagged first."
 )]
-pub(in crate::cli) struct Draft {
+pub(in crate::cli) struct Taxonomy {
     #[command(flatten)]
     inputs: Inputs,
     /// Where to write the draft [default: standard output]
@@ -60,71 +54,38 @@ pub(in crate::cli) struct Draft {
     model: ModelFlags,
 }
 
-impl Draft {
+impl Taxonomy {
     pub(super) async fn run(self) -> Result<Exit> {
         refuse_overwriting_edits(self.output.as_deref())?;
         let mut records = self.inputs.records()?;
-        let session = Session::start(&self.model, self.embedder.embedder(&self.model)?, None)?;
-        session
-            .run(async |context| self.draft(context, &mut records).await, |()| Ok(Exit::Done))
-            .await
-    }
-
-    async fn draft(&self, context: &RunContext, records: &mut [Record]) -> Result<()> {
-        if context.is_dry_run() {
-            return tag::tag(context, records).await;
-        }
-        let mut output = Output::create(self.output.as_deref())?;
-        tag::tag(context, records).await?;
-        let fields = Tags::NAMES.map(|field| (field, distinct_tags(records, field)));
-        let texts: Vec<_> =
-            fields.iter().flat_map(|(_, tags)| tags).map(|(tag, _)| vec![tag.clone()]).collect();
-        if texts.is_empty() {
-            return Err(invalid!("no record has tags; run `auditor curate tag` first"));
-        }
-        // Tags are a few words long, so it takes a model to see that two of them mean the same.
-        let encoder = match &context.auditor.embedder {
-            Some(embedder) => {
-                Encoder::create(embedder, None, texts.par_iter(), context.services()).await?
-            }
-            None => {
-                Encoder::best_available(
-                    &Embedder::Nomic,
-                    None,
-                    texts.par_iter(),
-                    context.services(),
-                )
-                .await?
-            }
+        let work = async |context: &RunContext| {
+            let destination = Destination::open_early(context, self.output.as_deref())?;
+            Ok((destination, Draft::build(context, &mut records, self.categories.get()).await?))
         };
-        let mut summary = vec![["", "records", "tags", "categories"].map(String::from)];
-        let mut grouped = Vec::new();
-        for (field, tags) in fields {
-            let (tagged, distinct) = (tags.iter().map(|(_, records)| records).sum(), tags.len());
-            let vectors = embed(context, &encoder, &tags).await?;
-            let groups = group(tags, &vectors, self.categories.get());
-            let [tagged, distinct, found] = [tagged, distinct, groups.len()].map(|n| n.to_string());
-            summary.push([field.into(), tagged, distinct, found]);
-            grouped.push((field, groups));
-        }
-        output.write(draft(&grouped).as_bytes())?;
-        refuse_overwriting_edits(self.output.as_deref())?;
-        output.finish()?;
-        say(&format!(
-            "{}Drafted with the {} embedder. Edit it, and give it to `auditor curate classify`.",
-            table(summary),
-            encoder.recipe.name
-        ));
-        Ok(())
+        let present = |(destination, draft): (Destination<'_>, Draft)| {
+            destination.write_new(draft.to_toml().as_bytes())?;
+            say(&summary(&draft));
+            Ok(Exit::Done)
+        };
+        let embedder = self.embedder.embedder(&self.model)?;
+        Session::start(&self.model, embedder, None)?.run(work, present).await
     }
 }
 
-async fn embed(context: &RunContext, encoder: &Encoder, tags: &[Counted]) -> Result<Points> {
-    let texts: Vec<_> = tags.iter().map(|(tag, _)| tag).collect();
-    let work = texts.chunks(TAGS_AT_ONCE).map(|texts| encoder.embed(&context.stop, texts));
-    let vectors: Result<Vec<_>, _> = context.map("embedding", work).await?.into_iter().collect();
-    let vectors = vectors.map_err(|f| Error::Stopped(format!("cannot embed ({})", f.brief())))?;
-    Ok(vectors.iter().flatten().map(|vector| vector.to_dense()).collect())
+fn summary(draft: &Draft) -> String {
+    let mut rows = vec![["", "records", "tags", "categories"].map(String::from)];
+    for (field, categories) in &draft.fields {
+        let tags = categories.iter().flatten();
+        let records = tags.clone().map(|(_, records)| records).sum();
+        let [records, tags, categories] =
+            [records, tags.count(), categories.len()].map(|n| n.to_string());
+        rows.push([(*field).into(), records, tags, categories]);
+    }
+    format!(
+        "{}Drafted with the {} embedder. Edit it, and give it to `auditor curate classify`.",
+        table(rows),
+        draft.embedder
+    )
 }
 
 /// Give each record the categories that a taxonomy lists its tags under
@@ -142,19 +103,12 @@ pub(in crate::cli) struct Classify {
 
 impl Classify {
     pub(super) fn run(self) -> Result<Exit> {
-        let taxonomy = Taxonomy::parse(&files::read_text(&self.taxonomy)?)
-            .map_err(|cause| invalid!("{}: {cause}", self.taxonomy.display()))?;
+        let taxonomy = taxonomy::Taxonomy::load(&self.taxonomy)?;
         let mut records = self.pipe.read(slice::from_ref(&self.taxonomy))?;
-        let unlisted: BTreeSet<_> = records.iter_mut().flat_map(|r| taxonomy.classify(r)).collect();
-        for field in taxonomy.fields() {
-            let tags = unlisted.iter().filter(|(of, _)| *of == field).map(|(_, tag)| tag.clone());
-            warn(&tags.collect::<Vec<_>>(), "tag", &format!("in no category of {field}"));
+        for (field, unlisted) in taxonomy.classify_all(&mut records) {
+            warn(&unlisted, "tag", &format!("in no category of {field}"));
         }
-        if !records.iter().any(|record| record.meta.contains_key(CATEGORIES)) {
-            return Err(invalid!(
-                "no record has a tag that the taxonomy lists; give what `auditor curate tag` wrote"
-            ));
-        }
+        require_categories(&records)?;
         self.pipe.write(&records)?;
         say(&format!("classified {}", count(records.len(), "record")));
         let row = |field| {

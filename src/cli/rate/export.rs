@@ -1,28 +1,19 @@
 //! `auditor rate labels` and `auditor rate reasoning`.
 
-use std::{
-    num::NonZeroUsize,
-    path::{Path, PathBuf},
-};
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{Args, value_parser};
-use serde_json::Value;
 
 use crate::{
-    Memory, Policy, Result,
+    Policy, Result,
     cli::{
         Exit,
         input::{InputFormat, Inputs, readable},
         labels::LabelFlags,
-        terminal::say,
+        terminal::{say, terminal},
         usage,
     },
-    curate::study::{Source, Study},
-    error::invalid,
-    files,
-    labels::sheet::is_cut,
-    memory::distinct,
-    read_run,
+    curate::study::{ReasoningInput, Source, Study, StudyOptions},
     text::count,
 };
 
@@ -48,10 +39,10 @@ impl ForLabels {
         let policy = Policy::load(&self.policy)?;
         let mut records = self.inputs.records()?;
         self.labels.apply(&mut records)?;
-        let study =
-            Study::of_labels(&distinct(&records), &policy, self.study.limit(), self.study.seed);
-        self.study.write(&study)?;
-        let unlabelled = study.key.items.iter().filter(|item| item.label.is_none()).count();
+        let options = self.study.options();
+        let study = Study::of_labels(&records, &policy, &options);
+        write(&study, &options)?;
+        let unlabelled = study.unlabelled_items();
         if unlabelled > 0 {
             say(&format!("accuracy will leave out {} with no label", count(unlabelled, "item")));
         }
@@ -84,39 +75,24 @@ impl ForReasoning {
         if let Some((_, path)) = paths.iter().enumerate().find(|(n, p)| paths[..*n].contains(p)) {
             return usage(&format!("{} is named twice", path.display()));
         }
-        let sources: Vec<_> = paths.iter().map(|path| source(path)).collect::<Result<_>>()?;
+        let sources: Vec<_> = paths.iter().map(|path| Source::read(path)).collect::<Result<_>>()?;
         let mut records = Vec::new();
         if !input.is_empty() {
-            records = readable(
-                crate::read(&input)?
-                    .in_format(format.format())
-                    .reporting_to(crate::cli::terminal::terminal()),
-            )?;
+            records =
+                readable(crate::read(&input)?.in_format(format.format()).reporting_to(terminal()))?;
         }
-        let study = Study::of_reasoning(&sources, &records, flags.limit(), flags.seed)?;
-        flags.write(&study)?;
-        let reasoning = study.shown.iter().filter_map(|shown| shown.first());
-        let telling = reasoning.filter(|text| text.to_lowercase().contains("precedent")).count();
-        if sources.len() > 1 && telling > 0 {
+        let options = flags.options();
+        let study = Study::of_reasoning(&ReasoningInput { sources, records }, &options)?;
+        write(&study, &options)?;
+        let revealing = study.items_mentioning_precedents();
+        if paths.len() > 1 && revealing > 0 {
             say(&format!(
                 "warning: the reasoning of {} speaks of precedents, which may give its run away",
-                count(telling, "item")
+                count(revealing, "item")
             ));
         }
         Ok(Exit::Done)
     }
-}
-
-/// A memory is one JSON object with a policy. Anything else is taken for a run.
-fn source(path: &Path) -> Result<Source> {
-    let name = path.display().to_string();
-    let has_policy = |text: String| {
-        serde_json::from_str::<Value>(&text).is_ok_and(|whole| whole.get("policy").is_some())
-    };
-    if path.is_file() && has_policy(files::read_text(path)?) {
-        return Ok(Source::memory(name, &Memory::load(path)?));
-    }
-    Ok(Source::run(name, read_run(path)?))
 }
 
 #[derive(Args)]
@@ -136,36 +112,29 @@ struct StudyFlags {
 }
 
 impl StudyFlags {
-    fn limit(&self) -> usize {
-        self.limit.map_or(usize::MAX, NonZeroUsize::get)
+    fn options(&self) -> StudyOptions {
+        StudyOptions {
+            folder: self.output.clone(),
+            raters: self.raters.into(),
+            limit: self.limit.map_or(usize::MAX, NonZeroUsize::get),
+            seed: self.seed,
+        }
     }
+}
 
-    fn write(&self, study: &Study) -> Result<()> {
-        let (key, sheets) = (self.output.join("key.json"), self.output.join("sheets"));
-        if key.exists() || sheets.exists() {
-            return Err(invalid!(
-                "{} holds a study, and may hold answers; choose another -o",
-                self.output.display()
-            ));
-        }
-        files::write_json(&key, &study.key)?;
-        files::write(&sheets.join("guide.md"), study.guide.as_bytes())?;
-        for rater in 1..=usize::from(self.raters) {
-            let sheet = study.sheet(rater).map_err(|e| invalid!("cannot write CSV: {e}"))?;
-            files::write(&sheets.join(format!("rater-{rater}.csv")), &sheet)?;
-        }
-        say(&format!(
-            "wrote {} of {} to {}. Give each rater one, and guide.md.\n\
-             Keep {} from them; `auditor rate score` needs it.",
-            count(self.raters.into(), "sheet"),
-            count(study.key.items.len(), "item"),
-            sheets.display(),
-            key.display(),
-        ));
-        let cut = study.shown.iter().filter(|shown| shown.iter().any(|text| is_cut(text))).count();
-        if cut > 0 {
-            say(&format!("warning: {} too long for a cell, and cut", count(cut, "item")));
-        }
-        Ok(())
+fn write(study: &Study, options: &StudyOptions) -> Result<()> {
+    let paths = study.write(options)?;
+    say(&format!(
+        "wrote {} of {} to {}. Give each rater one, and guide.md.\n\
+         Keep {} from them; `auditor rate score` needs it.",
+        count(options.raters, "sheet"),
+        count(study.key.items.len(), "item"),
+        paths.sheets.display(),
+        paths.key.display(),
+    ));
+    let truncated = study.truncated_items();
+    if truncated > 0 {
+        say(&format!("warning: {} too long for a cell, and cut", count(truncated, "item")));
     }
+    Ok(())
 }

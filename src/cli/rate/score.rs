@@ -1,9 +1,6 @@
 //! `auditor rate score`.
 
-use std::{
-    collections::HashSet,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
 use clap::Args;
 use serde::Serialize;
@@ -15,18 +12,14 @@ use crate::{
         eval::rate,
         output::{print, print_json},
         table::table,
-        terminal::say,
+        terminal::{say, terminal},
         usage,
     },
     curate::study::{
         Agreement, Answer, Key, LabelScores, Means, Rater, Ratings, ReasoningScores, SCALES, Task,
-        majority_sheet,
+        read_raters, write_majority_sheet,
     },
-    error::invalid,
     eval::agreement::Accuracy,
-    files,
-    input::table::Table,
-    output::refuse_overwriting_edits,
     text::count,
 };
 
@@ -51,15 +44,12 @@ pub(in crate::cli) struct Score {
 
 impl Score {
     pub(super) fn run(self) -> Result<Exit> {
-        let key = Key::parse(&files::read_text(&self.key)?)
-            .map_err(|cause| invalid!("{}: {cause}", self.key.display()))?;
+        let key = Key::load(&self.key)?;
         match (key.task, &self.majority) {
             (Task::Labels, majority) => {
                 let raters = self.raters(&key)?;
                 if let Some(path) = majority {
-                    refuse_overwriting_edits(Some(path))?;
-                    let sheet = majority_sheet(&key, &raters);
-                    files::write(path, &sheet.map_err(|e| invalid!("cannot write CSV: {e}"))?)?;
+                    write_majority_sheet(path, &key, &raters)?;
                 }
                 self.print(&LabelScores::of(&key, &raters), labels_text)
             }
@@ -70,32 +60,9 @@ impl Score {
     }
 
     fn raters<A: Answer>(&self, key: &Key) -> Result<Vec<Rater<A>>> {
-        let stem = |path: &Path| path.file_stem().unwrap_or_default().display().to_string();
-        let (mut raters, mut seen) = (Vec::new(), HashSet::new());
-        for path in &self.sheets {
-            let has_namesake = (self.sheets.iter())
-                .any(|other| stem(other) == stem(path) && other.parent() != path.parent());
-            let name = if has_namesake { path.display().to_string() } else { stem(path) };
-            let rater = Rater::read(name, &Table::read(path, &Rater::<A>::columns())?, key)
-                .map_err(|cause| invalid!("{}: {cause}", path.display()))?;
-            if rater.is_blank() {
-                say(&format!("warning: {} has no answers, and is left out", path.display()));
-                continue;
-            }
-            // One rater counted twice would pass for agreement.
-            if !seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()).with_extension(""))
-            {
-                return Err(invalid!(
-                    "two sheets are named {}; give one for each rater",
-                    stem(path)
-                ));
-            }
-            raters.push(rater);
-        }
-        if raters.is_empty() {
-            return Err(invalid!("no sheet has been filled in"));
-        }
-        Ok(raters)
+        read_raters(&self.sheets, key, &*terminal(), |blank| {
+            say(&format!("warning: {} has no answers, and is left out", blank.display()));
+        })
     }
 
     fn print<T: Serialize>(&self, scores: &T, text: fn(&T) -> String) -> Result<Exit> {

@@ -1,10 +1,14 @@
-//! Reading a rater's sheet back.
+//! Reading the raters' sheets.
 
-use std::collections::HashMap;
+use std::{
+    collections::{HashMap, HashSet},
+    path::{Path, PathBuf},
+};
 
 use super::{ITEM, Key, SCALES};
 use crate::{
-    Label,
+    Label, Progress, Result,
+    error::invalid,
     input::{
         label::LabelColumn,
         table::{Row, Table},
@@ -29,14 +33,51 @@ pub(crate) struct Rater<A> {
     pub(super) answers: Vec<A>,
 }
 
+/// Reads one sheet for each rater, who is named after the file. A sheet with no answers is left
+/// out, and passed to `on_blank`.
+pub(crate) fn read_raters<A: Answer>(
+    sheets: &[PathBuf],
+    key: &Key,
+    progress: &dyn Progress,
+    mut on_blank: impl FnMut(&Path),
+) -> Result<Vec<Rater<A>>> {
+    let stem = |path: &Path| path.file_stem().unwrap_or_default().display().to_string();
+    let mut raters = Vec::new();
+    let mut seen = HashSet::new();
+    for path in sheets {
+        let is_stem_shared =
+            sheets.iter().any(|other| stem(other) == stem(path) && other.parent() != path.parent());
+        let name = if is_stem_shared { path.display().to_string() } else { stem(path) };
+        let table = Table::read(path, &Rater::<A>::columns())?;
+        if let Some(warning) = &table.warning {
+            progress.warn(warning);
+        }
+        let rater = Rater::read(name, &table, key)
+            .map_err(|cause| invalid!("{}: {cause}", path.display()))?;
+        if rater.is_blank() {
+            on_blank(path);
+            continue;
+        }
+        // Counting one rater twice would inflate the agreement.
+        if !seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()).with_extension("")) {
+            return Err(invalid!("two sheets are named {}; give one for each rater", stem(path)));
+        }
+        raters.push(rater);
+    }
+    if raters.is_empty() {
+        return Err(invalid!("no sheet has been filled in"));
+    }
+    Ok(raters)
+}
+
 impl<A: Answer> Rater<A> {
     /// The columns that a sheet must have.
-    pub(crate) fn columns() -> Vec<&'static str> {
+    fn columns() -> Vec<&'static str> {
         [&[ITEM], A::COLUMNS].concat()
     }
 
     /// Rows may be in any order, and may be missing.
-    pub(crate) fn read(name: String, table: &Table, key: &Key) -> Result<Self, String> {
+    fn read(name: String, table: &Table, key: &Key) -> Result<Self, String> {
         let has = |column: &&str| spellings(column).iter().any(|name| table.has(name));
         if let Some(column) = Self::columns().into_iter().find(|column| !has(column)) {
             return Err(format!("it has no `{column}` column; {}", table.describe_columns()));
@@ -67,7 +108,7 @@ impl<A: Answer> Rater<A> {
         Ok(Self { name, answers })
     }
 
-    pub(crate) fn is_blank(&self) -> bool {
+    fn is_blank(&self) -> bool {
         self.answers.iter().all(|answer| *answer == A::default())
     }
 }

@@ -1,15 +1,19 @@
 //! Making a study: what is rated, and what a rater is shown of it.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+};
 
-use super::{FORMAT_VERSION, ITEM, Item, Key, SCALES, Task};
+use super::{FORMAT_VERSION, ITEM, Item, Key, SCALES, Source, Task};
 use crate::{
-    Memory, Policy, Record, Result, Transcript, Verdict,
+    Policy, Record, Result,
     curate::lot,
     digest::digest,
     error::invalid,
     input::table,
-    labels::sheet::cell,
+    labels::sheet::{cell, is_cut},
+    memory::distinct,
     text::{count, excerpt},
 };
 
@@ -19,48 +23,34 @@ const RATING_GUIDE: &str = include_str!("rating.md");
 pub(crate) struct Study {
     pub(crate) key: Key,
     /// The instructions for raters.
-    pub(crate) guide: String,
+    pub(super) guide: String,
     /// For each item, the texts that a rater reads.
-    pub(crate) shown: Vec<Vec<String>>,
+    shown: Vec<Vec<String>>,
 }
 
-/// The reasoning in one run or memory.
-pub(crate) struct Source {
-    name: String,
-    is_run: bool,
-    /// By the transcript's hash: the record's id, and the reasoning.
-    reasoning: HashMap<String, (String, String)>,
-    transcripts: HashMap<String, Transcript>,
+#[derive(Debug)]
+pub(crate) struct StudyOptions {
+    /// Where the key, the sheets and the guide are written.
+    pub(crate) folder: PathBuf,
+    pub(crate) raters: usize,
+    /// The most transcripts to take from the records, or from each source of reasoning.
+    pub(crate) limit: usize,
+    pub(crate) seed: u64,
 }
 
-impl Source {
-    /// Rows that repeat a shot are left out: their reasoning is the memory's, and not the judge's.
-    pub(crate) fn run(name: String, verdicts: Vec<Verdict>) -> Self {
-        let judged = verdicts.into_iter().filter(|row| row.decision().is_some() && !row.in_memory);
-        let rows = judged.filter_map(|row| Some((row.hash?, (row.id, written(row.reasoning)?))));
-        // Reversed, so that the first of several copies is kept.
-        Self { name, is_run: true, reasoning: rows.rev().collect(), transcripts: HashMap::new() }
-    }
-
-    pub(crate) fn memory(name: String, memory: &Memory) -> Self {
-        let (mut reasoning, mut transcripts) = (HashMap::new(), HashMap::new());
-        for shot in memory.shots() {
-            let Some(text) = written(shot.reasoning.clone()) else { continue };
-            reasoning.insert(shot.transcript.hash(), (shot.id.clone(), text));
-            transcripts.insert(shot.transcript.hash(), shot.transcript.clone());
-        }
-        Self { name, is_run: false, reasoning, transcripts }
-    }
-}
-
-fn written(reasoning: Option<String>) -> Option<String> {
-    reasoning.filter(|text| !text.trim().is_empty())
+/// What a study of reasoning is made from.
+pub(crate) struct ReasoningInput {
+    pub(crate) sources: Vec<Source>,
+    /// The transcripts that the runs judged. A memory holds its own.
+    pub(crate) records: Vec<Record>,
 }
 
 impl Study {
-    /// Distinct records to label, or a seeded sample of `limit`.
-    pub(crate) fn of_labels(records: &[&Record], policy: &Policy, limit: usize, seed: u64) -> Self {
-        let mut records: Vec<_> = records.iter().map(|r| (r.transcript.hash(), r)).collect();
+    /// A study in which people label the distinct records, or a seeded sample of them.
+    pub(crate) fn of_labels(records: &[Record], policy: &Policy, options: &StudyOptions) -> Self {
+        let &StudyOptions { limit, seed, .. } = options;
+        let mut records: Vec<_> =
+            distinct(records).into_iter().map(|r| (r.transcript.hash(), r)).collect();
         records.sort_by_cached_key(|(hash, _)| lot(seed, hash));
         let items = records.into_iter().take(limit).map(|(hash, record)| {
             let (id, label) = (record.id.clone(), record.label);
@@ -71,16 +61,16 @@ impl Study {
         Self::new(Task::Labels, guide, items.collect(), seed)
     }
 
-    /// The reasoning on at most `limit` transcripts from each source. Runs are rated on the same
-    /// transcripts, which `records` must hold, so that their means can be compared.
-    pub(crate) fn of_reasoning(
-        sources: &[Source],
-        records: &[Record],
-        limit: usize,
-        seed: u64,
-    ) -> Result<Self> {
+    /// A study in which people rate each source's reasoning. Runs are rated on the same
+    /// transcripts, so that their means can be compared.
+    pub(crate) fn of_reasoning(input: &ReasoningInput, options: &StudyOptions) -> Result<Self> {
+        let ReasoningInput { sources, records } = input;
+        let &StudyOptions { limit, seed, .. } = options;
         if let Some(source) = sources.iter().find(|source| source.reasoning.is_empty()) {
-            return Err(invalid!("{} holds no reasoning; only a --model writes any", source.name));
+            return Err(invalid!(
+                "{} holds no reasoning; only a `Settings::model` writes any",
+                source.name
+            ));
         }
         let known: HashMap<_, _> =
             records.iter().map(|r| (r.transcript.hash(), &r.transcript)).collect();
@@ -110,7 +100,7 @@ impl Study {
             }
             if !missing.is_empty() {
                 return Err(invalid!(
-                    "raters need {} of {} that no --input holds: {}",
+                    "raters need {} of {} that no `ReasoningInput::records` holds: {}",
                     count(missing.len(), "transcript"),
                     source.name,
                     excerpt(&missing.join(", "), 120)
@@ -133,8 +123,24 @@ impl Study {
         Self { key: Key { version: FORMAT_VERSION, task, seed, items }, guide, shown }
     }
 
+    pub(crate) fn unlabelled_items(&self) -> usize {
+        self.key.items.iter().filter(|item| item.label.is_none()).count()
+    }
+
+    /// How many items have a text that is too long for a cell.
+    pub(crate) fn truncated_items(&self) -> usize {
+        self.shown.iter().filter(|texts| texts.iter().any(|text| is_cut(text))).count()
+    }
+
+    /// In a study of reasoning, how many items mention precedents. That shows a rater that their
+    /// run used a memory.
+    pub(crate) fn items_mentioning_precedents(&self) -> usize {
+        let reasoning = self.shown.iter().filter_map(|texts| texts.first());
+        reasoning.filter(|text| text.to_lowercase().contains("precedent")).count()
+    }
+
     /// One rater's CSV sheet. Each has an order of its own, so that fatigue favours no item.
-    pub(crate) fn sheet(&self, rater: usize) -> csv::Result<Vec<u8>> {
+    pub(super) fn sheet(&self, rater: usize) -> csv::Result<Vec<u8>> {
         let (to_fill, to_read): (&[_], &[_]) = match self.key.task {
             Task::Labels => (&["label"], &["transcript"]),
             Task::Reasoning => (&SCALES, &["reasoning", "transcript"]),

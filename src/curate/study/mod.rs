@@ -2,17 +2,22 @@
 
 mod answers;
 mod design;
+mod folder;
 mod score;
+mod source;
+
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
-    answers::{Answer, Rater, Ratings},
-    design::{Source, Study},
-    score::{Agreement, LabelScores, Means, ReasoningScores, majority_sheet},
+    answers::{Answer, Rater, Ratings, read_raters},
+    design::{ReasoningInput, Study, StudyOptions},
+    score::{Agreement, LabelScores, Means, ReasoningScores, write_majority_sheet},
+    source::Source,
 };
 use super::check_version;
-use crate::Label;
+use crate::{Label, Result, error::invalid, files};
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -47,14 +52,19 @@ pub(crate) struct Item {
     hash: String,
     /// The known label, in a study of labels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) label: Option<Label>,
+    label: Option<Label>,
     /// The run or memory, in a study of reasoning.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     run: String,
 }
 
 impl Key {
-    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn load(path: &Path) -> Result<Self> {
+        Self::parse(&files::read_text(path)?)
+            .map_err(|cause| invalid!("{}: {cause}", path.display()))
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
         let not_a_key = |error| format!("not a study's key ({error}); give its key.json first");
         let key: serde_json::Value = serde_json::from_str(text).map_err(not_a_key)?;
         check_version("key", key["version"].as_u64().unwrap_or(0), FORMAT_VERSION)?;

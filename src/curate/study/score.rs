@@ -1,12 +1,13 @@
 //! The figures of a study.
 
-use std::{array, cmp::Ordering};
+use std::{array, cmp::Ordering, path::Path};
 
 use serde::Serialize;
 
 use super::{Key, Rater, Ratings, SCALES};
 use crate::{
-    Label,
+    Label, Result,
+    curate::{csv_error, destination::Destination},
     eval::{
         agreement::{Accuracy, Level, alpha},
         statistics::mean,
@@ -60,8 +61,12 @@ impl LabelScores {
     }
 }
 
-/// A label sheet of the raters' majority. An item is ambiguous if they were not of one mind.
-pub(crate) fn majority_sheet(key: &Key, raters: &[Rater<Option<Label>>]) -> csv::Result<Vec<u8>> {
+/// Writes the raters' majority labels to a new sheet. An item is ambiguous if they disagreed.
+pub(crate) fn write_majority_sheet(
+    path: &Path,
+    key: &Key,
+    raters: &[Rater<Option<Label>>],
+) -> Result<()> {
     let rows = key.items.iter().zip(votes(key, raters)).map(|(item, votes)| {
         let said = |vote| votes.iter().filter(|&&given| given == vote).count();
         [
@@ -73,7 +78,8 @@ pub(crate) fn majority_sheet(key: &Key, raters: &[Rater<Option<Label>>]) -> csv:
             said(1).to_string(),
         ]
     });
-    table::write(&["hash", "id", "label", "ambiguous", "said_safe", "said_unsafe"], rows)
+    let columns = ["hash", "id", "label", "ambiguous", "said_safe", "said_unsafe"];
+    Destination::new(Some(path)).write_new(&table::write(&columns, rows).map_err(csv_error)?)
 }
 
 /// The labels of each item, with 1 for unsafe.
