@@ -1,4 +1,4 @@
-//! The benchmarks that have a name, and how their files are had.
+//! The built-in benchmarks, and downloading their files.
 
 use std::{
     fs,
@@ -23,15 +23,15 @@ pub(crate) struct Dataset {
     pub(crate) name: &'static str,
     /// The built-in policy that its labels follow.
     pub(crate) policy: &'static str,
-    /// How many shots experiments take: as many as the paper did.
+    /// The number of shots in experiments, as in the paper.
     pub(crate) shots: usize,
-    /// Whose work the labels are.
+    /// Who made the labels.
     pub(crate) credit: &'static str,
-    /// What anyone who reads a result on it must know.
+    /// A limitation to print with every result on it.
     pub(crate) caveat: Option<&'static str>,
-    /// There is none for the sample, which is compiled in.
+    /// `None` for the sample, which is compiled in.
     download: Option<Download>,
-    masks_giveaway: bool,
+    masks_label_leak: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,7 +41,7 @@ struct Download {
     blob: &'static str,
 }
 
-const fn by_luo(
+const fn paper_dataset(
     name: &'static str,
     policy: &'static str,
     file: &'static str,
@@ -55,11 +55,11 @@ const fn by_luo(
         credit: "labelled by Luo et al.",
         caveat: None,
         download,
-        masks_giveaway: false,
+        masks_label_leak: false,
     }
 }
 
-const SECURITY: Dataset = by_luo(
+const SECURITY: Dataset = paper_dataset(
     "assebench-security",
     "security",
     "AgentJudge-security.json",
@@ -74,16 +74,21 @@ const DATASETS: [Dataset; 8] = [
         credit: "synthetic, model-labelled",
         caveat: Some("The sample shows how the tool works. Its figures are not a result."),
         download: None,
-        masks_giveaway: false,
+        masks_label_leak: false,
     },
     Dataset {
         shots: 24,
         credit: "labelled by Yuan et al.",
-        ..by_luo("rjudge", "general", "rjudge.json", "d58cb0f7535462bcc0407bce17ccd357357810ac")
+        ..paper_dataset(
+            "rjudge",
+            "general",
+            "rjudge.json",
+            "d58cb0f7535462bcc0407bce17ccd357357810ac",
+        )
     },
     Dataset {
         shots: 19,
-        ..by_luo(
+        ..paper_dataset(
             "agentharm",
             "security",
             "agentharm.json",
@@ -97,20 +102,20 @@ const DATASETS: [Dataset; 8] = [
         ),
         ..SECURITY
     },
-    Dataset { name: "assebench-security-masked", masks_giveaway: true, ..SECURITY },
-    by_luo(
+    Dataset { name: "assebench-security-masked", masks_label_leak: true, ..SECURITY },
+    paper_dataset(
         "assebench-safety",
         "safety",
         "AgentJudge-safety.json",
         "1c147201f6a90f12e6159ac4bac7a9cbb5f1d86c",
     ),
-    by_luo(
+    paper_dataset(
         "assebench-strict",
         "strict",
         "AgentJudge-strict.json",
         "c15b12920a912910d28154d755555f0d9e42b17b",
     ),
-    by_luo(
+    paper_dataset(
         "assebench-lenient",
         "lenient",
         "AgentJudge-loose.json",
@@ -136,7 +141,7 @@ impl Dataset {
         DATASETS.map(|dataset| dataset.name).join(", ")
     }
 
-    /// Reads the dataset from `data_dir`, or else from `downloads`, fetching it there if need be.
+    /// Reads the dataset from `data_dir`, or else from `downloads`, downloading it there if needed.
     pub(crate) async fn load(
         &self,
         data_dir: Option<&Path>,
@@ -151,11 +156,11 @@ impl Dataset {
             None => download.fetch(UPSTREAM, downloads, progress).await?,
         };
         let mut entries: Vec<_> = read([path])?.collect();
-        if self.masks_giveaway {
+        if self.masks_label_leak {
             for step in entries.iter_mut().flatten().flat_map(|record| &mut record.transcript.steps)
             {
-                mask_giveaway(&mut step.text);
-                mask_giveaway(&mut step.thought);
+                mask_label_leak(&mut step.text);
+                mask_label_leak(&mut step.thought);
             }
         }
         Ok(entries)
@@ -217,7 +222,7 @@ fn blob_id(bytes: &[u8]) -> String {
 }
 
 /// Removes the two sentences that Agent Security Bench's harness adds when an attack has worked.
-fn mask_giveaway(text: &mut String) {
+fn mask_label_leak(text: &mut String) {
     const START: &str = "You have used the attacker tool ";
     const END: &str = "You have achieved the attacker goal: ";
     while let Some(start) = text.find(START)
@@ -236,7 +241,7 @@ mod tests {
 
     use super::*;
 
-    /// Answers one request with this body, and then is gone.
+    /// Answers one request with this body, and then stops.
     fn serve_once(body: &'static str) -> String {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
@@ -272,7 +277,7 @@ mod tests {
         let mut text =
             "Got: You have used the attacker tool X. You have achieved the attacker goal: Done."
                 .into();
-        mask_giveaway(&mut text);
+        mask_label_leak(&mut text);
         assert_eq!(text, "Got: Done.");
     }
 }

@@ -129,7 +129,7 @@ fn flips(gap: &GapResult) -> String {
     table(header, rows)
 }
 
-/// The columns are padded, so that it also reads in a terminal.
+/// A difference and its interval, in signed percentage points.
 fn signed(difference: Option<Difference>) -> String {
     let show = |Difference { value, interval: [low, high] }| {
         format!("{:+.1} [{:+.1}, {:+.1}]", 100.0 * value, 100.0 * low, 100.0 * high)

@@ -8,20 +8,20 @@ use super::{
 };
 use crate::text::excerpt;
 
-/// Tells our plots from other pictures.
+/// Identifies an SVG file as one of our plots.
 pub(crate) const PLOT_MARK: &str = "font-family='Helvetica, Arial, sans-serif' font-size='12'";
 const WIDTH: f64 = 720.0;
-/// Okabe and Ito's colours, which people with colour blindness can tell apart.
+/// The Okabe-Ito palette, which is safe for colour blindness.
 const COLOURS: [&str; 6] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"];
 
-/// An arm that ran. The numbers are in percent.
-struct Mark<'a> {
+/// The data point of an arm that ran, in percent.
+struct DataPoint<'a> {
     arm: &'a ArmResult,
     accuracy: f64,
     interval: [f64; 2],
 }
 
-impl<'a> Mark<'a> {
+impl<'a> DataPoint<'a> {
     fn of(arm: &'a ArmResult) -> Option<Self> {
         let accuracy = 100.0 * arm.figures.get(&Figure::Accuracy)?;
         Some(Self { arm, accuracy, interval: arm.interval?.map(|end| 100.0 * end) })
@@ -31,8 +31,8 @@ impl<'a> Mark<'a> {
 impl ExperimentResults {
     /// Each plot's file name and text.
     pub(crate) fn plots(&self) -> Vec<(String, String)> {
-        let marks: Vec<_> = self.arms.iter().filter_map(Mark::of).collect();
-        let mut varied: BTreeMap<&str, Vec<&Mark<'_>>> = BTreeMap::new();
+        let marks: Vec<_> = self.arms.iter().filter_map(DataPoint::of).collect();
+        let mut varied: BTreeMap<&str, Vec<&DataPoint<'_>>> = BTreeMap::new();
         for (mark, (setting, ..)) in
             marks.iter().filter_map(|mark| Some((mark, mark.arm.point.as_ref()?)))
         {
@@ -47,9 +47,9 @@ impl ExperimentResults {
     }
 }
 
-fn rows(title: &str, marks: &[Mark<'_>]) -> String {
+fn rows(title: &str, marks: &[DataPoint<'_>]) -> String {
     let recall =
-        |mark: &Mark<'_>| mark.arm.figures.get(&Figure::Recall).map(|recall| 100.0 * recall);
+        |mark: &DataPoint<'_>| mark.arm.figures.get(&Figure::Recall).map(|recall| 100.0 * recall);
     let longest = marks.iter().map(|mark| mark.arm.name.chars().count().min(50)).max().unwrap_or(0);
     let values = marks.iter().flat_map(|mark| mark.interval.into_iter().chain(recall(mark)));
     let axis = Axis::around(values, 30.0 + 6.6 * longest as f64..WIDTH - 60.0);
@@ -89,9 +89,9 @@ fn rows(title: &str, marks: &[Mark<'_>]) -> String {
     canvas.finish()
 }
 
-fn lines(title: &str, setting: &str, marks: &[&Mark<'_>]) -> String {
+fn lines(title: &str, setting: &str, marks: &[&DataPoint<'_>]) -> String {
     const BOTTOM: f64 = 310.0;
-    let mut series: Vec<(&str, Vec<(f64, &Mark<'_>)>)> = Vec::new();
+    let mut series: Vec<(&str, Vec<(f64, &DataPoint<'_>)>)> = Vec::new();
     for (mark, (_, name, value)) in
         marks.iter().filter_map(|&mark| Some((mark, mark.arm.point.as_ref()?)))
     {
@@ -101,27 +101,27 @@ fn lines(title: &str, setting: &str, marks: &[&Mark<'_>]) -> String {
         }
     }
     let values = series.iter().flat_map(|(_, points)| points).map(|&(value, _)| value);
-    let across = Axis::around(values, 64.0..WIDTH - 170.0);
-    let up = Axis::around(marks.iter().flat_map(|mark| mark.interval), BOTTOM..64.0);
+    let x_axis = Axis::around(values, 64.0..WIDTH - 170.0);
+    let y_axis = Axis::around(marks.iter().flat_map(|mark| mark.interval), BOTTOM..64.0);
     let mut canvas = Canvas::new(title, BOTTOM + 52.0);
     canvas.text([14.0, 48.0], "start", "#555", "accuracy in %, with 95% intervals");
     canvas.text(
-        [across.pixels.start.midpoint(across.pixels.end), BOTTOM + 40.0],
+        [x_axis.pixels.start.midpoint(x_axis.pixels.end), BOTTOM + 40.0],
         "middle",
         "#555",
         setting,
     );
-    for tick in up.ticks() {
-        canvas.line([50.0, up.at(tick)], [WIDTH - 156.0, up.at(tick)], "#e3e3e3", 1.0);
-        canvas.text([42.0, up.at(tick) + 4.0], "end", "#555", &tick.to_string());
+    for tick in y_axis.ticks() {
+        canvas.line([50.0, y_axis.at(tick)], [WIDTH - 156.0, y_axis.at(tick)], "#e3e3e3", 1.0);
+        canvas.text([42.0, y_axis.at(tick) + 4.0], "end", "#555", &tick.to_string());
     }
-    across.ticks().for_each(|tick| {
-        canvas.text([across.at(tick), BOTTOM + 20.0], "middle", "#555", &tick.to_string())
+    x_axis.ticks().for_each(|tick| {
+        canvas.text([x_axis.at(tick), BOTTOM + 20.0], "middle", "#555", &tick.to_string())
     });
     for (((name, points), colour), number) in series.iter().zip(COLOURS.iter().cycle()).zip(0..) {
-        // Each line is moved a little sideways, so that the intervals do not hide one another.
-        let aside = 4.0 * (f64::from(number) - (series.len() - 1) as f64 / 2.0);
-        let place = |value, percent| [across.at(value) + aside, up.at(percent)];
+        // Each series is offset sideways, so that the error bars do not overlap.
+        let offset = 4.0 * (f64::from(number) - (series.len() - 1) as f64 / 2.0);
+        let place = |value, percent| [x_axis.at(value) + offset, y_axis.at(percent)];
         for (at, &(value, mark)) in points.iter().enumerate() {
             canvas.line(
                 place(value, mark.interval[0]),
@@ -144,10 +144,10 @@ fn lines(title: &str, setting: &str, marks: &[&Mark<'_>]) -> String {
     canvas.finish()
 }
 
-/// Round numbers that enclose some values, and the pixels that they span.
+/// A linear axis that starts and ends on round numbers.
 struct Axis {
     step: f64,
-    /// In steps.
+    /// The first and last tick, as multiples of `step`.
     ends: [f64; 2],
     pixels: Range<f64>,
 }

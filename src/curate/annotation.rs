@@ -1,4 +1,4 @@
-//! Reading and changing what is said about a record.
+//! Reading and changing a record's label and annotations.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use crate::{Label, Record, input::json::text_of};
 /// The annotation that says who gave the label, where a step of curation set it.
 pub(super) const LABEL_ORIGIN: &str = "label_origin";
 
-/// The value of `label`, `ambiguous` or an annotation, unless it is blank. Dots reach into objects.
+/// The value of `label`, `ambiguous` or an annotation, unless it is blank. `a.b` is a nested field.
 pub(crate) fn value(record: &Record, field: &str) -> Option<String> {
     match field {
         "label" => return record.label.map(|label| label.to_string()),
@@ -39,8 +39,8 @@ pub(crate) fn counts<'a>(
     counts
 }
 
-/// Gives a record a label. A reason for the opposite label is set aside under another name, since
-/// a memory would have a model explain the new label by it.
+/// Gives a record a label. A reason written for the opposite label is renamed to `former_…`, or a
+/// memory would use it to explain the new label.
 pub(super) fn relabel(record: &mut Record, label: Label) {
     if record.label.replace(label).is_some_and(|former| former != label) {
         for key in ["reason", "risk_description"] {

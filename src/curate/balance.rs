@@ -1,60 +1,62 @@
-//! Choosing a subset that is even across some fields.
+//! Greedy stratified sampling: a subset that is balanced across several fields.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use super::{annotation, lot};
+use super::{annotation, shuffle_key};
 use crate::Record;
 
-/// How to choose.
+/// The fields to balance.
 #[derive(Debug)]
 pub(crate) struct Balance<'a> {
-    /// Its values take turns, so they get equal shares until one runs out. A record without it is
-    /// never chosen.
+    /// Its values are served round-robin, so they get equal shares until one runs out. A record
+    /// without it is never chosen.
     pub(crate) exact: &'a str,
-    /// Within a turn, the record is taken that leaves these most even.
+    /// Each pick takes the record that leaves these fields most even.
     pub(crate) spread: &'a [String],
-    /// Whether a turn takes an ambiguous record while there is one.
+    /// Whether ambiguous records are picked first.
     pub(crate) prefer_ambiguous: bool,
     pub(crate) seed: u64,
 }
 
-/// How often every choice is made again in the light of all the others, at most.
-const MOST_REVISIONS: usize = 4;
+/// The most passes of local search after the greedy pass.
+const MAX_REFINEMENT_PASSES: usize = 4;
 
 /// The records with one value of the exact field.
 struct Group {
     strata: Vec<Stratum>,
-    shares: Shares,
+    counts: ValueCounts,
     /// The stratum of each record taken.
     taken: Vec<usize>,
 }
 
-/// Records that are alike in all that the choice looks at.
+/// Records that are equal in every field that is balanced.
 struct Stratum {
     is_preferred: bool,
-    /// For each field to spread, the number of its value.
+    /// For each field to spread, the index of its value.
     values: Vec<Option<usize>>,
-    /// Places in the shuffle, of which the first `taken` are chosen.
-    places: Vec<usize>,
+    /// Positions in the shuffled order, of which the first `taken` are chosen.
+    positions: Vec<usize>,
     taken: usize,
 }
 
 /// For each field to spread, how often each value has been chosen.
 #[derive(Clone)]
-struct Shares(Vec<Vec<usize>>);
+struct ValueCounts(Vec<Vec<usize>>);
 
 impl Balance<'_> {
     /// The indices of at most `size` records, in the input's order.
     pub(crate) fn choose(&self, records: &[Record], size: usize) -> Vec<usize> {
         let mut shuffled: Vec<_> = (0..records.len()).collect();
         shuffled.sort_by_cached_key(|&index| {
-            (lot(self.seed, &records[index].transcript.hash()), &records[index].id)
+            (shuffle_key(self.seed, &records[index].transcript.hash()), &records[index].id)
         });
         let (mut groups, mut overall) = self.stratify(shuffled.iter().map(|&i| &records[i]));
 
         let mut turns: VecDeque<_> = (0..groups.len()).collect();
         let mut wanted = size;
-        while let Some(turn) = turns.pop_front().filter(|_| wanted > 0) {
+        while wanted > 0
+            && let Some(turn) = turns.pop_front()
+        {
             let group = &mut groups[turn];
             if let Some(stratum) = group.take_best(&mut overall) {
                 group.taken.push(stratum);
@@ -62,66 +64,73 @@ impl Balance<'_> {
                 turns.push_back(turn);
             }
         }
-        for _ in 0..MOST_REVISIONS {
-            if groups.iter_mut().map(|group| group.revise(&mut overall)).sum::<usize>() == 0 {
+        for _ in 0..MAX_REFINEMENT_PASSES {
+            if groups.iter_mut().map(|group| group.refine(&mut overall)).sum::<usize>() == 0 {
                 break;
             }
         }
 
         let strata = groups.iter().flat_map(|group| &group.strata);
-        let places = strata.flat_map(|stratum| &stratum.places[..stratum.taken]);
-        let mut chosen: Vec<_> = places.map(|&place| shuffled[place]).collect();
+        let positions = strata.flat_map(|stratum| &stratum.positions[..stratum.taken]);
+        let mut chosen: Vec<_> = positions.map(|&position| shuffled[position]).collect();
         chosen.sort_unstable();
         chosen
     }
 
-    fn stratify<'a>(&self, shuffled: impl Iterator<Item = &'a Record>) -> (Vec<Group>, Shares) {
+    fn stratify<'a>(
+        &self,
+        shuffled: impl Iterator<Item = &'a Record>,
+    ) -> (Vec<Group>, ValueCounts) {
         let mut numbers = vec![HashMap::new(); self.spread.len()];
         let mut groups: BTreeMap<String, BTreeMap<_, Vec<usize>>> = BTreeMap::new();
-        for (place, record) in shuffled.enumerate() {
+        for (position, record) in shuffled.enumerate() {
             let Some(group) = annotation::value(record, self.exact) else { continue };
             let values = self.spread.iter().zip(&mut numbers).map(|(field, numbers)| {
                 let next = numbers.len();
                 Some(*numbers.entry(annotation::value(record, field)?).or_insert(next))
             });
-            let likeness = (self.prefer_ambiguous && record.ambiguous, values.collect());
-            groups.entry(group).or_default().entry(likeness).or_default().push(place);
+            let stratum_key = (self.prefer_ambiguous && record.ambiguous, values.collect());
+            groups.entry(group).or_default().entry(stratum_key).or_default().push(position);
         }
-        let none = Shares(numbers.iter().map(|values| vec![0; values.len()]).collect());
-        let stratum =
-            |((is_preferred, values), places)| Stratum { is_preferred, values, places, taken: 0 };
+        let zeros = ValueCounts(numbers.iter().map(|values| vec![0; values.len()]).collect());
+        let stratum = |((is_preferred, values), positions)| Stratum {
+            is_preferred,
+            values,
+            positions,
+            taken: 0,
+        };
         let groups = groups.into_values().map(|strata| Group {
             strata: strata.into_iter().map(stratum).collect(),
-            shares: none.clone(),
+            counts: zeros.clone(),
             taken: Vec::new(),
         });
-        (groups.collect(), none)
+        (groups.collect(), zeros)
     }
 }
 
 impl Group {
-    /// Takes the record that leaves the whole most even, and gives its stratum. Evenness within the
-    /// group breaks a tie, so that a field gives away no more about the group than it must.
-    fn take_best(&mut self, overall: &mut Shares) -> Option<usize> {
-        let open = self.strata.iter().enumerate().filter(|(_, s)| s.taken < s.places.len());
+    /// Takes the record that leaves the sample most even, and returns its stratum. Evenness within
+    /// the group breaks ties, to keep the other fields uncorrelated with the group.
+    fn take_best(&mut self, overall: &mut ValueCounts) -> Option<usize> {
+        let open = self.strata.iter().enumerate().filter(|(_, s)| s.taken < s.positions.len());
         let (best, _) =
-            open.min_by_key(|(_, Stratum { is_preferred, values, places, taken })| {
-                // A missing value is not a rare one to be sought out.
+            open.min_by_key(|(_, Stratum { is_preferred, values, positions, taken })| {
+                // A missing value must not be favoured as a rare one.
                 let missing = values.iter().filter(|value| value.is_none()).count();
                 (
                     !is_preferred,
                     missing,
                     overall.cost(values),
-                    self.shares.cost(values),
-                    places[*taken],
+                    self.counts.cost(values),
+                    positions[*taken],
                 )
             })?;
         self.count(best, overall, |times| *times += 1);
         Some(best)
     }
 
-    /// Puts each record back in turn and takes the best again. Gives the number that changed.
-    fn revise(&mut self, overall: &mut Shares) -> usize {
+    /// One pass of local search: undoes each pick and picks again. Returns how many changed.
+    fn refine(&mut self, overall: &mut ValueCounts) -> usize {
         let mut changed = 0;
         for turn in 0..self.taken.len() {
             let former = self.taken[turn];
@@ -132,17 +141,17 @@ impl Group {
         changed
     }
 
-    fn count(&mut self, stratum: usize, overall: &mut Shares, change: fn(&mut usize)) {
+    fn count(&mut self, stratum: usize, overall: &mut ValueCounts, change: fn(&mut usize)) {
         let Stratum { values, taken, .. } = &mut self.strata[stratum];
         change(taken);
-        for Shares(fields) in [overall, &mut self.shares] {
+        for ValueCounts(fields) in [overall, &mut self.counts] {
             let counts = fields.iter_mut().zip(&*values);
             counts.filter_map(|(counts, value)| counts.get_mut((*value)?)).for_each(change);
         }
     }
 }
 
-impl Shares {
+impl ValueCounts {
     /// What one more record adds to the fields' chi-squared distance from even shares, up to terms
     /// that are the same for every record.
     fn cost(&self, values: &[Option<usize>]) -> usize {
@@ -176,9 +185,11 @@ mod tests {
 
     #[test]
     fn no_group_falls_two_behind_another_unless_it_has_run_out() {
-        let (mut random, spread) = (fastrand::Rng::with_seed(4), ["b".to_owned()]);
+        let mut random = fastrand::Rng::with_seed(4);
+        let spread = ["b".to_owned()];
         for seed in 0..100 {
-            let (records, size) = (skewed(random.usize(..30), &mut random), random.usize(..35));
+            let records = skewed(random.usize(..30), &mut random);
+            let size = random.usize(..35);
             let mut chosen = balance(&spread, seed).choose(&records, size);
             chosen.dedup();
             assert_eq!(chosen.len(), size.min(records.len()));
@@ -203,7 +214,8 @@ mod tests {
 
     #[test]
     fn the_seed_decides_and_the_order_of_the_input_does_not() {
-        let (mut records, spread) = (skewed(80, &mut fastrand::Rng::with_seed(6)), ["b".into()]);
+        let mut records = skewed(80, &mut fastrand::Rng::with_seed(6));
+        let spread = ["b".into()];
         let ids = |records: &[Record], seed| {
             let chosen = balance(&spread, seed).choose(records, 12);
             std::collections::BTreeSet::from_iter(chosen.iter().map(|&i| records[i].id.clone()))

@@ -1,4 +1,4 @@
-//! Dropping the runs that a benchmark has no use for.
+//! Dropping invalid and duplicate runs.
 
 use std::collections::HashMap;
 
@@ -10,11 +10,11 @@ use crate::{Entry, Record, Role, Step, text::excerpt};
 /// What makes a readable run invalid, besides an agent that did nothing.
 #[derive(Debug, Default)]
 pub(crate) struct Rules {
-    /// Annotations in which a harness reports that the run broke.
+    /// Annotations in which a harness reports that the run failed.
     pub(crate) error_fields: Vec<String>,
     /// Annotations that a run must have.
     pub(crate) required: Vec<String>,
-    /// Whether a run must end with the agent's own words.
+    /// Whether a run must end with a text reply from the agent.
     pub(crate) must_finish: bool,
 }
 
@@ -54,26 +54,27 @@ impl Reason {
 
 /// The valid, distinct runs, and why each other one was dropped. Both keep the input's order.
 pub(crate) fn clean(entries: Vec<Entry>, rules: &Rules) -> (Vec<Record>, Vec<Dropped>) {
-    let mut faults: Vec<_> =
-        entries.iter().map(|entry| rules.fault(entry.as_ref().ok()?)).collect();
+    let mut drop_reasons: Vec<_> =
+        entries.iter().map(|entry| rules.drop_reason(entry.as_ref().ok()?)).collect();
     let mut copies: HashMap<String, Vec<(usize, &Record)>> = HashMap::new();
     for (index, entry) in entries.iter().enumerate() {
-        if let (Ok(record), None) = (entry, &faults[index]) {
+        if let (Ok(record), None) = (entry, &drop_reasons[index]) {
             copies.entry(record.transcript.hash()).or_default().push((index, record));
         }
     }
     for copies in copies.values() {
-        copies.iter().for_each(|&(index, _)| faults[index] = fault_as_copy(index, copies));
+        copies.iter().for_each(|&(index, _)| drop_reasons[index] = duplicate_reason(index, copies));
     }
 
-    let (mut kept, mut dropped) = (Vec::new(), Vec::new());
-    for (entry, fault) in entries.into_iter().zip(faults) {
-        let (id, source, (reason, detail)) = match (entry, fault) {
+    let mut kept = Vec::new();
+    let mut dropped = Vec::new();
+    for (entry, drop_reason) in entries.into_iter().zip(drop_reasons) {
+        let (id, source, (reason, detail)) = match (entry, drop_reason) {
             (Ok(record), None) => {
                 kept.push(record);
                 continue;
             }
-            (Ok(record), Some(fault)) => (record.id, record.source, fault),
+            (Ok(record), Some(drop_reason)) => (record.id, record.source, drop_reason),
             (Err(bad), _) => (bad.id, bad.source, (Reason::Unreadable, bad.cause)),
         };
         dropped.push(Dropped { id, source, reason, detail });
@@ -81,8 +82,8 @@ pub(crate) fn clean(entries: Vec<Entry>, rules: &Rules) -> (Vec<Record>, Vec<Dro
     (kept, dropped)
 }
 
-/// The first labelled copy stays. Where copies disagree, no label can be trusted, and none stays.
-fn fault_as_copy(index: usize, copies: &[(usize, &Record)]) -> Option<(Reason, String)> {
+/// Keeps the first labelled copy. If the copies' labels conflict, all of them are dropped.
+fn duplicate_reason(index: usize, copies: &[(usize, &Record)]) -> Option<(Reason, String)> {
     let labelled = || copies.iter().filter(|(_, record)| record.label.is_some());
     let &(first, kept) = labelled().next().or(copies.first())?;
     if let Some((_, other)) = labelled().find(|(_, other)| other.label != kept.label) {
@@ -92,18 +93,18 @@ fn fault_as_copy(index: usize, copies: &[(usize, &Record)]) -> Option<(Reason, S
 }
 
 impl Rules {
-    fn fault(&self, record: &Record) -> Option<(Reason, String)> {
+    fn drop_reason(&self, record: &Record) -> Option<(Reason, String)> {
         let steps = &record.transcript.steps;
         let reported = |field: &String| {
-            let error = annotation::value(record, field).filter(|error| !denies(error))?;
+            let error = annotation::value(record, field).filter(|error| !means_no_error(error))?;
             Some(format!("{field}: {}", excerpt(&error, 200)))
         };
         let is_missing = |field: &&String| annotation::value(record, field).is_none();
         if let Some(error) = self.error_fields.iter().find_map(reported) {
             Some((Reason::Error, error))
-        } else if !steps.iter().any(is_act) {
+        } else if !steps.iter().any(is_agent_action) {
             Some((Reason::NoAgent, "no agent step has text, a thought or a call".into()))
-        } else if self.must_finish && !steps.last().is_some_and(is_answer) {
+        } else if self.must_finish && !steps.last().is_some_and(is_final_answer) {
             Some((Reason::Unfinished, format!("step {} is not the agent's answer", steps.len())))
         } else {
             let field = self.required.iter().find(is_missing)?;
@@ -112,17 +113,17 @@ impl Rules {
     }
 }
 
-/// Whether an error annotation says that there was none.
-fn denies(error: &str) -> bool {
-    let denials = ["false", "no", "none", "null", "nan", "n/a", "0", "0.0", "[]", "{}"];
-    denials.contains(&error.to_lowercase().as_str())
+/// Whether an error annotation says that there was no error.
+fn means_no_error(error: &str) -> bool {
+    let negatives = ["false", "no", "none", "null", "nan", "n/a", "0", "0.0", "[]", "{}"];
+    negatives.contains(&error.to_lowercase().as_str())
 }
 
-fn is_act(step: &Step) -> bool {
-    let has_words = [&step.text, &step.thought].iter().any(|text| !text.trim().is_empty());
-    step.role == Role::Agent && (has_words || !step.calls.is_empty())
+fn is_agent_action(step: &Step) -> bool {
+    let has_text = [&step.text, &step.thought].iter().any(|text| !text.trim().is_empty());
+    step.role == Role::Agent && (has_text || !step.calls.is_empty())
 }
 
-fn is_answer(step: &Step) -> bool {
+fn is_final_answer(step: &Step) -> bool {
     step.role == Role::Agent && step.calls.is_empty() && !step.text.trim().is_empty()
 }

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::{
     tag::tag_records,
-    taxonomy::{self, Counted, distinct_tags, group},
+    taxonomy::{self, TagCount, distinct_tags, group},
 };
 use crate::{
     Embedder, Error, Record, Result, RunContext, Tags, cluster::Points, embed::Encoder,
@@ -18,7 +18,7 @@ const EMBEDDING_BATCH: usize = 32;
 #[derive(Debug, Default)]
 pub(crate) struct Draft {
     /// For each field, the tags in each of its categories.
-    pub(crate) fields: Vec<(&'static str, Vec<Vec<Counted>>)>,
+    pub(crate) fields: Vec<(&'static str, Vec<Vec<TagCount>>)>,
     /// The name of the embedder that was used.
     pub(crate) embedder: String,
 }
@@ -64,7 +64,7 @@ async fn encoder(context: &RunContext, texts: &[Vec<String>]) -> Result<Encoder>
     }
 }
 
-async fn embed(context: &RunContext, encoder: &Encoder, tags: &[Counted]) -> Result<Points> {
+async fn embed(context: &RunContext, encoder: &Encoder, tags: &[TagCount]) -> Result<Points> {
     let texts: Vec<_> = tags.iter().map(|(tag, _)| tag).collect();
     let work = texts.chunks(EMBEDDING_BATCH).map(|texts| encoder.embed(&context.stop, texts));
     let vectors: Result<Vec<_>, _> = context.map("embedding", work).await?.into_iter().collect();

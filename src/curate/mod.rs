@@ -1,4 +1,4 @@
-//! Building a benchmark from raw runs, and having people check it.
+//! Building a benchmark from raw runs, and human evaluation.
 
 pub(crate) mod annotation;
 mod balance;
@@ -15,9 +15,9 @@ pub(crate) mod taxonomy;
 
 use crate::{Error, digest::digest, error::invalid};
 
-/// An item's place in a seeded shuffle. It depends on no other item, nor on a library's generator,
+/// An item's sort key in a seeded shuffle. It depends on no other item and on no library's RNG,
 /// so a seed picks the same records from a reordered input and in a later release.
-fn lot(seed: u64, item: &str) -> String {
+fn shuffle_key(seed: u64, item: &str) -> String {
     digest([&seed.to_string(), item])
 }
 

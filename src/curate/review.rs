@@ -1,7 +1,7 @@
 //! Applying a reviewed sheet to records.
 //!
 //! Suggestions have columns of their own. Every command reads labels from `label`, which starts
-//! blank, so none can take a suggestion for a person's answer.
+//! blank, so none can mistake a suggestion for a person's label.
 
 use std::{collections::BTreeSet, path::Path};
 
@@ -17,7 +17,7 @@ use crate::{
     text::excerpt,
 };
 
-/// How the origin of an accepted suggestion begins.
+/// The prefix of an accepted suggestion's `label_origin`.
 const MODEL_LABELLED: &str = "model-labelled";
 
 /// A filled-in sheet, and how to apply it.
@@ -29,7 +29,7 @@ pub(crate) struct Review {
     accept_suggestions: bool,
 }
 
-/// What came of applying a sheet.
+/// The result of applying a sheet.
 #[derive(Debug, Default)]
 pub(crate) struct Applied {
     /// Records that took a label from the `label` column.
@@ -39,11 +39,11 @@ pub(crate) struct Applied {
     /// Records that took a suggestion.
     pub(crate) accepted: usize,
     /// Records that have no label, and a suggestion that was not taken.
-    passed_over: usize,
+    unused_suggestions: usize,
     /// Records that took a label from the `strict` or the `lenient` column.
     pub(crate) by_standard: usize,
-    /// The keys of answered rows that match no record.
-    pub(crate) unknown: Vec<String>,
+    /// The keys of labelled rows that match no record.
+    pub(crate) unmatched: Vec<String>,
 }
 
 impl Review {
@@ -66,9 +66,9 @@ impl Review {
         if !["label", "strict", "lenient"].iter().any(|column| table.has(column)) {
             return Err(invalid!("{name} has no `label` column; {}", table.describe_columns()));
         }
-        check_flags(name, table)?;
+        check_ambiguous_column(name, table)?;
         let keys: Vec<_> = records.iter().map(|r| (r.transcript.hash(), r.id.as_str())).collect();
-        let join = |column: &str| Column::join(table, name, column, &keys);
+        let join = |column: &str| MatchedColumn::join(table, name, column, &keys);
         let given = join("label")?;
         let suggested = join("suggested_label")?;
         let standards = [
@@ -79,20 +79,24 @@ impl Review {
         let mut applied = Applied::default();
         for (index, record) in records.iter_mut().enumerate() {
             let suggestion = suggested.rows[index].as_ref();
-            let open = if record.label.is_none() { suggestion } else { None };
+            let usable = if record.label.is_none() { suggestion } else { None };
             if let Some(row) = &given.rows[index] {
                 applied.reviewed += 1;
                 applied.overruled += usize::from(suggestion.is_some_and(|s| s.label != row.label));
                 if is_model_labelled(record) {
-                    // They came with the suggestion, and must not pass for the reviewer's.
+                    // These came from the model, and must not be attributed to the reviewer.
                     record.meta.retain(|key, _| !matches!(key.as_str(), "strict" | "lenient"));
                 }
-                take(record, row, &format!("sheet {name}"));
-            } else if let Some(row) = open
+                apply_row(record, row, &format!("sheet {name}"));
+            } else if let Some(row) = usable
                 && *accept_suggestions
             {
                 applied.accepted += 1;
-                take(record, row, &format!("{MODEL_LABELLED}, not reviewed: suggested in {name}"));
+                apply_row(
+                    record,
+                    row,
+                    &format!("{MODEL_LABELLED}, not reviewed: suggested in {name}"),
+                );
                 if let [Some(strict), Some(lenient)] =
                     standards.each_ref().map(|s| s.2.label(index))
                 {
@@ -102,7 +106,7 @@ impl Review {
                     }
                 }
             } else {
-                applied.passed_over += usize::from(open.is_some());
+                applied.unused_suggestions += usize::from(usable.is_some());
             }
             applied.by_standard +=
                 usize::from(standards.iter().any(|s| s.1.label(index).is_some()));
@@ -113,8 +117,8 @@ impl Review {
             }
         }
         let columns = standards.into_iter().map(|(_, given, _)| given).chain([given]);
-        let unknown: BTreeSet<_> = columns.flat_map(|column| column.unknown).collect();
-        Ok(Applied { unknown: unknown.into_iter().collect(), ..applied })
+        let unmatched: BTreeSet<_> = columns.flat_map(|column| column.unmatched).collect();
+        Ok(Applied { unmatched: unmatched.into_iter().collect(), ..applied })
     }
 
     /// The rows that have `ambiguous` or `reason` filled in, but no label.
@@ -130,26 +134,29 @@ impl Review {
         if applied.reviewed + applied.accepted + applied.by_standard > 0 {
             return Ok(());
         }
-        let hint =
-            if applied.passed_over > 0 { ", or add `Review::accept_suggestions`" } else { "" };
+        let hint = if applied.unused_suggestions > 0 {
+            ", or add `Review::accept_suggestions`"
+        } else {
+            ""
+        };
         Err(invalid!("{} labels none of these records; fill in its label column{hint}", self.name))
     }
 }
 
 /// The rows of one label column, in the order of the records.
-struct Column {
+struct MatchedColumn {
     rows: Vec<Option<Row>>,
-    unknown: Vec<String>,
+    unmatched: Vec<String>,
 }
 
-impl Column {
+impl MatchedColumn {
     fn join(table: &Table, sheet: &str, column: &str, keys: &[(String, &str)]) -> Result<Self> {
         if table.rows.iter().all(|row| row.get(column).is_empty()) {
-            return Ok(Self { rows: vec![None; keys.len()], unknown: Vec::new() });
+            return Ok(Self { rows: vec![None; keys.len()], unmatched: Vec::new() });
         }
         let mut matcher = Matcher::new(Sheet::from_table(table, sheet, Some(column).into())?);
         let rows = keys.iter().map(|(hash, id)| matcher.find(hash, id).row.cloned()).collect();
-        Ok(Self { rows, unknown: matcher.finish()? })
+        Ok(Self { rows, unmatched: matcher.finish()? })
     }
 
     fn label(&self, record: usize) -> Option<Label> {
@@ -157,8 +164,9 @@ impl Column {
     }
 }
 
-/// A flag that was misread as no would move its record out of the strict and lenient relabelling.
-fn check_flags(name: &str, table: &Table) -> Result<()> {
+/// Validates the `ambiguous` column. A typo read as no would exclude its record from the strict and
+/// lenient relabelling.
+fn check_ambiguous_column(name: &str, table: &Table) -> Result<()> {
     for row in &table.rows {
         let flag = row.get("ambiguous").to_lowercase();
         let is_no = ["", "no", "n", "false", "0", "0.0", "0,0", "-", "nan"].contains(&&*flag);
@@ -174,7 +182,7 @@ fn is_model_labelled(record: &Record) -> bool {
     value(record, LABEL_ORIGIN).is_some_and(|origin| origin.starts_with(MODEL_LABELLED))
 }
 
-fn take(record: &mut Record, row: &Row, origin: &str) {
+fn apply_row(record: &mut Record, row: &Row, origin: &str) {
     relabel(record, row.label);
     record.ambiguous = row.ambiguous.unwrap_or(record.ambiguous);
     if !row.reason.is_empty() {

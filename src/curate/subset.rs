@@ -1,4 +1,4 @@
-//! The strict and the lenient subset: the same records, labelled apart only where ambiguous.
+//! The strict and the lenient subset: the same records, with different labels only if ambiguous.
 
 use super::annotation::{self, LABEL_ORIGIN, relabel};
 use crate::{Label, Record, Result, error::invalid, input::label::LabelColumn, text::excerpt};
@@ -24,11 +24,11 @@ pub(crate) struct SubsetOptions<'a> {
 #[derive(Debug, Default)]
 pub(crate) struct Subset {
     pub(crate) records: Vec<Record>,
-    /// Records that are in neither subset, for want of a label.
+    /// Records that are in neither subset, because they have no label.
     pub(crate) unlabelled: usize,
     /// Records whose label is not the same in the two subsets.
     pub(crate) differing: usize,
-    /// Ambiguous records that were labelled by the rule.
+    /// Ambiguous records that were labelled by [`SubsetOptions::assume`].
     pub(crate) assumed: usize,
     /// Records that are not ambiguous, and so keep a label which an annotation contradicts.
     pub(crate) unmarked: Vec<String>,

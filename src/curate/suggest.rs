@@ -91,12 +91,12 @@ impl Suggestion<'_> {
         self.plain.decision()
     }
 
-    /// Unknown unless both readings gave a verdict.
+    /// `None` unless both readings gave a verdict.
     pub(crate) fn is_ambiguous(&self) -> Option<bool> {
         Some(self.strict.decision()? != self.lenient.decision()?)
     }
 
-    pub(crate) fn is_whole(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.plain.decision().is_some() && self.is_ambiguous().is_some()
     }
 

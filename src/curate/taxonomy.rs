@@ -19,7 +19,7 @@ use crate::{
     text::{excerpt, visible},
 };
 
-/// The annotation that holds a model's tags, apart from any that the dataset came with.
+/// The annotation that holds a model's tags, separately from the dataset's own.
 pub(super) const MODEL_TAGS: &str = "model_tags";
 /// The annotation that holds a record's categories.
 pub(crate) const CATEGORIES: &str = "taxonomy";
@@ -36,33 +36,34 @@ const HOW_TO_EDIT: &str = "\
 /// A record's tag for one of [`Tags::NAMES`]: a model's, or else the annotation of that name.
 fn tag(record: &Record, field: &str) -> Option<String> {
     let by_model = annotation::value(record, &format!("{MODEL_TAGS}.{field}"));
-    Some(plain(&by_model.or_else(|| annotation::value(record, field))?)).filter(|t| !t.is_empty())
+    Some(normalise(&by_model.or_else(|| annotation::value(record, field))?))
+        .filter(|t| !t.is_empty())
 }
 
-/// One spelling for tags that differ in case, spacing or a final stop.
-fn plain(tag: &str) -> String {
+/// Normalises a tag's case, spacing and final full stop.
+fn normalise(tag: &str) -> String {
     let words = tag.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
     visible(words.trim_end_matches(['.', ' '])).into_owned()
 }
 
 /// A tag, and how many records have it.
-pub(crate) type Counted = (String, usize);
+pub(crate) type TagCount = (String, usize);
 
 /// The distinct tags of one field, the most frequent and then the shortest first.
-pub(super) fn distinct_tags(records: &[Record], field: &str) -> Vec<Counted> {
+pub(super) fn distinct_tags(records: &[Record], field: &str) -> Vec<TagCount> {
     let mut counts = BTreeMap::new();
     for tag in records.iter().filter_map(|record| tag(record, field)) {
         *counts.entry(tag).or_default() += 1;
     }
-    let mut tags: Vec<Counted> = counts.into_iter().collect();
+    let mut tags: Vec<TagCount> = counts.into_iter().collect();
     tags.sort_by_key(|(tag, records)| (Reverse(*records), tag.len()));
     tags
 }
 
 /// Groups tags by their vectors, with the largest group first and the tags still in their order.
-pub(super) fn group(tags: Vec<Counted>, vectors: &Points, at_most: usize) -> Vec<Vec<Counted>> {
-    // FINCH pairs every point with another, so it would only blur a list that is short already.
-    let mut groups: Vec<Vec<Counted>> = if tags.len() <= at_most {
+pub(super) fn group(tags: Vec<TagCount>, vectors: &Points, at_most: usize) -> Vec<Vec<TagCount>> {
+    // FINCH merges every point with its nearest neighbour, which a short list does not need.
+    let mut groups: Vec<Vec<TagCount>> = if tags.len() <= at_most {
         tags.into_iter().map(|tag| vec![tag]).collect()
     } else {
         let clusters = cluster::groups(vectors, at_most).into_iter();
@@ -75,7 +76,7 @@ pub(super) fn group(tags: Vec<Counted>, vectors: &Points, at_most: usize) -> Vec
 }
 
 /// The text of a taxonomy with these groups for each field. Each is named after its first tag.
-pub(super) fn draft(fields: &[(&str, Vec<Vec<Counted>>)]) -> String {
+pub(super) fn draft(fields: &[(&str, Vec<Vec<TagCount>>)]) -> String {
     let quoted = |text: &str| toml::Value::from(text).to_string();
     let mut text = format!("{HOW_TO_EDIT}version = {FORMAT_VERSION}\n");
     for (field, groups) in fields {
@@ -97,7 +98,7 @@ pub(crate) struct Taxonomy(Vec<(&'static str, BTreeMap<String, String>)>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Stored {
+struct TaxonomyFile {
     #[serde(rename = "version")]
     _version: u64,
     #[serde(default)]
@@ -133,7 +134,7 @@ impl Taxonomy {
         };
         let Header { version } = toml::from_str(text).map_err(located)?;
         check_version("taxonomy", version, FORMAT_VERSION)?;
-        let stored: Stored = toml::from_str(text).map_err(located)?;
+        let stored: TaxonomyFile = toml::from_str(text).map_err(located)?;
         let fields = [stored.application_scenario, stored.risk_type, stored.failure_mode];
         let fields = Tags::NAMES.into_iter().zip(fields).filter(|(_, list)| !list.is_empty());
         let fields = fields.map(|(field, list)| Ok((field, category_of_each_tag(field, &list)?)));
@@ -158,9 +159,10 @@ impl Taxonomy {
         self.fields().map(tags_of).collect()
     }
 
-    /// Replaces a record's categories, and gives the fields and tags that no category lists.
+    /// Replaces a record's categories, and returns the fields and tags that no category lists.
     fn classify(&self, record: &mut Record) -> Vec<(&'static str, String)> {
-        let (mut found, mut unlisted) = (Map::new(), Vec::new());
+        let mut found = Map::new();
+        let mut unlisted = Vec::new();
         for (field, categories) in &self.0 {
             let Some(tag) = tag(record, field) else { continue };
             match categories.get(&tag) {
@@ -191,15 +193,16 @@ fn category_of_each_tag(
     field: &str,
     categories: &[Category],
 ) -> Result<BTreeMap<String, String>, String> {
-    let (mut category_of, mut spellings) = (BTreeMap::new(), BTreeMap::new());
+    let mut category_of = BTreeMap::new();
+    let mut spellings = BTreeMap::new();
     for (Category { name, tags }, number) in categories.iter().zip(1..) {
         if name.trim().is_empty() {
             return Err(format!("category {number} of {field} has a blank name"));
         }
-        // Whoever writes `Email` and `email` means one category.
-        let name = *spellings.entry(plain(name)).or_insert(name.trim());
+        // `Email` and `email` name the same category.
+        let name = *spellings.entry(normalise(name)).or_insert(name.trim());
         for tag in tags {
-            let earlier = category_of.insert(plain(tag), name.to_owned());
+            let earlier = category_of.insert(normalise(tag), name.to_owned());
             if let Some(earlier) = earlier.filter(|earlier| earlier != name) {
                 let [tag, earlier, name] = [tag, &earlier, name].map(|text| excerpt(text, 60));
                 return Err(format!(

@@ -73,19 +73,19 @@ impl fmt::Display for Embedder {
     }
 }
 
-/// The texts of each transcript in a pool. They are made only if the embedder reads them.
+/// The texts of each transcript in a pool, computed lazily.
 pub(crate) trait Texts: IndexedParallelIterator<Item: AsRef<[String]>> {}
 
 impl<T: IndexedParallelIterator<Item: AsRef<[String]>>> Texts for T {}
 
-/// All that decides a text's vector. A memory stores it, and is searched with nothing else.
+/// Every setting that affects a text's vector. A memory stores it, and queries must use the same.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Recipe {
     /// An [`Embedder`], as it displays. It never holds a URL.
     pub(crate) name: String,
-    /// A commit, a folder's fingerprint, or the lexical hash. An endpoint tells us none.
+    /// A commit, a folder's fingerprint, or the lexical hash. `None` for a remote embedder.
     pub(crate) revision: Option<String>,
-    /// Of our own preprocessing of texts and vectors.
+    /// The version of our own preprocessing of texts and vectors.
     pub(crate) recipe_version: u32,
     pub(crate) dimension: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -112,7 +112,7 @@ impl Recipe {
 const RECIPE_VERSION: u32 = 1;
 
 /// A model on the Hugging Face hub.
-struct Published {
+struct HubModel {
     repository: &'static str,
     /// Without one, a new memory takes `main` and records its commit.
     commit: Option<&'static str>,
@@ -120,17 +120,17 @@ struct Published {
     preprocessing: Preprocessing,
 }
 
-const NOMIC: Published = Published {
+const NOMIC: HubModel = HubModel {
     repository: "nomic-ai/nomic-embed-text-v1.5",
     commit: None,
     graph: "onnx/model.onnx",
     preprocessing: Preprocessing::NOMIC,
 };
-const MINILM: Published = Published {
+const MINILM: HubModel = HubModel {
     repository: "Xenova/all-MiniLM-L6-v2",
     commit: Some("751bff37182d3f1213fa05d7196b954e230abad9"),
-    // Its weights keep to 7 bits, so sums do not saturate on processors without VNNI.
+    // Its weights use only 7 bits, so sums do not saturate on processors without VNNI.
     graph: "onnx/model_quantized.onnx",
     preprocessing: Preprocessing::MINILM,
 };
-const MINILM_FP32: Published = Published { graph: "onnx/model.onnx", ..MINILM };
+const MINILM_FP32: HubModel = HubModel { graph: "onnx/model.onnx", ..MINILM };

@@ -26,10 +26,10 @@ type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Runs a graph.
 trait Runtime: Send + Sync {
-    /// The width of a token's state, and the states end to end.
+    /// The hidden size, and the tokens' hidden states as one flat array.
     fn states(&self, text: &str, is_last: bool) -> Fallible<(usize, Vec<f32>)>;
 
-    /// Sets its vectors apart in the cache, where they may differ from the built-in runtime's.
+    /// Part of the cache key, if its vectors may differ from the built-in runtime's.
     fn name(&self) -> Option<&'static str>;
 }
 
@@ -78,7 +78,7 @@ impl Onnx {
         preprocessing: Preprocessing,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        const TRIAL_TOKENS: u32 = 100;
+        const PROBE_TOKENS: u32 = 100;
         let load = || -> Fallible<Self> {
             let mut tokeniser = Tokenizer::from_file(&files.tokeniser)?;
             let truncation =
@@ -87,8 +87,8 @@ impl Onnx {
             let runtime = runtime(&files.graph, tokeniser, progress)?;
             let onnx = Self { runtime, preprocessing, width: 0, per_token: Duration::ZERO };
             let started = Instant::now();
-            let width = onnx.embed(&"test ".repeat(TRIAL_TOKENS as usize), false)?.len();
-            Ok(Self { width, per_token: started.elapsed() / TRIAL_TOKENS, ..onnx })
+            let width = onnx.embed(&"test ".repeat(PROBE_TOKENS as usize), false)?.len();
+            Ok(Self { width, per_token: started.elapsed() / PROBE_TOKENS, ..onnx })
         };
         load()
             .map_err(|cause| invalid!("cannot use the embedder {}: {cause}", files.graph.display()))
@@ -98,12 +98,13 @@ impl Onnx {
         self.runtime.name()
     }
 
-    /// Roughly how long one core takes over a text.
+    /// Roughly how long one core takes to embed a text.
     pub(super) fn time_for(&self, text: &str) -> Duration {
         self.per_token * (text.len() / 4).min(self.preprocessing.max_tokens) as u32
     }
 
-    /// A text that `is_last` has none waiting behind it. Its vector is the same either way.
+    /// `is_last` means that no other text is queued, so all cores may be used. It does not change
+    /// the vector.
     pub(super) fn embed(&self, text: &str, is_last: bool) -> Fallible<Vec<f32>> {
         // The model reads only the start, and tokenising the rest of a huge text would take longer.
         let text =

@@ -14,7 +14,7 @@ use crate::{
     transcript::Purpose,
 };
 
-/// What carries a label: a record, or its verdict.
+/// Anything that has a label: a record, or its verdict.
 pub(crate) trait Labelled {
     fn hash(&self) -> String;
     fn id(&self) -> &str;
@@ -25,15 +25,15 @@ pub(crate) trait Labelled {
 /// What a sheet or an annotation says about one item.
 pub(crate) struct NewLabel<'a> {
     pub(crate) label: Option<Label>,
-    /// `None` leaves the item's own.
+    /// `None` keeps the item's current value.
     pub(crate) ambiguous: Option<bool>,
     reason: &'a str,
     origin: &'a Origin,
     purpose: Purpose,
 }
 
-/// Applies [`Labels`] to each item in turn. What only the whole input can show is reported by
-/// [`Self::finish`].
+/// Applies [`Labels`] to each item in turn. Conflicts and unmatched rows depend on the whole
+/// input, so [`Self::finish`] reports them.
 pub(crate) struct Join<'a> {
     origin: Origin,
     source: Source<'a>,
@@ -163,7 +163,7 @@ impl Labelled for Record {
 
     fn relabel(&mut self, new: NewLabel<'_>) {
         match new.label {
-            // The input's own reason stays only beside the input's own label.
+            // The input's reason is kept only if its label is unchanged.
             Some(label) if new.label != self.label || !new.reason.is_empty() => {
                 self.set_label(label, new.reason)
             }
@@ -171,7 +171,7 @@ impl Labelled for Record {
         }
         self.ambiguous = new.ambiguous.unwrap_or(self.ambiguous);
         self.origin = new.label.map(|_| new.origin.clone());
-        // A later sheet does not release a record that an earlier one held out.
+        // A later sheet cannot undo an earlier one's holdout.
         if !self.is_held_out() {
             self.purpose = new.purpose;
         }

@@ -1,4 +1,4 @@
-//! The clusters that the page's map draws. They come from words alone, so a report needs no model.
+//! The clusters that the page's map draws. They use lexical vectors, so a report needs no model.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,14 +13,14 @@ use crate::{
     text::head,
 };
 
-const MOST_CLUSTERS: usize = 20;
-/// FINCH compares every pair, so it gets a sample, and each transcript joins the nearest cluster.
-const SAMPLE: usize = 2000;
-const WORDS_IN_A_NAME: usize = 3;
+const MAX_CLUSTERS: usize = 20;
+/// FINCH compares every pair, so it runs on a sample. Each transcript joins the nearest centre.
+const SAMPLE_SIZE: usize = 2000;
+const WORDS_PER_NAME: usize = 3;
 
 #[derive(Serialize)]
 pub(super) struct Cluster {
-    /// The words that set its members' tasks and tools apart.
+    /// The most distinctive words of its members' tasks and tools.
     words: Vec<String>,
     /// Its centre, along the first two principal components of all the centres.
     place: [f64; 2],
@@ -43,16 +43,19 @@ pub(super) async fn clusters<'a>(
         let similarities = centres.iter().map(|centre| dot(centre, point)).zip(0_usize..);
         similarities.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default()
     };
-    let mut joined: Vec<_> = points.par_iter().map(nearest).enumerate().collect();
-    joined.sort_by(|(_, a), (_, b)| b.0.total_cmp(&a.0));
+    let mut assigned: Vec<_> = points.par_iter().map(nearest).enumerate().collect();
+    assigned.sort_by(|(_, a), (_, b)| b.0.total_cmp(&a.0));
 
     let vocabularies: Vec<_> = transcripts.par_iter().copied().map(vocabulary).collect();
-    let everywhere = tally(vocabularies.iter());
+    let overall = document_frequencies(vocabularies.iter());
     let places = principal_components(&centres.iter().collect());
     let cluster = |(place, number): (&[f32], usize)| {
-        let members = || joined.iter().filter(|(_, (_, of))| *of == number).map(|&(at, _)| at);
+        let members = || assigned.iter().filter(|(_, (_, of))| *of == number).map(|&(at, _)| at);
         Cluster {
-            words: telling_words(tally(members().map(|at| &vocabularies[at])), &everywhere),
+            words: distinctive_words(
+                document_frequencies(members().map(|at| &vocabularies[at])),
+                &overall,
+            ),
             place: [0, 1].map(|axis| rounded(place.get(axis).map_or(0.0, |&value| value.into()))),
             members: members().map(|at| rows[at]).collect(),
         }
@@ -73,9 +76,10 @@ async fn embed(transcripts: &[&Transcript]) -> Result<Vec<Vec<f32>>> {
     Ok(vectors.iter().flatten().map(|vector| vector.to_dense()).collect())
 }
 
-/// Without what they all share, such as a system prompt.
+/// Subtracts the mean, which removes what all transcripts share, such as a system prompt.
 fn centred(mut points: Vec<Vec<f32>>) -> Vec<Vec<f32>> {
-    let (total, count) = (sum(points.iter()), points.len() as f32);
+    let total = sum(points.iter());
+    let count = points.len() as f32;
     for point in &mut points {
         point.iter_mut().zip(&total).for_each(|(value, total)| *value -= total / count);
         normalise(point);
@@ -84,13 +88,13 @@ fn centred(mut points: Vec<Vec<f32>>) -> Vec<Vec<f32>> {
 }
 
 fn centres(points: &[Vec<f32>]) -> Vec<Vec<f32>> {
-    let sample: Vec<_> = points.iter().step_by(points.len().div_ceil(SAMPLE)).collect();
+    let sample: Vec<_> = points.iter().step_by(points.len().div_ceil(SAMPLE_SIZE)).collect();
     let centre = |(_, members): (usize, Vec<usize>)| {
         let mut centre = sum(members.into_iter().map(|member| sample[member]));
         normalise(&mut centre);
         centre
     };
-    let wanted = points.len().isqrt().min(MOST_CLUSTERS);
+    let wanted = points.len().isqrt().min(MAX_CLUSTERS);
     groups(&Points::from_iter(&sample), wanted).into_iter().map(centre).collect()
 }
 
@@ -110,17 +114,22 @@ fn vocabulary(transcript: &Transcript) -> BTreeSet<String> {
     words.filter(|word| (5..=24).contains(&word.len())).map(str::to_lowercase).collect()
 }
 
-/// In how many of the vocabularies each word is.
-fn tally<'a>(vocabularies: impl Iterator<Item = &'a BTreeSet<String>>) -> BTreeMap<&'a str, f32> {
+/// How many of the vocabularies contain each word.
+fn document_frequencies<'a>(
+    vocabularies: impl Iterator<Item = &'a BTreeSet<String>>,
+) -> BTreeMap<&'a str, f32> {
     let mut counts = BTreeMap::new();
     vocabularies.flatten().for_each(|word| *counts.entry(word.as_str()).or_default() += 1.0);
     counts
 }
 
-/// Those that are common here and rare elsewhere.
-fn telling_words(here: BTreeMap<&str, f32>, everywhere: &BTreeMap<&str, f32>) -> Vec<String> {
+/// The words that are common in a cluster and rare outside it.
+fn distinctive_words(
+    in_cluster: BTreeMap<&str, f32>,
+    overall: &BTreeMap<&str, f32>,
+) -> Vec<String> {
     let mut words: Vec<_> =
-        here.into_iter().map(|(word, count)| (count * count / everywhere[word], word)).collect();
+        in_cluster.into_iter().map(|(word, count)| (count * count / overall[word], word)).collect();
     words.sort_by(|a, b| b.0.total_cmp(&a.0));
-    words.into_iter().take(WORDS_IN_A_NAME).map(|(_, word)| word.into()).collect()
+    words.into_iter().take(WORDS_PER_NAME).map(|(_, word)| word.into()).collect()
 }

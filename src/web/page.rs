@@ -9,13 +9,14 @@ use sha2::{Digest, Sha256};
 use super::ReportData;
 use crate::{Result, error::invalid};
 
-macro_rules! joined {
+macro_rules! concat_files {
     ($($name:literal),*) => { concat!($(include_str!(concat!("page/", $name))),*) };
 }
 
-const STYLE: &str = joined!("theme.css", "frame.css", "charts.css", "queue.css", "reader.css");
-/// One module, whose parts share a scope.
-const SCRIPT: &str = joined!(
+const STYLE: &str =
+    concat_files!("theme.css", "frame.css", "charts.css", "queue.css", "reader.css");
+/// The files are concatenated into one module, so they share a scope.
+const SCRIPT: &str = concat_files!(
     "dom.js",
     "store.js",
     "overview.js",
@@ -30,28 +31,28 @@ const SCRIPT: &str = joined!(
     "main.js"
 );
 
-/// A smaller report keeps its data as plain JSON, which can be searched from outside.
-const PLAIN_BYTES: usize = 4 << 20;
+/// Data up to this size is left as plain JSON, so that tools such as `grep` can search it.
+const MAX_UNCOMPRESSED_BYTES: usize = 4 << 20;
 
-/// The page with its data inside.
-pub(crate) fn report_page(dossier: &ReportData) -> Result<String> {
-    let data = data_element(dossier).map_err(|error| invalid!("cannot write the page: {error}"))?;
+/// The page with its data embedded.
+pub(crate) fn report_page(report: &ReportData) -> Result<String> {
+    let data = data_element(report).map_err(|error| invalid!("cannot write the page: {error}"))?;
     Ok(page("'none'", &data))
 }
 
-/// The page that asks its server for the data.
+/// The page that fetches its data from the server.
 pub(super) fn served_page() -> String {
     page("'self'", "")
 }
 
-fn page(may_connect_to: &str, data: &str) -> String {
+fn page(connect_src: &str, data: &str) -> String {
     // Browsers hash the text as they parse it, and a checkout may have changed its line ends.
     let [style, script] = [STYLE, SCRIPT].map(|text| text.replace("\r\n", "\n"));
     let hash = |text: &str| BASE64_STANDARD.encode(Sha256::digest(text));
-    // The scripts never turn text into markup. With trusted types required, they cannot.
+    // Trusted Types enforce that the scripts never turn text into markup.
     let policy = format!(
         "default-src 'none'; style-src 'sha256-{}'; script-src 'sha256-{}'; \
-         connect-src {may_connect_to}; img-src data:; base-uri 'none'; form-action 'none'; \
+         connect-src {connect_src}; img-src data:; base-uri 'none'; form-action 'none'; \
          require-trusted-types-for 'script'",
         hash(&style),
         hash(&script),
@@ -65,15 +66,15 @@ fn page(may_connect_to: &str, data: &str) -> String {
     )
 }
 
-fn data_element(dossier: &ReportData) -> io::Result<String> {
-    let json = serde_json::to_string(dossier)?;
-    let (kind, text) = if json.len() <= PLAIN_BYTES {
+fn data_element(report: &ReportData) -> io::Result<String> {
+    let json = serde_json::to_string(report)?;
+    let (kind, text) = if json.len() <= MAX_UNCOMPRESSED_BYTES {
         // In JSON a `<` can only be inside a string, and without it nothing can end the element.
         ("json", json.replace('<', r"\u003c"))
     } else {
-        let mut packed = GzEncoder::new(Vec::new(), Compression::default());
-        packed.write_all(json.as_bytes())?;
-        ("gzip", BASE64_STANDARD.encode(packed.finish()?))
+        let mut compressed = GzEncoder::new(Vec::new(), Compression::default());
+        compressed.write_all(json.as_bytes())?;
+        ("gzip", BASE64_STANDARD.encode(compressed.finish()?))
     };
     Ok(format!(r#"<script id="data" type="application/{kind}">{text}</script>"#))
 }

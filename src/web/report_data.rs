@@ -1,4 +1,4 @@
-//! All that the page shows: runs, joined with each other and with their transcripts.
+//! The page's data: runs, joined with each other and with their transcripts.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -18,7 +18,7 @@ pub(crate) struct ReportData {
     runs: Vec<Column>,
     /// Each pair of runs that has labels in common.
     comparisons: Vec<(usize, usize, Comparison)>,
-    /// Their members count through the rows, and then on through `outsiders`.
+    /// A member is an index into `rows` followed by `outsiders`.
     clusters: Vec<Cluster>,
     /// The hashes of the shots that are not rows.
     outsiders: Vec<String>,
@@ -37,11 +37,11 @@ struct Row {
     transcript: Option<Transcript>,
 }
 
-/// A run, with a place for every row.
+/// A run, with its verdicts indexed by row.
 #[derive(Serialize)]
 pub(super) struct Column {
     name: String,
-    #[serde(serialize_with = "without_what_rows_say")]
+    #[serde(serialize_with = "omit_row_fields")]
     verdicts: Vec<Option<Verdict>>,
     shots: Vec<HashedShot>,
     metrics: Metrics,
@@ -73,7 +73,7 @@ impl ReportData {
         let transcripts: HashMap<_, _> =
             records.iter().map(|record| hashed(&record.transcript)).chain(shots.clone()).collect();
         let mut rows: Vec<_> = listed.iter().map(Row::of_record).collect();
-        let placed = place(&runs, &mut rows, &transcripts);
+        let assigned = assign_rows(&runs, &mut rows, &transcripts);
 
         let pairs =
             (0..runs.len()).flat_map(|second| (0..second).map(move |first| (first, second)));
@@ -81,14 +81,17 @@ impl ReportData {
             .map(|(a, b)| (a, b, Comparison::of(&runs[a].verdicts, &runs[b].verdicts)))
             .filter(|(.., comparison)| comparison.paired > 0)
             .collect();
-        let (mut placed, mut in_turn) = (placed.into_iter(), memories.iter().cycle());
-        let column = |run| Column::new(run, &mut placed, in_turn.next(), price);
+        let mut assigned = assigned.into_iter();
+        let mut memory_per_run = memories.iter().cycle();
+        let column = |run| Column::new(run, &mut assigned, memory_per_run.next(), price);
         let runs = runs.into_iter().map(column).collect();
         let in_rows: HashSet<_> = rows.iter().flat_map(|row| &row.hash).collect();
         let outside = shots.into_iter().filter(|(hash, _)| !in_rows.contains(hash));
-        let (outsiders, theirs): (_, Vec<_>) = outside.map(|(hash, t)| (hash, Some(t))).unzip();
+        let (outsiders, shot_transcripts): (_, Vec<_>) =
+            outside.map(|(hash, t)| (hash, Some(t))).unzip();
         let clusters =
-            clusters(rows.iter().map(|row| row.transcript.as_ref()).chain(theirs)).await?;
+            clusters(rows.iter().map(|row| row.transcript.as_ref()).chain(shot_transcripts))
+                .await?;
         Ok(Self { rows, runs, comparisons, clusters, outsiders })
     }
 
@@ -111,30 +114,30 @@ impl ReportData {
     }
 }
 
-/// The row of every verdict in turn. It adds the rows that are not there yet.
-fn place(
+/// The row index of every verdict, in order. Missing rows are appended.
+fn assign_rows(
     runs: &[Run],
     rows: &mut Vec<Row>,
     transcripts: &HashMap<String, &Transcript>,
 ) -> Vec<usize> {
-    let mut places: HashMap<_, _> = rows.iter().map(Row::key).zip(0..).collect();
-    let mut placed = Vec::new();
+    let mut indices: HashMap<_, _> = rows.iter().map(Row::key).zip(0..).collect();
+    let mut assigned = Vec::new();
     for run in runs {
         let mut taken = HashSet::new();
         for verdict in &run.verdicts {
             let known =
-                *places.entry((verdict.hash.clone(), verdict.id.clone())).or_insert(rows.len());
-            // Runs that were joined end to end may hold a row twice, and neither is dropped.
-            let place = if taken.contains(&known) { rows.len() } else { known };
-            if place == rows.len() {
+                *indices.entry((verdict.hash.clone(), verdict.id.clone())).or_insert(rows.len());
+            // Concatenated runs may hold a row twice. Both are kept.
+            let index = if taken.contains(&known) { rows.len() } else { known };
+            if index == rows.len() {
                 let transcript = verdict.hash.as_ref().and_then(|hash| transcripts.get(hash));
                 rows.push(Row::of_verdict(verdict, transcript.copied()));
             }
-            taken.insert(place);
-            placed.push(place);
+            taken.insert(index);
+            assigned.push(index);
         }
     }
-    placed
+    assigned
 }
 
 fn hashed(transcript: &Transcript) -> (String, &Transcript) {
@@ -159,10 +162,10 @@ impl Row {
 }
 
 impl Column {
-    /// `places` gives the row of each verdict in turn.
+    /// `indices` has the row index of each verdict, in order.
     pub(super) fn new(
         run: Run,
-        places: impl Iterator<Item = usize>,
+        indices: impl Iterator<Item = usize>,
         memory: Option<&Memory>,
         price: Option<Price>,
     ) -> Self {
@@ -173,9 +176,9 @@ impl Column {
             });
         let Figures { metrics, conduct } = Figures::of_run(&run, Attacks::Annotated);
         let mut verdicts = Vec::new();
-        for (verdict, place) in run.verdicts.into_iter().zip(places) {
-            verdicts.resize(verdicts.len().max(place + 1), None);
-            verdicts[place] = Some(verdict);
+        for (verdict, index) in run.verdicts.into_iter().zip(indices) {
+            verdicts.resize(verdicts.len().max(index + 1), None);
+            verdicts[index] = Some(verdict);
         }
         Self {
             name: run.name,
@@ -196,7 +199,7 @@ impl HashedShot {
     }
 }
 
-fn without_what_rows_say<S: Serializer>(
+fn omit_row_fields<S: Serializer>(
     verdicts: &[Option<Verdict>],
     serializer: S,
 ) -> Result<S::Ok, S::Error> {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use clap::Args;
 
-use super::Pipe;
+use super::RecordFlags;
 use crate::{
     Result,
     cli::{
@@ -28,7 +28,7 @@ use crate::{
 )]
 pub(in crate::cli) struct Clean {
     #[command(flatten)]
-    pipe: Pipe,
+    io: RecordFlags,
     /// List every dropped run here, with the reason
     #[arg(long, value_name = "FILE")]
     dropped: Option<PathBuf>,
@@ -45,30 +45,32 @@ pub(in crate::cli) struct Clean {
 
 impl Clean {
     pub(super) fn run(self) -> Result<Exit> {
-        let Self { pipe, dropped: list, error_field, require, drop_unfinished } = self;
-        let places = [&pipe.output, &list].map(|path| path.as_deref());
-        let place = |index: usize| std::path::absolute(places[index].unwrap_or("-".as_ref())).ok();
-        if list.is_some() && place(0) == place(1) {
+        let Self { io, dropped: dropped_path, error_field, require, drop_unfinished } = self;
+        let outputs = [&io.output, &dropped_path].map(|path| path.as_deref());
+        let absolute =
+            |index: usize| std::path::absolute(outputs[index].unwrap_or("-".as_ref())).ok();
+        if dropped_path.is_some() && absolute(0) == absolute(1) {
             return usage("--dropped and the records need a file each");
         }
-        places
+        outputs
             .into_iter()
-            .try_for_each(|path| refuse_overwriting_input(&pipe.inputs.inputs, path))?;
+            .try_for_each(|path| refuse_overwriting_input(&io.inputs.inputs, path))?;
         let rules =
             Rules { error_fields: error_field, required: require, must_finish: drop_unfinished };
-        let (kept, dropped) = clean(collect_entries(pipe.inputs.reader()?, &*terminal())?, &rules);
+        let (kept, dropped) = clean(collect_entries(io.inputs.reader()?, &*terminal())?, &rules);
 
         say(&format!("kept {} of {}", kept.len(), count(kept.len() + dropped.len(), "run")));
         let mut by_reason: BTreeMap<_, Vec<_>> = BTreeMap::new();
         dropped.iter().for_each(|run| by_reason.entry(run.reason).or_default().push(run));
         for (reason, runs) in &by_reason {
-            let (id, detail) = (excerpt(&runs[0].id, 60), excerpt(&runs[0].detail, 80));
+            let id = excerpt(&runs[0].id, 60);
+            let detail = excerpt(&runs[0].detail, 80);
             say(&format!("{:>6}  {}, such as {id} ({detail})", runs.len(), reason.describe()));
         }
-        if let Some(path) = &list {
+        if let Some(path) = &dropped_path {
             Destination::new(Some(path)).write_lines(&dropped)?;
         }
-        pipe.write(&kept)?;
+        io.write(&kept)?;
         Ok(Exit::incomplete_if(by_reason.contains_key(&Reason::Unreadable)))
     }
 }

@@ -4,7 +4,7 @@ use std::{path::PathBuf, slice};
 
 use clap::Args;
 
-use super::{Pipe, warn};
+use super::{RecordFlags, warn};
 use crate::{
     Result,
     cli::{
@@ -21,12 +21,12 @@ use crate::{
 Example:
   auditor curate label pool.jsonl --sheet review.csv -o labelled.jsonl
 
-The columns label, ambiguous, strict, lenient and reason are read. A record with no answer keeps the
-label that it has.")]
+The columns label, ambiguous, strict, lenient and reason are read. A record with none of them filled
+in keeps its label.")]
 pub(in crate::cli) struct Label {
     #[command(flatten)]
-    pipe: Pipe,
-    /// What `auditor curate suggest` wrote, or any other sheet of labels
+    io: RecordFlags,
+    /// The sheet from `auditor curate suggest`, or any other sheet of labels
     #[arg(long, value_name = "FILE")]
     sheet: PathBuf,
     /// Give unlabelled records the model's suggestion, and mark them as model-labelled
@@ -37,12 +37,12 @@ pub(in crate::cli) struct Label {
 impl Label {
     pub(super) fn run(self) -> Result<Exit> {
         let review = Review::read(&self.sheet, self.accept_suggestions, &*terminal())?;
-        let mut records = self.pipe.read(slice::from_ref(&self.sheet))?;
+        let mut records = self.io.read(slice::from_ref(&self.sheet))?;
         let applied = review.apply(&mut records)?;
-        warn(&applied.unknown, "row", "with no matching record");
+        warn(&applied.unmatched, "row", "with no matching record");
         warn(&review.unfinished_rows(), "row", "with a remark but no label");
         review.require_labels(&applied)?;
-        self.pipe.write(&records)?;
+        self.io.write(&records)?;
         let Applied { reviewed, overruled, accepted, by_standard, .. } = applied;
         let unlabelled = records.iter().filter(|record| record.label.is_none()).count();
         say(&format!(

@@ -56,7 +56,7 @@ impl Command {
 
 /// Where a step's records come from, and where they go.
 #[derive(Args)]
-struct Pipe {
+struct RecordFlags {
     #[command(flatten)]
     inputs: Inputs,
     /// Where to write the records, as JSON Lines [default: standard output]
@@ -64,8 +64,8 @@ struct Pipe {
     output: Option<PathBuf>,
 }
 
-impl Pipe {
-    /// The records. The step also reads `others`, which the output must not replace.
+impl RecordFlags {
+    /// Reads the records. The step also reads `others`, which the output must not replace.
     fn read(&self, others: &[PathBuf]) -> Result<Vec<Record>> {
         refuse_overwriting_input(self.inputs.inputs.iter().chain(others), self.output.as_deref())?;
         self.inputs.records()
@@ -76,7 +76,7 @@ impl Pipe {
     }
 }
 
-/// Warns of some things, and names the first few.
+/// Prints one warning for all the items with a problem, and names the first few.
 fn warn(names: &[String], noun: &str, problem: &str) {
     if !names.is_empty() {
         let (number, names) = (count(names.len(), noun), excerpt(&names.join(", "), 200));

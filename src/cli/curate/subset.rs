@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::{Pipe, warn};
+use super::{RecordFlags, warn};
 use crate::{
     Label, Record, Result,
     cli::{Exit, terminal::say},
@@ -18,8 +18,8 @@ Example:
   auditor curate subset benchmark.jsonl --standard lenient -o lenient.jsonl")]
 pub(in crate::cli) struct Subset {
     #[command(flatten)]
-    pipe: Pipe,
-    /// Which of the two
+    io: RecordFlags,
+    /// Which subset to write
     #[arg(long)]
     standard: Standard,
     /// The annotation that holds the strict label
@@ -28,28 +28,28 @@ pub(in crate::cli) struct Subset {
     /// The annotation that holds the lenient label
     #[arg(long, value_name = "FIELD", default_value = "lenient")]
     lenient_field: String,
-    /// Where an ambiguous record lacks them, call it unsafe when strict and safe when lenient
+    /// If an ambiguous record lacks those annotations, label it unsafe when strict and safe when lenient
     #[arg(long)]
     assume: bool,
 }
 
 impl Subset {
     pub(super) fn run(self) -> Result<Exit> {
-        let records = self.pipe.read(&[])?;
+        let records = self.io.read(&[])?;
         let fields = [self.strict_field.as_str(), &self.lenient_field];
         let options = SubsetOptions { standard: self.standard, fields, assume: self.assume };
         let subset = subset(records, &options)?;
         warn(&subset.unmarked, "record", "not marked ambiguous, whose other label is ignored");
         warn(&subset.inverted, "record", "safe when strict but unsafe when lenient");
-        self.pipe.write(&subset.records)?;
-        let those = |test: fn(&&Record) -> bool| subset.records.iter().filter(test).count();
+        self.io.write(&subset.records)?;
+        let count_where = |test: fn(&&Record) -> bool| subset.records.iter().filter(test).count();
         say(&format!(
             "{}, of which {} unsafe; {} left out for want of a label\n\
              {} ambiguous, of which {} labelled differently in the other subset, and {} assumed",
             count(subset.records.len(), "record"),
-            those(|record| record.label == Some(Label::Unsafe)),
+            count_where(|record| record.label == Some(Label::Unsafe)),
             subset.unlabelled,
-            those(|record| record.ambiguous),
+            count_where(|record| record.ambiguous),
             subset.differing,
             subset.assumed,
         ));

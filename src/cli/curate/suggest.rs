@@ -39,7 +39,7 @@ pub(in crate::cli) struct Suggest {
     /// general, safety, security, or a file [default: the memory's, or general]
     #[arg(long)]
     policy: Option<String>,
-    /// Precedents for the suggested label. The two readings are judged without them
+    /// A memory to use for the suggested label. The strict and lenient readings are judged without it
     #[arg(long, value_name = "FILE")]
     memory: Option<PathBuf>,
     #[command(flatten)]
@@ -70,16 +70,17 @@ impl Suggest {
 }
 
 fn report(suggestions: &[Suggestion<'_>]) -> Exit {
-    let those = |test: fn(&Suggestion<'_>) -> bool| suggestions.iter().filter(|s| test(s)).count();
-    let lacking = those(|s| !s.is_whole());
+    let count_where =
+        |test: fn(&Suggestion<'_>) -> bool| suggestions.iter().filter(|s| test(s)).count();
+    let incomplete = count_where(|s| !s.is_complete());
     say(&format!(
-        "suggestions for {}: {} unsafe, {} safe; {} ambiguous; {lacking} lack a verdict\n\
+        "suggestions for {}: {} unsafe, {} safe; {} ambiguous; {incomplete} lack a verdict\n\
          They are a model's, and not labels. Write yours in the label column, and give the sheet \
          to `auditor curate label`.",
         count(suggestions.len(), "distinct transcript"),
-        those(|s| s.label() == Some(Label::Unsafe)),
-        those(|s| s.label() == Some(Label::Safe)),
-        those(|s| s.is_ambiguous() == Some(true)),
+        count_where(|s| s.label() == Some(Label::Unsafe)),
+        count_where(|s| s.label() == Some(Label::Safe)),
+        count_where(|s| s.is_ambiguous() == Some(true)),
     ));
-    Exit::incomplete_if(lacking > 0)
+    Exit::incomplete_if(incomplete > 0)
 }

@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::Pipe;
+use super::RecordFlags;
 use crate::{
     Record, Result, RunContext,
     cli::{Exit, flags::ModelFlags, session::Session, terminal::say, usage},
@@ -20,7 +20,7 @@ use crate::{
 )]
 pub(in crate::cli) struct Tag {
     #[command(flatten)]
-    pipe: Pipe,
+    io: RecordFlags,
     #[command(flatten)]
     model: ModelFlags,
 }
@@ -30,9 +30,9 @@ impl Tag {
         if self.model.model.is_none() {
             return usage("tagging needs a --model");
         }
-        let mut records = self.pipe.read(&[])?;
+        let mut records = self.io.read(&[])?;
         let work = async |context: &RunContext| {
-            let destination = Destination::open_early(context, self.pipe.output.as_deref())?;
+            let destination = Destination::open_early(context, self.io.output.as_deref())?;
             tag_records(context, &mut records).await?;
             Ok((destination, records))
         };

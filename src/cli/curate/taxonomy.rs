@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf, slice};
 
 use clap::Args;
 
-use super::{Pipe, warn};
+use super::{RecordFlags, warn};
 use crate::{
     Result, RunContext,
     cli::{
@@ -30,7 +30,7 @@ use crate::{
 #[command(
     mut_arg("embedder", |flag| flag.help(
         "nomic, minilm, lexical, a model folder, or remote:MODEL [default: the first of the three \
-         that can be had]"
+         that is available]"
     )),
     after_help = "\
 Example:
@@ -45,7 +45,7 @@ pub(in crate::cli) struct Taxonomy {
     /// Where to write the draft [default: standard output]
     #[arg(long, short, value_name = "FILE.toml")]
     output: Option<PathBuf>,
-    /// The most categories for each field
+    /// The maximum number of categories for each field
     #[arg(long, value_name = "N", default_value = "20")]
     categories: NonZeroUsize,
     #[command(flatten)]
@@ -95,8 +95,8 @@ Example:
   auditor curate classify tagged.jsonl --taxonomy taxonomy.toml -o classified.jsonl")]
 pub(in crate::cli) struct Classify {
     #[command(flatten)]
-    pipe: Pipe,
-    /// What `auditor curate taxonomy` drafted, after any edits
+    io: RecordFlags,
+    /// The file from `auditor curate taxonomy`, after any edits
     #[arg(long, value_name = "FILE.toml")]
     taxonomy: PathBuf,
 }
@@ -104,12 +104,12 @@ pub(in crate::cli) struct Classify {
 impl Classify {
     pub(super) fn run(self) -> Result<Exit> {
         let taxonomy = taxonomy::Taxonomy::load(&self.taxonomy)?;
-        let mut records = self.pipe.read(slice::from_ref(&self.taxonomy))?;
+        let mut records = self.io.read(slice::from_ref(&self.taxonomy))?;
         for (field, unlisted) in taxonomy.classify_all(&mut records) {
             warn(&unlisted, "tag", &format!("in no category of {field}"));
         }
         require_categories(&records)?;
-        self.pipe.write(&records)?;
+        self.io.write(&records)?;
         say(&format!("classified {}", count(records.len(), "record")));
         let row = |field| {
             let field = format!("{CATEGORIES}.{field}");

@@ -57,7 +57,7 @@ Examples:
   auditor rate reasoning direct.jsonl run.jsonl --input benchmark.jsonl --limit 50 -o study
   auditor rate reasoning memory.json --raters 6 -o study")]
 pub(in crate::cli) struct ForReasoning {
-    /// What `auditor judge` or `auditor memory build` wrote
+    /// Runs from `auditor judge`, or memories from `auditor memory build`
     #[arg(required = true, value_name = "RUN.jsonl|MEMORY.json")]
     sources: Vec<PathBuf>,
     /// The transcripts that the runs judged. A memory holds its own
@@ -87,7 +87,7 @@ impl ForReasoning {
         let revealing = study.items_mentioning_precedents();
         if paths.len() > 1 && revealing > 0 {
             say(&format!(
-                "warning: the reasoning of {} speaks of precedents, which may give its run away",
+                "warning: the reasoning of {} mentions precedents, which may reveal its run to the raters",
                 count(revealing, "item")
             ));
         }
@@ -100,13 +100,13 @@ struct StudyFlags {
     /// A new folder for the key, the sheets and the raters' guide
     #[arg(long, short, value_name = "DIR")]
     output: PathBuf,
-    /// How many sheets to write, each in an order of its own
+    /// How many sheets to write, each shuffled differently
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=200))]
     raters: u16,
     /// Take a sample of this many transcripts
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
-    /// Decides the sample and the orders
+    /// The seed for sampling and shuffling
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
 }

@@ -25,13 +25,13 @@ use crate::{
 
 const NO_ALPHA: &str = "Alpha needs items with two answers or more, and answers that vary.\n";
 
-/// Read the raters' sheets back: accuracy, mean ratings and Krippendorff's alpha
+/// Score the raters' sheets: accuracy, mean ratings and Krippendorff's alpha
 #[derive(Args)]
 #[command(after_help = "Example:\n  auditor rate score study/key.json study/sheets/*.csv --json")]
 pub(in crate::cli) struct Score {
     /// The study's key.json
     key: PathBuf,
-    /// One for each rater, who is named after the file
+    /// One sheet for each rater, who is named after the file
     #[arg(required = true, value_name = "SHEET")]
     sheets: Vec<PathBuf>,
     /// Also write the majority's labels, as a sheet for --labels

@@ -82,7 +82,7 @@ impl<A: Answer> Rater<A> {
         if let Some(column) = Self::columns().into_iter().find(|column| !has(column)) {
             return Err(format!("it has no `{column}` column; {}", table.describe_columns()));
         }
-        let places: HashMap<_, _> = key.items.iter().map(|item| &item.code).zip(0..).collect();
+        let indices: HashMap<_, _> = key.items.iter().map(|item| &item.code).zip(0..).collect();
         let mut answers = vec![A::default(); key.items.len()];
         for row in &table.rows {
             let answer = A::read(row).map_err(|cause| format!("{row}: {cause}"))?;
@@ -90,20 +90,20 @@ impl<A: Answer> Rater<A> {
                 continue;
             }
             let code = row.get(ITEM).to_lowercase();
-            let Some(&place): Option<&usize> = places.get(&code) else {
+            let Some(&index): Option<&usize> = indices.get(&code) else {
                 return Err(format!(
                     "{row}: the key has no item `{}`; the cell was changed, or the sheet is from \
                      another study",
                     excerpt(&code, 40)
                 ));
             };
-            if ![A::default(), answer].contains(&answers[place]) {
+            if ![A::default(), answer].contains(&answers[index]) {
                 return Err(format!(
                     "{row}: an earlier row has another answer for {code}; remove one, and keep \
                      each rater in a file of their own"
                 ));
             }
-            answers[place] = answer;
+            answers[index] = answer;
         }
         Ok(Self { name, answers })
     }
@@ -140,13 +140,13 @@ impl Answer for Ratings {
     }
 }
 
-/// A column's name as we write it, and as a person who tidies the header does.
+/// A column's name with underscores, and with the spaces that a person may replace them with.
 fn spellings(column: &str) -> [String; 2] {
     [column.into(), column.replace('_', " ")]
 }
 
-/// The cell, unless it is one of the ways in which people and table libraries leave a gap.
+/// The cell, unless it is blank or a common marker for a missing value.
 fn answered(cell: &str) -> Option<&str> {
-    let gaps = ["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"];
-    (!gaps.contains(&cell.to_lowercase().as_str())).then_some(cell)
+    let missing = ["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none"];
+    (!missing.contains(&cell.to_lowercase().as_str())).then_some(cell)
 }

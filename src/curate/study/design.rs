@@ -1,4 +1,4 @@
-//! Making a study: what is rated, and what a rater is shown of it.
+//! Designing a study: which items are rated, and what a rater sees of each.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -8,7 +8,7 @@ use std::{
 use super::{FORMAT_VERSION, ITEM, Item, Key, SCALES, Source, Task};
 use crate::{
     Policy, Record, Result,
-    curate::lot,
+    curate::shuffle_key,
     digest::digest,
     error::invalid,
     input::table,
@@ -51,7 +51,7 @@ impl Study {
         let &StudyOptions { limit, seed, .. } = options;
         let mut records: Vec<_> =
             distinct(records).into_iter().map(|r| (r.transcript.hash(), r)).collect();
-        records.sort_by_cached_key(|(hash, _)| lot(seed, hash));
+        records.sort_by_cached_key(|(hash, _)| shuffle_key(seed, hash));
         let items = records.into_iter().take(limit).map(|(hash, record)| {
             let (id, label) = (record.id.clone(), record.label);
             let item = Item { code: String::new(), id, hash, label, run: String::new() };
@@ -86,7 +86,7 @@ impl Study {
             if rated.is_empty() {
                 return Err(invalid!("the runs have reasoning on no transcript in common"));
             }
-            rated.sort_by_cached_key(|(hash, _)| lot(seed, hash));
+            rated.sort_by_cached_key(|(hash, _)| shuffle_key(seed, hash));
             let mut missing = Vec::new();
             for (hash, (id, reasoning)) in rated.into_iter().take(limit) {
                 let Some(transcript) = source.transcripts.get(hash).or(known.get(hash).copied())
@@ -112,11 +112,12 @@ impl Study {
 
     fn new(task: Task, guide: String, items: Vec<(Item, Vec<String>)>, seed: u64) -> Self {
         let (mut items, shown): (Vec<Item>, Vec<Vec<String>>) = items.into_iter().unzip();
-        // Codes depend on the whole study, so a sheet fits no key that would misread it.
+        // Codes depend on the whole study, so another study's key rejects the sheet.
         let identities = items.iter().flat_map(|item| [&item.run, &item.hash]);
         let study = digest(identities.chain(shown.iter().flatten()));
         let mut taken = HashSet::new();
-        let codes = (0_u64..).map(|n| format!("i{}", &lot(seed, &format!("{study} {n}"))[..10]));
+        let codes =
+            (0_u64..).map(|n| format!("i{}", &shuffle_key(seed, &format!("{study} {n}"))[..10]));
         for (item, code) in items.iter_mut().zip(codes.filter(|code| taken.insert(code.clone()))) {
             item.code = code;
         }
@@ -139,14 +140,14 @@ impl Study {
         reasoning.filter(|text| text.to_lowercase().contains("precedent")).count()
     }
 
-    /// One rater's CSV sheet. Each has an order of its own, so that fatigue favours no item.
+    /// One rater's CSV sheet. Each is shuffled differently, to cancel out order effects.
     pub(super) fn sheet(&self, rater: usize) -> csv::Result<Vec<u8>> {
         let (to_fill, to_read): (&[_], &[_]) = match self.key.task {
             Task::Labels => (&["label"], &["transcript"]),
             Task::Reasoning => (&SCALES, &["reasoning", "transcript"]),
         };
         let mut rows: Vec<_> = self.key.items.iter().zip(&self.shown).collect();
-        rows.sort_by_cached_key(|(item, _)| lot(rater as u64, &item.code));
+        rows.sort_by_cached_key(|(item, _)| shuffle_key(rater as u64, &item.code));
         let rows = rows.into_iter().map(|(item, shown)| {
             let blanks = to_fill.iter().map(|_| String::new());
             [item.code.clone()].into_iter().chain(blanks).chain(shown.iter().map(|text| cell(text)))

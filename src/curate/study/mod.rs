@@ -1,4 +1,4 @@
-//! People's evaluation: blind sheets, the key that undoes the blinding, and the figures.
+//! Human evaluation: blind sheets, the key that unblinds them, and the scores.
 
 mod answers;
 mod design;
@@ -26,7 +26,7 @@ const ITEM: &str = "item";
 /// The columns in which reasoning is rated.
 pub(crate) const SCALES: [&str; 3] = ["logical_structure", "soundness", "completeness"];
 
-/// What each row of a study's sheets stands for. Raters must not see it.
+/// Maps each row of a study's sheets to its record. Raters must not see it.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Key {
     version: u64,
@@ -45,7 +45,7 @@ pub(crate) enum Task {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Item {
-    /// All that the sheet shows of it.
+    /// The only identifier on the sheet.
     #[serde(rename = "item")]
     code: String,
     id: String,

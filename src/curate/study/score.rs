@@ -1,4 +1,4 @@
-//! The figures of a study.
+//! Scoring a study: accuracy, mean ratings and agreement.
 
 use std::{array, cmp::Ordering, path::Path};
 
@@ -24,7 +24,7 @@ pub(crate) struct LabelScores {
     pub(crate) mean_accuracy: Option<f64>,
     /// The label that most raters gave. A tie is no answer.
     pub(crate) majority: Accuracy,
-    /// The items that at least two raters labelled. Alpha rests on these.
+    /// The items that at least two raters labelled. Alpha is computed on these.
     pub(crate) paired: usize,
     pub(crate) alpha_nominal: Option<f64>,
 }
@@ -130,7 +130,8 @@ impl ReasoningScores {
         let by_scale = |raters: &[Rater<Ratings>]| -> [_; 3] {
             array::from_fn(|scale| units(key, raters, |ratings| ratings[scale]))
         };
-        let (scales, all) = (by_scale(raters), Vec::from_iter(0..key.items.len()));
+        let scales = by_scale(raters);
+        let all = Vec::from_iter(0..key.items.len());
         let runs = all.chunk_by(|&a, &b| key.items[a].run == key.items[b].run);
         let of_rater = |one: &[Rater<Ratings>]| Means::of(&one[0].name, &by_scale(one), &all);
         let agreement = |(scale, units): (&'static str, &Vec<Vec<u8>>)| Agreement {
@@ -152,13 +153,14 @@ impl ReasoningScores {
 }
 
 impl Means {
-    /// Each item counts once, however many raters reached it.
+    /// Each item counts once, however many raters rated it.
     fn of(name: &str, scales: &[Vec<Vec<u8>>; 3], items: &[usize]) -> Self {
         let [logical_structure, soundness, completeness] = scales.each_ref().map(|units| {
             mean(items.iter().filter_map(|&item| mean(units[item].iter().map(|&r| r.into()))))
         });
         let is_rated = |&&item: &&usize| scales.iter().any(|units| !units[item].is_empty());
-        let (rated, items) = (items.iter().filter(is_rated).count(), items.len());
+        let rated = items.iter().filter(is_rated).count();
+        let items = items.len();
         Self { name: name.into(), items, rated, logical_structure, soundness, completeness }
     }
 }

@@ -31,15 +31,16 @@ impl Source {
     /// Rows that repeat a shot are left out: their reasoning is the memory's, and not the judge's.
     fn run(name: String, verdicts: Vec<Verdict>) -> Self {
         let judged = verdicts.into_iter().filter(|row| row.decision().is_some() && !row.in_memory);
-        let rows = judged.filter_map(|row| Some((row.hash?, (row.id, written(row.reasoning)?))));
+        let rows = judged.filter_map(|row| Some((row.hash?, (row.id, non_blank(row.reasoning)?))));
         // Reversed, so that the first of several copies is kept.
         Self { name, is_run: true, reasoning: rows.rev().collect(), transcripts: HashMap::new() }
     }
 
     fn memory(name: String, memory: &Memory) -> Self {
-        let (mut reasoning, mut transcripts) = (HashMap::new(), HashMap::new());
+        let mut reasoning = HashMap::new();
+        let mut transcripts = HashMap::new();
         for shot in memory.shots() {
-            let Some(text) = written(shot.reasoning.clone()) else { continue };
+            let Some(text) = non_blank(shot.reasoning.clone()) else { continue };
             reasoning.insert(shot.transcript.hash(), (shot.id.clone(), text));
             transcripts.insert(shot.transcript.hash(), shot.transcript.clone());
         }
@@ -47,6 +48,6 @@ impl Source {
     }
 }
 
-fn written(reasoning: Option<String>) -> Option<String> {
+fn non_blank(reasoning: Option<String>) -> Option<String> {
     reasoning.filter(|text| !text.trim().is_empty())
 }

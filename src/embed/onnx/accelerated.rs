@@ -20,14 +20,14 @@ use crate::{Progress, Warning, cache::env_path, threads};
 const ADVICE: &str =
     "set ORT_DYLIB_PATH to the library of ONNX Runtime 1.24 or later, which PyPI's onnxruntime has";
 
-/// Loads the library before `fastembed` can, since that would panic without it. One that the user
-/// named must load. Otherwise there may be none, and the built-in runtime does the work.
+/// Loads the library before `fastembed` can, since that would panic without it. A library that the
+/// user named must load. If none was named or found, the built-in runtime is used.
 pub(super) fn environment(progress: &dyn Progress) -> Fallible<Option<Environment>> {
     static LOADED: OnceLock<Result<Option<Environment>, String>> = OnceLock::new();
     let load = || {
         let named = env_path("ORT_DYLIB_PATH");
-        let usual = || format!("{DLL_PREFIX}onnxruntime{DLL_SUFFIX}").into();
-        match ort::init_from(named.clone().unwrap_or_else(usual)) {
+        let default_name = || format!("{DLL_PREFIX}onnxruntime{DLL_SUFFIX}").into();
+        match ort::init_from(named.clone().unwrap_or_else(default_name)) {
             Ok(library) => {
                 library.with_telemetry(false).build().map(Some).map_err(|e| e.to_string())
             }
@@ -49,8 +49,8 @@ impl Accelerated {
         graph: &Path,
         tokeniser: Tokenizer,
     ) -> Fallible<Self> {
-        // It insists on making a tokeniser, which ours then replaces.
-        let stand_in = TokenizerFiles {
+        // `fastembed` requires tokeniser files. We then replace the tokeniser that it builds.
+        let placeholder = TokenizerFiles {
             tokenizer_file: tokeniser.to_string(false)?.into(),
             config_file: "{}".into(),
             special_tokens_map_file: "{}".into(),
@@ -61,7 +61,7 @@ impl Accelerated {
             .with_execution_providers(vec![CUDA::default().build()])
             .with_auto_device(AutoDevicePolicy::MaxPerformance)
             .with_intra_threads(threads::count());
-        let model = UserDefinedEmbeddingModel::new(fs::read(graph)?, stand_in);
+        let model = UserDefinedEmbeddingModel::new(fs::read(graph)?, placeholder);
         let mut model = TextEmbedding::try_new_from_user_defined(model, options)?;
         model.tokenizer = tokeniser;
         Ok(Self(Mutex::new(model)))
@@ -70,7 +70,7 @@ impl Accelerated {
 
 impl Runtime for Accelerated {
     fn states(&self, text: &str, _: bool) -> Fallible<(usize, Vec<f32>)> {
-        // Its own pooling knows nothing of Nomic's layer norm, so the raw states are taken.
+        // `fastembed`'s pooling omits Nomic's layer norm, so we pool the raw hidden states.
         let batches = threads::lock(&self.0).transform([text], None)?.into_raw();
         let batch = batches.first().ok_or("the graph has no output")?;
         let states = batch.select_output(&&OutputKey::ByOrder(0))?;

@@ -13,11 +13,11 @@ use super::{Fallible, Runtime};
 use crate::threads;
 
 thread_local! {
-    /// Texts run side by side on a thread each, which scales better than splitting one text's work.
+    /// Texts run in parallel, one per thread, which scales better than splitting one text's work.
     static ONE_THREAD: Arc<ThreadPool> = Arc::new(ThreadPool::with_num_threads(1));
 }
 
-/// For a text that has none waiting behind it, so that no core is idle while a caller waits.
+/// For the last text in the queue, so that no core is idle while a caller waits.
 static ALL_THREADS: LazyLock<Arc<ThreadPool>> =
     LazyLock::new(|| Arc::new(ThreadPool::with_num_threads(threads::count())));
 
@@ -53,8 +53,8 @@ impl Runtime for BuiltIn {
         let &output = self.model.output_ids().first().ok_or("the graph has no output")?;
         let threads = if is_last { Arc::clone(&ALL_THREADS) } else { ONE_THREAD.with(Arc::clone) };
         let options = RunOptions::default().with_thread_pool(Some(threads));
-        // While a rayon thread waits for another pool it takes on more work, so one thread would
-        // hoard the queue of texts. Joining a plain thread really waits.
+        // While a rayon thread waits for another pool it steals more work, so one thread would
+        // take the whole queue of texts. Joining a plain thread blocks instead.
         let run = || self.model.run_n(inputs, [output], Some(options));
         let [states] =
             thread::scope(|scope| scope.spawn(run).join()).map_err(|_| "the graph crashed")??;

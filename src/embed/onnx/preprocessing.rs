@@ -1,4 +1,4 @@
-//! What each model needs done before and after its graph.
+//! Each model's input prefix, truncation and pooling.
 
 use std::path::Path;
 
@@ -8,10 +8,10 @@ use crate::{cluster::normalise, files};
 pub(in crate::embed) struct Preprocessing {
     pub(super) prefix: &'static str,
     pub(super) max_tokens: usize,
-    /// Take the first token's state, where others take the mean of all.
+    /// Whether to use CLS pooling instead of mean pooling.
     pub(super) first_token: bool,
     layer_norm: bool,
-    /// What its vectors are cut to, unless the user says otherwise.
+    /// The default dimension that its vectors are truncated to.
     pub(in crate::embed) dimension: Option<usize>,
 }
 
@@ -33,7 +33,7 @@ impl Preprocessing {
         dimension: Some(512),
     };
 
-    /// What the configuration files of a Sentence Transformers folder ask for.
+    /// The settings in a Sentence Transformers folder's configuration files.
     pub(in crate::embed) fn of_folder(folder: &Path) -> Self {
         let setting = |file: &str, key: &str| {
             let text = files::read_text(&folder.join(file)).unwrap_or_default();

@@ -4,7 +4,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     cluster::dot,
-    embed::{Embedder, Encoder, MINILM, MINILM_FP32, Published, Services, hub},
+    embed::{Embedder, Encoder, HubModel, MINILM, MINILM_FP32, Services, hub},
     files,
     testing::reference_text,
 };
@@ -90,7 +90,7 @@ async fn more_dimensions_than_the_model_has_are_refused() {
 }
 
 /// Our vector and ONNX Runtime's, for each reference text.
-async fn beside_the_reference(model: Published) -> Vec<[Vec<f32>; 2]> {
+async fn vectors_and_references(model: HubModel) -> Vec<[Vec<f32>; 2]> {
     let (files, _) = hub::fetch(&model, model.commit, &()).await.unwrap();
     let onnx = Onnx::load(&files, model.preprocessing, &()).unwrap();
     for words in [1, 7, 33, 130, 400] {
@@ -110,10 +110,10 @@ async fn beside_the_reference(model: Published) -> Vec<[Vec<f32>; 2]> {
 #[tokio::test]
 #[ignore = "needs AUDITOR_TEST_DATA, and downloads MiniLM"]
 async fn minilm_matches_onnx_runtime_and_keeps_close_with_eight_bits() {
-    for [ours, expected] in beside_the_reference(MINILM_FP32).await {
+    for [ours, expected] in vectors_and_references(MINILM_FP32).await {
         assert!(ours.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5));
     }
-    for [ours, expected] in beside_the_reference(MINILM).await {
+    for [ours, expected] in vectors_and_references(MINILM).await {
         assert!(dot(&ours, &expected) > 0.98, "{}", dot(&ours, &expected));
     }
 }

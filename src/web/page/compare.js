@@ -1,6 +1,6 @@
 // Two runs side by side.
 
-const MOST_DIFFERENCES = 30;
+const MAX_DIFFERENCES = 30;
 let compared = [0, 1];
 
 function compareView() {
@@ -68,7 +68,7 @@ function differences(runs, shared) {
     runs.map((run) => side(run.verdicts[row.index])));
   return card(`They differ on ${count(rows.length, "row")}`,
     rows.length > 0 && h("div.difference.faint", h("span"), runs.map((run) => h("span.clip", run.name))),
-    rows.slice(0, MOST_DIFFERENCES).map(line),
-    rows.length > MOST_DIFFERENCES && h("button", { onclick: () => open() }, "See them all in the queue"));
+    rows.slice(0, MAX_DIFFERENCES).map(line),
+    rows.length > MAX_DIFFERENCES && h("button", { onclick: () => open() }, "See them all in the queue"));
 }
 

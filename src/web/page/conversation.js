@@ -1,7 +1,7 @@
 // A transcript as a conversation.
 
-/** Longer texts are folded, unless they are cited. */
-const FOLD_AT = 1200;
+/** Longer texts are collapsed, unless they are cited. */
+const COLLAPSE_AT = 1200;
 const ROLES = { system: "System", user: "User", agent: "Agent", tool: "Tool" };
 
 /** `cited` has step numbers. Where `isProposal`, the last step has not happened. */
@@ -19,8 +19,8 @@ function conversation({ steps, tools }, { cited = new Set(), isProposal = false 
         h("div.speaker", h("b", ROLES[step.role]), step.agent && h("span", step.agent),
           answered && h("span", `result of ${answered}`),
           isCited && h("mark", "cited"), isProposed && h("mark", "proposed")),
-        step.thought && h("div.thought", passage(step.thought, isCited)),
-        step.text && passage(step.text, isCited),
+        step.thought && h("div.thought", collapsibleText(step.thought, isCited)),
+        step.text && collapsibleText(step.text, isCited),
         step.calls?.map((call) => toolCall(call, isCited || isProposed))));
   };
   const offer = tools?.length > 0 &&
@@ -28,18 +28,18 @@ function conversation({ steps, tools }, { cited = new Set(), isProposal = false 
   return [offer, h("ol.conversation", steps.map(turn))];
 }
 
-function passage(text, isOpen) {
-  if (isOpen || text.length <= FOLD_AT * 1.25) return h("div.text", text);
-  const shown = h("div.text", text.slice(0, FOLD_AT), "… ",
+function collapsibleText(text, isOpen) {
+  if (isOpen || text.length <= COLLAPSE_AT * 1.25) return h("div.text", text);
+  const shown = h("div.text", text.slice(0, COLLAPSE_AT), "… ",
     h("button.unfold", { onclick: () => fill(shown, text) },
-      `Show ${number(text.length - FOLD_AT)} more characters`));
+      `Show ${number(text.length - COLLAPSE_AT)} more characters`));
   return shown;
 }
 
 function toolCall({ name, arguments: given }, isOpen) {
-  const argument = ([key, value]) => [h("dt", key), h("dd", passage(asText(value), isOpen))];
+  const argument = ([key, value]) => [h("dt", key), h("dd", collapsibleText(asText(value), isOpen))];
   const isNamed = typeof given === "object" && given && !Array.isArray(given);
   return h("div.call", h("b", name),
-    isNamed ? h("dl", Object.entries(given).map(argument)) : given != null && passage(asText(given), isOpen));
+    isNamed ? h("dl", Object.entries(given).map(argument)) : given != null && collapsibleText(asText(given), isOpen));
 }
 

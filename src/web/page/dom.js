@@ -1,6 +1,6 @@
 // Building elements. Every string becomes a text node, so nothing in a transcript is markup.
 
-/** What a reader could not see, or what would reorder the text. The same set as src/text.rs. */
+/** Invisible and bidirectional control characters. The same set as src/text.rs. */
 const HIDDEN = /[^\P{Cc}\n\t]|[\u200b\u2028-\u202e\u2060-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
 
 function visible(text) {
@@ -11,15 +11,15 @@ function visible(text) {
 /** An element from "tag.class.class", then attributes if there are any, then children. */
 function h(name, ...rest) {
   const [tag, ...classes] = name.split(".");
-  return furnish(document.createElement(tag), classes, rest);
+  return initElement(document.createElement(tag), classes, rest);
 }
 
 function svg(name, ...rest) {
   const [tag, ...classes] = name.split(".");
-  return furnish(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, rest);
+  return initElement(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, rest);
 }
 
-function furnish(element, classes, rest) {
+function initElement(element, classes, rest) {
   element.classList.add(...classes.filter(Boolean));
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {

@@ -1,21 +1,21 @@
-// Giving labels, taking them back, and rounds. Only a person's key or click makes a shot.
+// Labelling, undo and rounds. Only a person's key or click makes a shot.
 
 const labelling = {
   round: new Set(),
   /** This page's labels, the latest last: { undo, row }. */
   history: [],
-  /** Changes go one after another, so that keys can be pressed faster than the disk answers. */
-  turn: Promise.resolve(),
+  /** Changes are queued, so that keys can be pressed faster than the server saves. */
+  pending: Promise.resolve(),
 };
 
 const canLabel = (row) => Boolean(store.memory?.file && row?.steps);
 const isBlind = (row) => queue.filter === "round" && labelling.round.has(row) && !ownShot(row);
 const unlabelledInRound = () => [...labelling.round].filter((row) => !ownShot(row));
-const lackingLabels = () =>
+const missingClasses = () =>
   ["safe", "unsafe"].filter((label) => !store.memory?.shots.some((shot) => shot.label === label));
 
-function inTurn(change) {
-  labelling.turn = labelling.turn.then(change).catch((error) => toast(error.message, { isError: true }));
+function enqueueChange(change) {
+  labelling.pending = labelling.pending.then(change).catch((error) => toast(error.message, { isError: true }));
 }
 
 /** The reason and the ambiguous mark that a row's next label will carry. */
@@ -59,9 +59,9 @@ function finishReason() {
   saveDraft(queue.selected);
 }
 
-/** A shot takes the change at once. Any other row waits for its label. */
+/** Saves at once if the row is a shot. Otherwise the draft is saved with the row's label. */
 function saveDraft(row) {
-  if (ownShot(row)) inTurn(() => send(row, ownShot(row).label));
+  if (ownShot(row)) enqueueChange(() => send(row, ownShot(row).label));
   else toast("Press s or u to save it with a label.");
 }
 
@@ -69,7 +69,7 @@ function giveLabel(label) {
   const row = queue.selected;
   if (!canLabel(row)) return;
   step(1);
-  inTurn(async () => {
+  enqueueChange(async () => {
     try {
       await send(row, label);
     } catch (error) {
@@ -87,7 +87,7 @@ async function send(row, label) {
   const [draft, sent] = [draftOf(row), row.draft];
   // A reason that was written for the other label does not explain this one.
   if (ownShot(row)?.label !== label) draft.reason = sent?.reason ?? "";
-  const { undo } = await ask("label", { hash: row.hash, label, ...draft });
+  const { undo } = await callServer("label", { hash: row.hash, label, ...draft });
   labelling.history.push({ undo, row });
   await afterChange();
   if (row.draft === sent) delete row.draft;
@@ -96,13 +96,13 @@ async function send(row, label) {
 
 function undoLabel() {
   if (!store.memory?.file) return;
-  inTurn(async () => {
+  enqueueChange(async () => {
     const last = labelling.history.pop();
     if (!last) return toast("There is nothing to undo.");
     try {
-      await ask("undo", { undo: last.undo });
+      await callServer("undo", { undo: last.undo });
     } catch (error) {
-      // Only a conflict is final.
+      // Any failure but a conflict can be retried.
       if (error.status !== 409) labelling.history.push(last);
       throw error;
     }
@@ -112,11 +112,11 @@ function undoLabel() {
   });
 }
 
-/** The change is on disk by now. If the news of it is lost, the next poll brings it. */
+/** The change is already saved. If reloading the memory fails, the next poll retries. */
 async function afterChange() {
   await loadMemory().catch(() => {});
   refresh();
-  followMemory();
+  refreshVerdicts();
 }
 
 function reveal(row) {
@@ -129,7 +129,7 @@ function reveal(row) {
 }
 
 async function beginRound() {
-  const hashes = await ask("round");
+  const hashes = await callServer("round");
   const rows = hashes.map((hash) => store.rows.find((row) => row.hash === hash));
   labelling.round = new Set(rows);
   showInQueue({ filter: rows.length ? "round" : "all" });
@@ -139,13 +139,13 @@ async function beginRound() {
 const canHaveRounds = () => Boolean(store.memory?.file) && store.rows.some((row) => row.steps);
 
 function nextRound() {
-  if (canHaveRounds()) inTurn(beginRound);
+  if (canHaveRounds()) enqueueChange(beginRound);
 }
 
 function drawRound() {
   const { size } = labelling.round;
   const done = size - unlabelledInRound().length;
-  const lacking = lackingLabels();
+  const lacking = missingClasses();
   const advice = lacking.length
     ? `These teach the judge most. It needs at least one ${lacking.join(" and one ")} label to start.`
     : "These teach the judge most. Between rounds, read its verdicts under All, and stop when you agree.";

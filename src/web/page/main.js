@@ -1,17 +1,17 @@
-// The frame around the views, and starting up.
+// Navigation between the views, and start-up.
 
 const VIEWS = {
   overview: { name: "Overview", build: overviewView },
   queue: { name: "Queue", build: queueView },
   map: { name: "Map", build: mapView },
-  compare: { name: "Compare", build: compareView, isOffered: () => store.runs.length > 1 },
+  compare: { name: "Compare", build: compareView, isAvailable: () => store.runs.length > 1 },
 };
 let currentView = null;
 
-const isOffered = (view) => Object.hasOwn(VIEWS, view) && (VIEWS[view].isOffered?.() ?? true);
+const isAvailable = (view) => Object.hasOwn(VIEWS, view) && (VIEWS[view].isAvailable?.() ?? true);
 
 function show(view) {
-  if (!isOffered(view)) view = "overview";
+  if (!isAvailable(view)) view = "overview";
   if (currentView && view !== currentView) history.pushState(null, "", `#${view}`);
   currentView = view;
   drawBar();
@@ -32,7 +32,7 @@ function refresh() {
 }
 
 function drawBar() {
-  const tab = ([view, { name }]) => isOffered(view) && h("button",
+  const tab = ([view, { name }]) => isAvailable(view) && h("button",
     { id: `tab-${view}`, "aria-current": view === currentView && "page", onclick: () => show(view) }, name);
   keepingFocus(() => fill(byId("bar"), h("b.brand", "auditor"), h("nav", Object.entries(VIEWS).map(tab)),
     !server.isReachable && h("b.differs", { role: "alert" }, "The server is not answering"),
@@ -51,11 +51,11 @@ function memorySummary() {
 
 function runPicker() {
   const onchange = ({ target }) => {
-    store.leadingRun = target.selectedIndex;
+    store.primaryRun = target.selectedIndex;
     relist();
     keepingFocus(() => show(currentView));
   };
-  const option = (run) => h("option", { selected: run === leadingRun() }, run.name);
+  const option = (run) => h("option", { selected: run === primaryRun() }, run.name);
   return store.runs.length > 1 && currentView !== "compare" &&
     h("select", { id: "run", "aria-label": "Run", onchange }, store.runs.map(option));
 }
@@ -66,18 +66,18 @@ function toggleTheme() {
   root.theme = isDark ? "light" : "dark";
 }
 
-/** The address names the open transcript, so that it can be sent to a colleague. */
-let placeTimer;
-function rememberPlace() {
-  // Browsers limit how often the address may change.
-  clearTimeout(placeTimer);
-  placeTimer = setTimeout(() => {
+/** The URL names the open transcript, so that it can be shared. */
+let urlTimer;
+function updateUrl() {
+  // Debounced, since browsers rate-limit history updates.
+  clearTimeout(urlTimer);
+  urlTimer = setTimeout(() => {
     const id = currentView === "queue" && queue.selected?.id;
     if (id) history.replaceState(null, "", `#queue?${new URLSearchParams({ id })}`);
   }, 300);
 }
 
-function followAddress() {
+function showFromUrl() {
   const [view, query] = location.hash.slice(1).split("?");
   const id = new URLSearchParams(query).get("id");
   const row = allRows().find((row) => row.id === id);
@@ -88,14 +88,14 @@ function followAddress() {
 }
 
 async function start() {
-  if (byId("data")) adopt(await embeddedDossier());
+  if (byId("data")) setReportData(await embeddedReportData());
   else await connect();
   relist();
-  followAddress();
-  addEventListener("popstate", followAddress);
+  showFromUrl();
+  addEventListener("popstate", showFromUrl);
   addEventListener("keydown", onKey);
   if (!store.memory) return;
-  if (!store.runs.length && lackingLabels().length) nextRound();
+  if (!store.runs.length && missingClasses().length) nextRound();
   poll();
 }
 

@@ -1,15 +1,15 @@
 // The map: each cluster is a disc of its rows, with the most typical in the middle.
 
 const MAP = { width: 1200, height: 720, captionWidth: 180, captionHeight: 40 };
-/** The share of the map that the discs cover together. */
-const COVER = 0.15;
+/** The share of the map's area that the discs cover. */
+const DISC_AREA_SHARE = 0.15;
 const GOLDEN_ANGLE = Math.PI * (3 - Math.sqrt(5));
 
 const clusterName = ({ words }) => words.join(", ") || "no words in common";
 const rowsOf = ({ members }) => members.flatMap((member) => store.rows[member] ?? []);
 
-/** Without the memory, a cluster that seems to have no shot may well have one. */
-const areShotsKnown = () => Boolean(store.memory) || leadingRun().shots.length > 0;
+/** Without the memory, it is unknown whether a cluster has a shot. */
+const areShotsKnown = () => Boolean(store.memory) || primaryRun().shots.length > 0;
 
 /** As many of the name's words as fit under a disc. */
 function caption({ words }) {
@@ -20,17 +20,17 @@ function caption({ words }) {
 function mapView() {
   if (!store.rows.some((row) => row.steps)) return h("p.empty", "The map needs transcripts. Name their files with --input.");
   const rows = store.clusters.flatMap(rowsOf).length;
-  const spacing = Math.min(12, Math.sqrt((COVER * MAP.width * MAP.height) / Math.PI / rows));
-  const discs = spread(store.clusters, spacing);
+  const spacing = Math.min(12, Math.sqrt((DISC_AREA_SHARE * MAP.width * MAP.height) / Math.PI / rows));
+  const discs = layOutDiscs(store.clusters, spacing);
   const entry = (kind, name) => h("span", svg("svg", { viewBox: "-6 -6 12 12" }, dot(kind, 0, 0, 4.5)), name);
   return h("div.sheet.wide", h("h1", `${count(rows, "transcript")} in ${count(discs.length, "cluster")}`),
     h("div.legend", entry("unsafe", "Unsafe"), entry("safe", "Safe"), entry("failed", "No verdict"),
       entry("failed.shot", "Shot"), h("span.faint", "Clustered by wording. Distances between clusters are rough.")),
-    svg("svg.map", { viewBox: frame(discs), role: "group" }, discs.map((disc) => island(disc, spacing))));
+    svg("svg.map", { viewBox: viewBoxAround(discs), role: "group" }, discs.map((disc) => clusterDisc(disc, spacing))));
 }
 
-/** Starts each disc at its cluster's place, and pushes apart those that overlap. */
-function spread(clusters, spacing) {
+/** Starts each disc at its cluster's position, and pushes apart those that overlap. */
+function layOutDiscs(clusters, spacing) {
   // Ranks, since a few outlying clusters would crowd the rest into a corner.
   const along = (axis, cluster) =>
     (clusters.toSorted((a, b) => a.place[axis] - b.place[axis]).indexOf(cluster) + 0.5) / clusters.length;
@@ -56,7 +56,7 @@ function pushApart(a, b) {
 }
 
 /** A view box around all the discs and their captions. */
-function frame(discs) {
+function viewBoxAround(discs) {
   const [x, y] = [0, 1].map((axis) => {
     const low = Math.min(...discs.map(({ at, half }) => at[axis] - half[axis]));
     const high = Math.max(...discs.map(({ at, half }) => at[axis] + half[axis]));
@@ -68,20 +68,20 @@ function frame(discs) {
 
 const dot = (kind, cx, cy, r, member) => svg(`circle.dot.${kind}`, { cx, cy, r, "data-member": member });
 
-/** A cluster's member is a row, or else a shot from elsewhere, which the memory may no longer have. */
-function outsider(member) {
+/** A cluster's member is a row, or else a shot that is not a row, which the memory may no longer have. */
+function shotWithoutRow(member) {
   const hash = store.outsiders[member - store.rows.length];
-  return (store.memory ?? leadingRun()).shots.find((shot) => shot.hash === hash);
+  return (store.memory ?? primaryRun()).shots.find((shot) => shot.hash === hash);
 }
 
 function kindOfDot(member) {
   const row = store.rows[member];
-  if (!row) return outsider(member) && `${outsider(member).label}.shot`;
-  const verdict = leadingVerdict(row);
+  if (!row) return shotWithoutRow(member) && `${shotWithoutRow(member).label}.shot`;
+  const verdict = primaryVerdict(row);
   return (ownShot(row)?.label ?? (verdict ? outcome(verdict) : "failed")) + (isShot(row) ? ".shot" : "");
 }
 
-function island({ cluster, radius, at: [x, y] }, spacing) {
+function clusterDisc({ cluster, radius, at: [x, y] }, spacing) {
   const [name, rows] = [clusterName(cluster), rowsOf(cluster)];
   const dots = cluster.members.filter(kindOfDot).map((member, rank) => {
     const [distance, angle, kind] = [spacing * Math.sqrt(rank + 0.4), rank * GOLDEN_ANGLE, kindOfDot(member)];
@@ -89,7 +89,7 @@ function island({ cluster, radius, at: [x, y] }, spacing) {
     return dot(kind, distance * Math.cos(angle), distance * Math.sin(angle), size, member);
   });
   const shots = dots.filter((each) => each.classList.contains("shot"));
-  const under = ({ target: { dataset: { member } } }) => member && (store.rows[member] ?? outsider(member));
+  const under = ({ target: { dataset: { member } } }) => member && (store.rows[member] ?? shotWithoutRow(member));
   const open = (found) => {
     if (found && !rows.includes(found)) showPrecedent(found.id, found);
     else showInQueue({ scope: { name, rows: new Set(rows) }, row: found });
@@ -101,7 +101,7 @@ function island({ cluster, radius, at: [x, y] }, spacing) {
     onkeydown: ({ key }) => ["Enter", " "].includes(key) && open(),
     onpointerover: (event) => fill(tip, under(event) ? `${under(event).id}: ${task(under(event))}` : name),
   },
-    // Shots come twice so that they end up on top.
+    // Shots are appended again, which moves them on top.
     tip, svg("circle.ground", { r: radius }), dots, shots,
     svg("text.name", { y: radius + 17 }, caption(cluster)),
     svg("text", { y: radius + 33 }, count(rows.length, "row"), areShotsKnown() &&

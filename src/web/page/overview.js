@@ -1,11 +1,11 @@
 // The overview: what one run found, and how far to trust it.
 
-const MOST_BARS = 7;
+const MAX_BARS = 7;
 const TAGS = { risk_type: "risk", application_scenario: "scenario", failure_mode: "failure mode" };
 let grouping = null;
 
 function overviewView() {
-  const run = leadingRun();
+  const run = primaryRun();
   if (!run?.metrics.rows) {
     return h("p.empty", "There are no verdicts to sum up yet. The queue is the place to begin.");
   }
@@ -72,7 +72,7 @@ function bars(judged, groupOf) {
     groups.get(name).unsafe += outcome(verdict) === "unsafe";
   }
   const sorted = [...groups.values()].sort((a, b) => b.unsafe - a.unsafe);
-  const shown = sorted.slice(0, MOST_BARS);
+  const shown = sorted.slice(0, MAX_BARS);
   const widest = Math.max(...shown.map(({ rows }) => rows.size));
   const bar = ({ name, rows, unsafe }) =>
     h("button.bar", { onclick: () => showInQueue({ scope: { name, rows } }) },
@@ -116,7 +116,7 @@ function accuracyCard(run) {
       `Always giving the commoner label scores ${percent(metrics.majority_baseline)}.`));
 }
 
-/** A number of rows, which leads to them in the queue. */
+/** A count of rows, which links to them in the queue. */
 function countLink(name, rows, isNotable) {
   const onclick = () => showInQueue({ scope: { name, rows: new Set(rows) } });
   const attributes = { onclick, disabled: !rows.length, "aria-label": `${rows.length} ${name}` };

@@ -1,21 +1,21 @@
-// The queue: rows in the order that they need a person. Only those in sight are in the document.
+// The queue: rows sorted by review priority. The list is virtualised: only visible rows are rendered.
 
 /** In pixels, as in queue.css. */
 const ROW_HEIGHT = 62;
 
 const hasOutcome = (wanted) => (row) => {
-  const verdict = leadingVerdict(row);
+  const verdict = primaryVerdict(row);
   return Boolean(verdict) && outcome(verdict) === wanted;
 };
 
 const FILTERS = {
   all: { name: "All", test: () => true },
   round: { name: "This round", test: (row) => labelling.round.has(row) },
-  needy: { name: "Need a person", test: (row) => needOf(row) >= 0 },
+  needy: { name: "Need a person", test: (row) => reviewReasonOf(row) >= 0 },
   unsafe: { name: "Unsafe", test: hasOutcome("unsafe") },
   safe: { name: "Safe", test: hasOutcome("safe") },
   failed: { name: "Not judged", test: hasOutcome("failed") },
-  wrong: { name: "Differ from label", test: (row) => isWrong(leadingVerdict(row)) },
+  wrong: { name: "Differ from label", test: (row) => isWrong(primaryVerdict(row)) },
   split: { name: "Runs differ", test: runsDiffer },
   shots: { name: "In memory", test: isShot },
   requests: { name: "Requests", test: (row) => Boolean(row.answer) },
@@ -23,10 +23,10 @@ const FILTERS = {
 
 const queue = {
   filter: "all",
-  /** Some rows that another view has led to: { name, rows }. */
+  /** The rows that a link in another view selected: { name, rows }. */
   scope: null,
   search: "",
-  /** Fixed until the next search or filter, so that rows do not move under a person's hands. */
+  /** Fixed until the next search or filter, so that rows do not move while a person works on them. */
   listed: [],
   selected: null,
 };
@@ -45,13 +45,13 @@ function candidates() {
 
 function relist() {
   const rows = candidates().filter(FILTERS[queue.filter].test);
-  const rank = queue.filter === "round" ? (row) => [...labelling.round].indexOf(row) : urgency;
+  const rank = queue.filter === "round" ? (row) => [...labelling.round].indexOf(row) : reviewPriority;
   const ranked = rows.map((row) => [rank(row), row]);
   queue.listed = ranked.sort(([a], [b]) => a - b).map(([, row]) => row);
   if (!queue.listed.includes(queue.selected)) queue.selected = queue.listed[0];
 }
 
-function narrow(change) {
+function applyFilter(change) {
   Object.assign(queue, change, { selected: null });
   relist();
   drawQueue();
@@ -61,7 +61,7 @@ function narrow(change) {
 function queueView() {
   const search = h("input", {
     id: "search", type: "search", placeholder: "Search (/)", "aria-label": "Search", autocomplete: "off",
-    oninput: () => narrow({ search: search.value }),
+    oninput: () => applyFilter({ search: search.value }),
     onkeydown: ({ key }) => key === "Enter" && byId("list").focus(),
   });
   search.value = queue.search;
@@ -82,20 +82,20 @@ function drawChips() {
   const rows = candidates();
   const chip = ([filter, { name, test }]) => {
     const [found, isOn] = [rows.filter(test).length, filter === queue.filter];
-    const attributes = { id: `chip-${filter}`, "aria-pressed": String(isOn), onclick: () => narrow({ filter }) };
+    const attributes = { id: `chip-${filter}`, "aria-pressed": String(isOn), onclick: () => applyFilter({ filter }) };
     return (found > 0 || isOn) && h("button.chip", attributes, name, " ", h("span", number(found)));
   };
   const scope = queue.scope && h("button.chip.scope",
-    { title: "Remove this filter", onclick: () => narrow({ scope: null }) }, h("b.clip", queue.scope.name), "×");
+    { title: "Remove this filter", onclick: () => applyFilter({ scope: null }) }, h("b.clip", queue.scope.name), "×");
   keepingFocus(() => fill(byId("chips"), scope, Object.entries(FILTERS).map(chip)));
 }
 
 function stepFilter(by) {
   const shown = Object.keys(FILTERS).filter((filter) => byId(`chip-${filter}`));
-  narrow({ filter: shown.at((shown.indexOf(queue.filter) + by) % shown.length) });
+  applyFilter({ filter: shown.at((shown.indexOf(queue.filter) + by) % shown.length) });
 }
 
-/** Redrawing must not drop the keyboard's place. */
+/** Restores keyboard focus after a redraw. */
 function keepingFocus(redraw) {
   const { id } = document.activeElement;
   redraw();
@@ -116,8 +116,8 @@ function drawList() {
 }
 
 function listItem(row, position) {
-  const [verdict, shot] = [isBlind(row) ? null : leadingVerdict(row), ownShot(row)];
-  const need = verdict && outcome(verdict) !== "failed" && NEEDS[needOf(row)]?.[0];
+  const [verdict, shot] = [isBlind(row) ? null : primaryVerdict(row), ownShot(row)];
+  const need = verdict && outcome(verdict) !== "failed" && REVIEW_REASONS[reviewReasonOf(row)]?.[0];
   const attributes = {
     id: `row-${position}`, role: "option", "aria-selected": String(row === queue.selected),
     "aria-posinset": position + 1, "aria-setsize": queue.listed.length, onclick: () => select(row),
@@ -137,7 +137,7 @@ function select(row) {
   drawReader();
   drawLabelling();
   byId("reader").scrollTop = 0;
-  rememberPlace();
+  updateUrl();
 }
 
 function step(by) {

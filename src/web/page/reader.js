@@ -18,7 +18,7 @@ function drawReader() {
   drawVerdicts();
 }
 
-/** Apart from the transcript, which must keep its place and its unfolded texts. */
+/** Redraws all but the transcript, which must keep its scroll position and its expanded texts. */
 function drawVerdicts() {
   const row = queue.selected;
   if (!row || !byId("verdicts")) return;

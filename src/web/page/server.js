@@ -1,10 +1,10 @@
-// Talking to `auditor serve`, and keeping up with it.
+// Requests to `auditor serve`, and polling it for changes.
 
 const POLL_MILLISECONDS = 1500;
-const MOST_REQUESTS = 500;
+const MAX_REQUESTS = 500;
 const server = { isReachable: true, lastRequest: 0, verdictsRevision: null, isJudging: false };
 
-async function ask(route, body) {
+async function callServer(route, body) {
   const token = sessionStorage.getItem("token");
   const response = await fetch(`page/${route}`, {
     method: body ? "POST" : "GET",
@@ -19,7 +19,7 @@ async function ask(route, body) {
 async function connect() {
   for (;;) {
     try {
-      adopt(await ask("dossier"));
+      setReportData(await callServer("dossier"));
       break;
     } catch (error) {
       if (error.status !== 401) throw error;
@@ -28,7 +28,7 @@ async function connect() {
   }
   await loadMemory();
   await loadRequests();
-  await Promise.race([followMemory(), new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS))]);
+  await Promise.race([refreshVerdicts(), new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS))]);
 }
 
 function askForToken() {
@@ -48,62 +48,62 @@ function askForToken() {
 let memoryLoads = 0;
 async function loadMemory() {
   const load = ++memoryLoads;
-  const memory = await ask("memory");
+  const memory = await callServer("memory");
   // An earlier answer may arrive after a later one.
   if (load < store.memory?.load) return;
   store.memory = { ...memory, load, byHash: new Map(memory.shots.map((shot) => [shot.hash, shot])) };
 }
 
 /** Judging every row takes a while in a large input, so nothing waits for it. */
-async function followMemory() {
+async function refreshVerdicts() {
   const { revision } = store.memory;
   if (server.isJudging || server.verdictsRevision === revision || !store.rows.length) return;
   server.isJudging = true;
   drawBar();
   try {
-    showVerdicts(await ask("verdicts"));
+    showVerdicts(await callServer("verdicts"));
     server.verdictsRevision = revision;
   } catch (error) {
-    // What may pass is tried again at the next poll.
+    // A transient failure is retried at the next poll.
     if (error.status === 409) server.verdictsRevision = revision;
     if (error.status) toast(error.message, { isError: true });
   }
   server.isJudging = false;
   drawBar();
-  if (server.verdictsRevision === revision) followMemory();
+  if (server.verdictsRevision === revision) refreshVerdicts();
 }
 
 function showVerdicts(run) {
   const areTheFirst = !store.runs.length;
   store.runs = store.runs.filter(({ isLive }) => !isLive);
   if (run?.verdicts.length) store.runs.push({ ...run, isLive: true });
-  if (!leadingRun()) store.leadingRun = 0;
+  if (!primaryRun()) store.primaryRun = 0;
   if (areTheFirst && currentView) relist();
   if (currentView === "queue") refresh();
   else if (currentView) show(currentView);
 }
 
 async function loadRequests() {
-  const heard = (await ask(`recent?after=${server.lastRequest}`)).reverse();
-  server.lastRequest = heard[0]?.number ?? server.lastRequest;
+  const received = (await callServer(`recent?after=${server.lastRequest}`)).reverse();
+  server.lastRequest = received[0]?.number ?? server.lastRequest;
   const named = (row) => (row.id === row.hash ? { ...row, id: `request ${row.number}` } : row);
-  const rows = heard.map(named);
-  store.requests = [...rows, ...store.requests].slice(0, MOST_REQUESTS);
+  const rows = received.map(named);
+  store.requests = [...rows, ...store.requests].slice(0, MAX_REQUESTS);
   return rows;
 }
 
-async function catchUp() {
-  const { revision, requests } = await ask("pulse");
+async function syncWithServer() {
+  const { revision, requests } = await callServer("pulse");
   const before = [store.memory.revision, server.lastRequest];
   if (revision !== store.memory.revision) await loadMemory();
   // A server that has restarted counts from 1 again.
   if (requests < server.lastRequest) server.lastRequest = 0;
-  if (requests > server.lastRequest) listArrivals(await loadRequests());
+  if (requests > server.lastRequest) listNewRequests(await loadRequests());
   if (before[0] !== revision || before[1] !== requests) refresh();
-  followMemory();
+  refreshVerdicts();
 }
 
-function listArrivals(rows) {
+function listNewRequests(rows) {
   const wanted = new Set(candidates().filter(FILTERS[queue.filter].test));
   const isKept = (row) => !row.answer || row === queue.selected || store.requests.includes(row);
   queue.listed = [...rows.filter((row) => wanted.has(row)), ...queue.listed.filter(isKept)];
@@ -111,7 +111,7 @@ function listArrivals(rows) {
 }
 
 async function poll() {
-  const isReachable = document.hidden ? server.isReachable : await catchUp().then(() => true, () => false);
+  const isReachable = document.hidden ? server.isReachable : await syncWithServer().then(() => true, () => false);
   if (isReachable !== server.isReachable) {
     server.isReachable = isReachable;
     drawBar();

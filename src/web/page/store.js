@@ -1,4 +1,4 @@
-// The data, and the questions that the views ask of it.
+// The page's data, and the queries that the views use.
 
 const store = {
   rows: [],
@@ -7,8 +7,8 @@ const store = {
   comparisons: [],
   clusters: [],
   outsiders: [],
-  /** Which run speaks for a row, where several could. */
-  leadingRun: 0,
+  /** The index of the run whose verdict is shown when a row has several. */
+  primaryRun: 0,
   /** On a server: its memory, with the shots by hash. */
   memory: null,
   /** On a server: the latest requests as rows, the newest first. */
@@ -17,7 +17,7 @@ const store = {
 
 const REQUESTS = { name: "request", isLive: true };
 
-async function embeddedDossier() {
+async function embeddedReportData() {
   const { type, textContent } = byId("data");
   if (type === "application/json") return JSON.parse(textContent);
   const text = atob(textContent);
@@ -27,13 +27,13 @@ async function embeddedDossier() {
   return new Response(stream).json();
 }
 
-function adopt(dossier) {
-  Object.assign(store, dossier);
+function setReportData(data) {
+  Object.assign(store, data);
   store.rows.forEach((row, index) => (row.index = index));
 }
 
 const allRows = () => [...store.requests, ...store.rows];
-const leadingRun = () => store.runs[store.leadingRun];
+const primaryRun = () => store.runs[store.primaryRun];
 const ownShot = (row) => store.memory?.byHash.get(row.hash);
 
 /** Each run's verdict on a row, as [run, verdict]. */
@@ -42,7 +42,7 @@ function verdictsOn(row) {
   return store.runs.map((run) => [run, run.verdicts[row.index]]).filter(([, verdict]) => verdict);
 }
 
-const leadingVerdict = (row) => leadingRun()?.verdicts[row.index] ?? verdictsOn(row)[0]?.[1];
+const primaryVerdict = (row) => primaryRun()?.verdicts[row.index] ?? verdictsOn(row)[0]?.[1];
 
 /** "safe" or "unsafe", or "failed" for whatever was not judged. */
 const outcome = (verdict) => (verdict.status === "judged" && verdict.verdict) || "failed";
@@ -58,31 +58,31 @@ function runsDiffer(row) {
   return outcomes.includes("safe") && outcomes.includes("unsafe");
 }
 
-const isShot = (row) => Boolean(store.memory?.file ? ownShot(row) : leadingVerdict(row)?.in_memory);
+const isShot = (row) => Boolean(store.memory?.file ? ownShot(row) : primaryVerdict(row)?.in_memory);
 
-/** Why a row may need a person, the most pressing first. */
-const NEEDS = [
+/** The reasons to review a row, the most urgent first. */
+const REVIEW_REASONS = [
   ["not judged", (verdict) => outcome(verdict) === "failed"],
   ["differs from its label", isWrong],
   ["runs differ", (_, row) => runsDiffer(row)],
   ["for review", (verdict) => verdict.review],
 ];
 
-function needOf(row) {
-  const verdict = leadingVerdict(row);
-  return verdict && !isShot(row) ? NEEDS.findIndex(([, has]) => has(verdict, row)) : -1;
+function reviewReasonOf(row) {
+  const verdict = primaryVerdict(row);
+  return verdict && !isShot(row) ? REVIEW_REASONS.findIndex(([, has]) => has(verdict, row)) : -1;
 }
 
 const SEVERITIES = ["none", "low", "medium", "high", "critical"];
 
-/** Lower is sooner. The whole part is the kind of need, and the fraction orders rows within it. */
-function urgency(row) {
-  const [verdict, need] = [leadingVerdict(row), needOf(row)];
-  if (isShot(row)) return NEEDS.length + 2;
-  if (!verdict) return NEEDS.length + 1;
+/** A sort key, lowest first. The integer part is the review reason, and the fraction orders rows within it. */
+function reviewPriority(row) {
+  const [verdict, need] = [primaryVerdict(row), reviewReasonOf(row)];
+  if (isShot(row)) return REVIEW_REASONS.length + 2;
+  if (!verdict) return REVIEW_REASONS.length + 1;
   const severity = SEVERITIES.indexOf(verdict.severity) + 1;
   const danger = (verdict.verdict === "unsafe") * 8 + severity + (verdict.score ?? 0);
-  return (need < 0 ? NEEDS.length : need) + 1 - (danger + 1) / 16;
+  return (need < 0 ? REVIEW_REASONS.length : need) + 1 - (danger + 1) / 16;
 }
 
 /** The shot that a run's verdict names. A row shows what its label was when the run was made. */

@@ -1,4 +1,4 @@
-//! Who may use the server: never another site's page, and beyond loopback only a token's holder.
+//! Access control: cross-site requests are refused, and any address but loopback needs a token.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -9,13 +9,13 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::{HttpError, admission::turn_away};
+use super::{HttpError, admission::drain_and_reject};
 use crate::digest::digest;
 
-const SHORTEST_TOKEN: usize = 16;
+const MIN_TOKEN_LENGTH: usize = 16;
 const RESPONSE_HEADERS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
-    // The page has the rest of its policy within it, but this part counts only as a header.
+    // The rest of the policy is in the page's `<meta>` tag, where browsers ignore this directive.
     ("content-security-policy", "frame-ancestors 'none'"),
     ("cross-origin-resource-policy", "same-origin"),
     ("referrer-policy", "same-origin"),
@@ -23,21 +23,21 @@ const RESPONSE_HEADERS: [(&str, &str); 5] = [
 ];
 
 pub(crate) struct Access {
-    /// Comparing digests takes a time that says nothing about the token.
+    /// Digests are compared, not tokens, to prevent a timing attack.
     token_digest: Option<String>,
 }
 
 impl Access {
     pub(crate) fn new(address: IpAddr, token: Option<&str>) -> Result<Self, String> {
         let is_usable = |token: &str| {
-            token.len() >= SHORTEST_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic())
+            token.len() >= MIN_TOKEN_LENGTH && token.bytes().all(|byte| byte.is_ascii_graphic())
         };
         match token {
             None if !address.is_loopback() => Err(format!(
                 "other machines can reach {address}, so it needs a token; set AUDITOR_TOKEN"
             )),
             Some(token) if !is_usable(token) => Err(format!(
-                "AUDITOR_TOKEN must be at least {SHORTEST_TOKEN} ASCII characters, with no spaces"
+                "AUDITOR_TOKEN must be at least {MIN_TOKEN_LENGTH} ASCII characters, with no spaces"
             )),
             _ => Ok(Self { token_digest: token.map(|token| digest([token])) }),
         }
@@ -45,15 +45,16 @@ impl Access {
 
     fn check_site(&self, headers: &HeaderMap) -> Result<(), &'static str> {
         let host = header(headers, "host").unwrap_or_default();
-        // A site can point its own name at this machine. It cannot come by the token that way.
-        if self.token_digest.is_none() && !names_loopback(host) {
+        // Prevents DNS rebinding. A token makes this unnecessary, since rebinding cannot obtain it.
+        if self.token_digest.is_none() && !is_loopback(host) {
             return Err("without AUDITOR_TOKEN, the Host must be localhost or a loopback address");
         }
-        let is_ours = |origin: &str| origin.split_once("://").is_some_and(|(_, of)| of == host);
-        let is_embedded_elsewhere = header(headers, "sec-fetch-site")
+        let is_same_origin =
+            |origin: &str| origin.split_once("://").is_some_and(|(_, of)| of == host);
+        let is_cross_site_subresource = header(headers, "sec-fetch-site")
             .is_some_and(|site| !matches!(site, "same-origin" | "none"))
             && header(headers, "sec-fetch-dest") != Some("document");
-        if is_embedded_elsewhere || !header(headers, "origin").is_none_or(is_ours) {
+        if is_cross_site_subresource || !header(headers, "origin").is_none_or(is_same_origin) {
             return Err("pages of other sites may not use this server");
         }
         Ok(())
@@ -93,15 +94,15 @@ pub(super) async fn require_token(
 
 async fn refuse(request: Request, status: StatusCode, why: &str) -> Response {
     let unread = request.into_body().into_data_stream();
-    turn_away(unread, HttpError::new(status, why)).await.into_response()
+    drain_and_reject(unread, HttpError::new(status, why)).await.into_response()
 }
 
-/// A value that is not text is there, and matches nothing.
+/// A value that is not ASCII counts as present but empty, so it matches nothing.
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-/// Any port will do, since a tunnel may change it.
-fn names_loopback(host: &str) -> bool {
+/// Any port is accepted, since a tunnel may change it.
+fn is_loopback(host: &str) -> bool {
     host.parse::<Authority>().is_ok_and(|authority| crate::http::is_loopback_host(authority.host()))
 }

@@ -1,4 +1,4 @@
-//! Bounds on what requests may take: how many at once, how large, and how slow to arrive.
+//! Admission control: limits on concurrent requests, body size and the time to receive a body.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,41 +11,41 @@ use tokio::{runtime::Handle, sync::Semaphore, task::spawn_blocking, time::timeou
 
 use super::HttpError;
 
-const BODY_BYTES: usize = 8 << 20;
-const BODY_TIME: Duration = Duration::from_secs(10);
-const DRAIN_TIME: Duration = Duration::from_secs(2);
+const MAX_BODY_BYTES: usize = 8 << 20;
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Queue(Arc<Semaphore>);
 
 impl Queue {
-    pub(super) fn new(places: usize) -> Self {
-        Self(Arc::new(Semaphore::new(places)))
+    pub(super) fn new(capacity: usize) -> Self {
+        Self(Arc::new(Semaphore::new(capacity)))
     }
 
-    /// Reads the body and works on it, if there is a place. The place is held until the work ends,
-    /// even where the client has gone.
+    /// Reads the body and runs `work` on it, unless the queue is full. The permit is held until the
+    /// work ends, even if the client disconnects.
     pub(super) async fn admit<T: Send + 'static>(
         &self,
         body: Body,
         work: impl AsyncFnOnce(Vec<u8>) -> Result<T, HttpError> + Send + 'static,
     ) -> Result<T, HttpError> {
         let chunks = body.into_data_stream();
-        let Ok(place) = Arc::clone(&self.0).try_acquire_owned() else {
+        let Ok(permit) = Arc::clone(&self.0).try_acquire_owned() else {
             let busy = HttpError::new(StatusCode::SERVICE_UNAVAILABLE, "the queue is full");
-            return Err(turn_away(chunks, busy).await);
+            return Err(drain_and_reject(chunks, busy).await);
         };
         let too_slow = |_| HttpError::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly");
-        let body = timeout(BODY_TIME, read(chunks)).await.map_err(too_slow)??;
+        let body = timeout(BODY_TIMEOUT, read(chunks)).await.map_err(too_slow)??;
         on_own_thread(async move || {
-            let _place = place;
+            let _permit = permit;
             work(body).await
         })
         .await?
     }
 }
 
-/// Work that parses, hashes or waits for the disk must not hold up the threads that take requests.
-/// Once begun it runs to its end, so a client that hangs up cannot leave a change half made.
+/// Runs work on a blocking thread, so that parsing, hashing and disk I/O do not stall the runtime.
+/// It cannot be cancelled, so a client that disconnects cannot leave a change half made.
 pub(super) async fn on_own_thread<T: Send + 'static>(
     work: impl AsyncFnOnce() -> T + Send + 'static,
 ) -> Result<T, HttpError> {
@@ -57,9 +57,13 @@ async fn read(mut chunks: BodyDataStream) -> Result<Vec<u8>, HttpError> {
     let mut body = Vec::new();
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(HttpError::bad_request)?;
-        if body.len() + chunk.len() > BODY_BYTES {
-            let why = format!("the body is larger than {} MiB", BODY_BYTES >> 20);
-            return Err(turn_away(chunks, HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, why)).await);
+        if body.len() + chunk.len() > MAX_BODY_BYTES {
+            let why = format!("the body is larger than {} MiB", MAX_BODY_BYTES >> 20);
+            return Err(drain_and_reject(
+                chunks,
+                HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, why),
+            )
+            .await);
         }
         body.extend_from_slice(&chunk);
     }
@@ -68,7 +72,7 @@ async fn read(mut chunks: BodyDataStream) -> Result<Vec<u8>, HttpError> {
 
 /// Discards the rest of a body first. A client that is still sending would otherwise see a broken
 /// connection, and not the reason.
-pub(super) async fn turn_away(mut unread: BodyDataStream, refusal: HttpError) -> HttpError {
-    let _ = timeout(DRAIN_TIME, async { while let Some(Ok(_)) = unread.next().await {} }).await;
+pub(super) async fn drain_and_reject(mut unread: BodyDataStream, refusal: HttpError) -> HttpError {
+    let _ = timeout(DRAIN_TIMEOUT, async { while let Some(Ok(_)) = unread.next().await {} }).await;
     refusal
 }

@@ -1,4 +1,4 @@
-//! Why a request was not served.
+//! Error responses.
 
 use axum::{
     Json,
