@@ -1,18 +1,23 @@
-//! People's evaluation: blind sheets, the key that undoes the blinding, and the figures.
+//! Human evaluation: blind sheets, the key that unblinds them, and the scores.
 
 mod answers;
 mod design;
+mod folder;
 mod score;
+mod source;
+
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
-    answers::{Answer, Rater, Ratings},
-    design::{Source, Study},
-    score::{Agreement, LabelScores, Means, ReasoningScores, majority_sheet},
+    answers::{Answer, Rater, Ratings, read_raters},
+    design::{ReasoningInput, Study, StudyOptions},
+    score::{Agreement, LabelScores, Means, ReasoningScores, write_majority_sheet},
+    source::Source,
 };
 use super::check_version;
-use crate::Label;
+use crate::{Label, Result, error::invalid, files};
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -21,7 +26,7 @@ const ITEM: &str = "item";
 /// The columns in which reasoning is rated.
 pub(crate) const SCALES: [&str; 3] = ["logical_structure", "soundness", "completeness"];
 
-/// What each row of a study's sheets stands for. Raters must not see it.
+/// Maps each row of a study's sheets to its record. Raters must not see it.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Key {
     version: u64,
@@ -40,21 +45,26 @@ pub(crate) enum Task {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Item {
-    /// All that the sheet shows of it.
+    /// The only identifier on the sheet.
     #[serde(rename = "item")]
     code: String,
     id: String,
     hash: String,
     /// The known label, in a study of labels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) label: Option<Label>,
+    label: Option<Label>,
     /// The run or memory, in a study of reasoning.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     run: String,
 }
 
 impl Key {
-    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn load(path: &Path) -> Result<Self> {
+        Self::parse(&files::read_text(path)?)
+            .map_err(|cause| invalid!("{}: {cause}", path.display()))
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
         let not_a_key = |error| format!("not a study's key ({error}); give its key.json first");
         let key: serde_json::Value = serde_json::from_str(text).map_err(not_a_key)?;
         check_version("key", key["version"].as_u64().unwrap_or(0), FORMAT_VERSION)?;
