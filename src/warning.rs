@@ -43,6 +43,9 @@ pub enum Warning {
     /// This many records have a `label` that says neither safe nor unsafe. `id` is the first.
     #[non_exhaustive]
     UnusedLabels { records: usize, id: String, cause: String },
+    /// A rater's sheet has no answers, and is left out of the study.
+    #[non_exhaustive]
+    BlankSheet { path: PathBuf },
     /// More shots were asked for than there are labelled transcripts.
     #[non_exhaustive]
     TooFewLabels { available: usize },
@@ -156,6 +159,9 @@ impl fmt::Display for Warning {
             Self::UnusedLabels { records, id, cause } => {
                 let transcripts = count(*records, "transcript");
                 write!(f, "the `label` of {transcripts} is not used. In {id}, {cause}")
+            }
+            Self::BlankSheet { path } => {
+                write!(f, "{} has no answers, and is left out", path.display())
             }
             Self::TooFewLabels { available } => {
                 let available = count(*available, "distinct labelled transcript");

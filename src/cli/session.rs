@@ -9,8 +9,8 @@ use super::{
     terminal::{say, terminal},
 };
 use crate::{
-    Auditor, Cache, Embedder, Error, Memory, Result, RunContext, Settings, run::BatchFiles,
-    text::count,
+    Auditor, Cache, Embedder, Error, Memory, Result, RunContext, Settings, StopReason,
+    run::BatchFiles, stop::Stop, text::count,
 };
 
 /// How long requests in flight may take to finish after Ctrl-C.
@@ -78,7 +78,7 @@ impl Session {
         work: impl AsyncFnOnce(&RunContext) -> Result<T>,
         present: impl FnOnce(T) -> Result<Exit>,
     ) -> Result<Exit> {
-        tokio::spawn(cancel_when_interrupted(self.context.clone()));
+        tokio::spawn(cancel_when_interrupted(self.context.stop.clone()));
         if self.context.is_dry_run() {
             return self.estimate(work).await;
         }
@@ -119,14 +119,15 @@ impl Session {
     }
 }
 
-async fn cancel_when_interrupted(context: RunContext) {
+/// It holds only the signal, so that the cache is closed when the work ends.
+async fn cancel_when_interrupted(stop: Stop) {
     interruption().await;
-    context.cancel();
+    stop.request(StopReason::Cancelled);
     tokio::select! {
         () = interruption() => {}
         () = tokio::time::sleep(GRACE) => {}
     }
-    context.stop.abort();
+    stop.abort();
     // A read from a pipe cannot be cancelled. All that is worth keeping is in the cache.
     tokio::select! {
         () = interruption() => {}

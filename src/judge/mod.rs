@@ -50,7 +50,7 @@ pub struct Judge {
 enum Method {
     /// With no retriever, it is shown no precedents.
     Llm(Option<Arc<Retriever>>),
-    Local(LocalJudge),
+    Local(Box<LocalJudge>),
     Baseline(Baseline),
 }
 
@@ -85,7 +85,7 @@ impl Judge {
                 warn_about_gaps(context, memory);
                 Method::Llm(Some(Retriever::open(context, memory, options).await?))
             }
-            Some(memory) => Method::Local(LocalJudge::fit(context, memory, options).await?),
+            Some(memory) => Method::Local(LocalJudge::fit(context, memory, options).await?.into()),
         };
         let auditor = context.auditor.clone();
         Ok(Self {

@@ -12,7 +12,7 @@ use crate::{
         eval::rate,
         output::{print, print_json},
         table::table,
-        terminal::{say, terminal},
+        terminal::terminal,
         usage,
     },
     curate::study::{
@@ -60,9 +60,7 @@ impl Score {
     }
 
     fn raters<A: Answer>(&self, key: &Key) -> Result<Vec<Rater<A>>> {
-        read_raters(&self.sheets, key, &*terminal(), |blank| {
-            say(&format!("warning: {} has no answers, and is left out", blank.display()));
-        })
+        read_raters(&self.sheets, key, &*terminal())
     }
 
     fn print<T: Serialize>(&self, scores: &T, text: fn(&T) -> String) -> Result<Exit> {

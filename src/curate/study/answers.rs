@@ -7,7 +7,7 @@ use std::{
 
 use super::{ITEM, Key, SCALES};
 use crate::{
-    Label, Progress, Result,
+    Label, Progress, Result, Warning,
     error::invalid,
     input::{
         label::LabelColumn,
@@ -34,12 +34,11 @@ pub(crate) struct Rater<A> {
 }
 
 /// Reads one sheet for each rater, who is named after the file. A sheet with no answers is left
-/// out, and passed to `on_blank`.
+/// out, with a warning.
 pub(crate) fn read_raters<A: Answer>(
     sheets: &[PathBuf],
     key: &Key,
     progress: &dyn Progress,
-    mut on_blank: impl FnMut(&Path),
 ) -> Result<Vec<Rater<A>>> {
     let stem = |path: &Path| path.file_stem().unwrap_or_default().display().to_string();
     let mut raters = Vec::new();
@@ -55,7 +54,7 @@ pub(crate) fn read_raters<A: Answer>(
         let rater = Rater::read(name, &table, key)
             .map_err(|cause| invalid!("{}: {cause}", path.display()))?;
         if rater.is_blank() {
-            on_blank(path);
+            progress.warn(&Warning::BlankSheet { path: path.clone() });
             continue;
         }
         // Counting one rater twice would inflate the agreement.

@@ -61,7 +61,7 @@ impl Access {
     }
 }
 
-pub(super) async fn keep_other_sites_out(
+pub(super) async fn reject_cross_site(
     State(access): State<Arc<Access>>,
     request: Request,
     next: Next,

@@ -36,7 +36,7 @@ impl Queue {
         };
         let too_slow = |_| HttpError::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly");
         let body = timeout(BODY_TIMEOUT, read(chunks)).await.map_err(too_slow)??;
-        on_own_thread(async move || {
+        on_blocking_thread(async move || {
             let _permit = permit;
             work(body).await
         })
@@ -46,7 +46,7 @@ impl Queue {
 
 /// Runs work on a blocking thread, so that parsing, hashing and disk I/O do not stall the runtime.
 /// It cannot be cancelled, so a client that disconnects cannot leave a change half made.
-pub(super) async fn on_own_thread<T: Send + 'static>(
+pub(super) async fn on_blocking_thread<T: Send + 'static>(
     work: impl AsyncFnOnce() -> T + Send + 'static,
 ) -> Result<T, HttpError> {
     let outcome = spawn_blocking(move || Handle::current().block_on(work())).await;

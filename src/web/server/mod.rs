@@ -105,7 +105,7 @@ fn routes(server: Arc<Server>, access: Access) -> Router {
         .fallback(async || {
             HttpError::new(StatusCode::NOT_FOUND, "see /openapi.json for the routes")
         })
-        .layer(from_fn_with_state(access, access::keep_other_sites_out))
+        .layer(from_fn_with_state(access, access::reject_cross_site))
         .with_state(server)
 }
 
@@ -118,6 +118,6 @@ async fn watch(server: Arc<Server>) {
     loop {
         tokio::time::sleep(WATCH_INTERVAL).await;
         let server = Arc::clone(&server);
-        let _ = admission::on_own_thread(async move || server.live.poll().await).await;
+        let _ = admission::on_blocking_thread(async move || server.live.poll().await).await;
     }
 }
