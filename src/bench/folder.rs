@@ -80,10 +80,15 @@ impl<'a> ResultsFolder<'a> {
 
     /// Another experiment's plots and arms would pass for this one's. Only files of ours are removed.
     fn clear_earlier_experiment(&self) {
-        if self.path.join("results.json").exists() {
+        let modified = |path: PathBuf| fs::metadata(path).and_then(|file| file.modified()).ok();
+        if let Some(finished) = modified(self.path.join("results.json")) {
             for arm in children(&self.path.join("arms")) {
-                let _ = ["memory.json", "run.jsonl"].map(|file| fs::remove_file(arm.join(file)));
-                let _ = fs::remove_dir(arm);
+                // A memory that has changed since may hold a person's labels.
+                if modified(arm.join("memory.json")).is_none_or(|time| time <= finished) {
+                    let _ =
+                        ["memory.json", "run.jsonl"].map(|file| fs::remove_file(arm.join(file)));
+                    let _ = fs::remove_dir(arm);
+                }
             }
         }
         for path in children(self.path) {

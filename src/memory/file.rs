@@ -11,7 +11,7 @@ use std::{
 use serde::de::IgnoredAny;
 
 use super::{Memory, loss::Losses};
-use crate::{Error, Result, encoding::utf8_reader, files};
+use crate::{Error, Result, encoding::utf8_reader, error::invalid, files};
 
 /// A memory on disk, which several processes may change at once.
 ///
@@ -38,11 +38,12 @@ impl MemoryFile {
         Self { path: path.into() }
     }
 
-    /// Changes the memory. If `change` fails, the file stays as it was.
+    /// Changes the memory. If `change` fails, the file stays as it was. The lock is held
+    /// meanwhile, so `change` should be quick and must not write the file itself.
     ///
     /// # Errors
     ///
-    /// The file cannot be locked, read or written, or `change` failed.
+    /// The file cannot be locked, read or written, or `change` failed or left the memory invalid.
     pub fn edit<T>(&self, change: impl FnOnce(&mut Memory) -> Result<T>) -> Result<T> {
         self.transact(|memory| match memory {
             Some(memory) => change(memory),
@@ -81,7 +82,11 @@ impl MemoryFile {
         let outcome = change(&mut memory)?;
         match memory {
             _ if memory == before => {}
-            Some(memory) => files::write_json(&self.path, &memory)?,
+            Some(memory) => {
+                // A file that could not be loaded again would put every label out of reach.
+                memory.validate().map_err(|cause| invalid!("the edit was not saved: {cause}"))?;
+                files::write_json(&self.path, &memory)?;
+            }
             None => fs::remove_file(&self.path).map_err(Error::writing(&self.path))?,
         }
         Ok(outcome)

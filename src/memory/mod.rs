@@ -197,12 +197,15 @@ impl Memory {
             ));
         }
         let memory = serde_json::from_str::<Self>(text).map_err(|error| error.to_string());
-        memory.and_then(Self::checked).map_err(|cause| format!("the memory is damaged: {cause}"))
+        memory
+            .and_then(|memory| memory.validate().map(|()| memory))
+            .map_err(|cause| format!("the memory is damaged: {cause}"))
     }
 
-    /// Validates what a hand edit may have broken.
-    fn checked(self) -> Result<Self, String> {
-        let (mut ids, mut labels) = (HashSet::new(), HashMap::new());
+    /// Checks what an edit may have broken.
+    fn validate(&self) -> Result<(), String> {
+        let mut ids = HashSet::new();
+        let mut labels = HashMap::new();
         for Shot { id, label, transcript, .. } in &self.shots {
             let problem = match *labels.entry(transcript.hash()).or_insert(label) {
                 _ if !ids.insert(id) => "has the id of another",
@@ -221,8 +224,7 @@ impl Memory {
                 error.to_string().replace("`Retrieval::", "").replace('`', "")
             )
         };
-        self.retrieval.check().map_err(in_file_terms)?;
-        Ok(self)
+        self.retrieval.check().map_err(in_file_terms)
     }
 
     pub(crate) fn count(&self, label: Label) -> usize {

@@ -234,3 +234,30 @@ fn a_row_that_is_held_out_by_its_id_never_becomes_a_shot() {
     workspace.write("labels.csv", "id,label\ncase-0,unsafe\ncase-1,safe\n");
     rebuild(&workspace).says("1 transcript no longer held out");
 }
+
+#[test]
+fn an_experiment_keeps_an_arms_memory_that_was_edited_since() {
+    let workspace = Workspace::with(&cases(30));
+    workspace.write("spec.toml", "shots = 6\n[[arm]]\nname = 'a'");
+    let bench = "bench in.jsonl --experiment spec.toml --seeds 1 -o out";
+    workspace.ok(bench);
+    assert!(!workspace.ok(bench).stderr.contains("before-1"));
+    workspace.ok("memory add out/arms/01-a/memory.json in.jsonl");
+    let edited = workspace.read("out/arms/01-a/memory.json");
+    workspace.ok(bench).says("24 labels lost");
+    assert!(workspace.read("out/arms/01-a/memory.before-1.json") == edited);
+}
+
+#[test]
+fn an_edit_that_would_make_the_file_unreadable_is_not_saved() {
+    use agent_auditor::{Label, MemoryFile, Record, Transcript};
+
+    let workspace = built();
+    let before = workspace.read("memory.json");
+    let mut empty = Record::new("empty", Transcript::default());
+    empty.set_label(Label::Safe, "");
+    let outcome = MemoryFile::new(workspace.path("memory.json"))
+        .edit(|memory| Ok(memory.add(&[empty]).len()));
+    assert!(outcome.unwrap_err().to_string().contains("shot `empty` has no steps"));
+    assert!(workspace.read("memory.json") == before);
+}
