@@ -26,6 +26,7 @@ mod long_transcripts;
 mod pipeline;
 mod providers;
 mod rate;
+mod released_api;
 mod report;
 mod resuming;
 mod scores;
