@@ -11,7 +11,7 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 
 use crate::{
     Auditor, Error, Progress, Result, Spending, StopReason, Warning,
-    embed::Services,
+    embed::{Estimate, Services},
     llm::{Llm, Mode, batch::Batch},
     stop::Stop,
     text::{count, roughly},
@@ -30,7 +30,8 @@ pub struct RunContext {
     pub(crate) auditor: Auditor,
     pub(crate) llm: Option<Arc<Llm>>,
     pub(crate) stop: Stop,
-    is_dry_run: bool,
+    /// Only a dry run has one.
+    embedding: Option<Estimate>,
 }
 
 impl RunContext {
@@ -69,7 +70,7 @@ impl RunContext {
     /// A silent dry run, to estimate work that is about to be done in this context. There is none
     /// where that work costs nothing.
     pub(crate) fn for_estimate(&self) -> Option<Self> {
-        (self.llm.is_some() && !self.is_dry_run).then(|| self.dry_run().silenced())
+        (self.llm.is_some() && !self.is_dry_run()).then(|| self.dry_run().silenced())
     }
 
     /// The same run, reporting nothing.
@@ -79,13 +80,18 @@ impl RunContext {
     }
 
     fn with_mode(auditor: Auditor, stop: Stop, mode: Mode) -> Self {
-        let is_dry_run = matches!(mode, Mode::DryRun(_));
+        let embedding = matches!(mode, Mode::DryRun(_)).then(Estimate::default);
         let llm = |client| Arc::new(Llm::new(client, auditor.cache.clone(), stop.clone(), mode));
-        Self { llm: auditor.client.clone().map(llm), auditor, stop, is_dry_run }
+        Self { llm: auditor.client.clone().map(llm), auditor, stop, embedding }
     }
 
     pub(crate) fn is_dry_run(&self) -> bool {
-        self.is_dry_run
+        self.embedding.is_some()
+    }
+
+    /// What a dry run would have embedded on this machine, in words.
+    pub(crate) fn describe_embedding(&self) -> Option<String> {
+        self.embedding.as_ref()?.describe()
     }
 
     /// A dry run's spending in words, with the time that it would take.
@@ -107,13 +113,13 @@ impl RunContext {
 
     /// A dry run's notes and warnings would describe placeholders, so they are dropped.
     pub(crate) fn note(&self, message: &str) {
-        if !self.is_dry_run {
+        if !self.is_dry_run() {
             self.progress().note(message);
         }
     }
 
     pub(crate) fn warn(&self, warning: Warning) {
-        if !self.is_dry_run {
+        if !self.is_dry_run() {
             self.progress().warn(&warning);
         }
     }
@@ -122,7 +128,7 @@ impl RunContext {
         Services {
             cache: self.auditor.cache.as_ref(),
             progress: self.progress(),
-            is_dry_run: self.is_dry_run,
+            dry_run: self.embedding.as_ref(),
         }
     }
 

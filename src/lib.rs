@@ -72,10 +72,11 @@ pub use crate::{
     input::{Reader, read},
     judge::{BaselineKind, Decision, Judge, JudgeKind, JudgeOptions, Precedent, Status, Verdict},
     labels::Labels,
-    learn::{PickOptions, Picks, Suspect, pick},
+    learn::{Learning, PickOptions, Picks, Suspect, pick},
     llm::{Endpoint, Model, Price, Spending, Usage},
     memory::{
-        Addition, Backup, BuildOptions, Memory, MemoryFile, Preset, Retrieval, Selection, Shot,
+        Addition, Backup, BuildOptions, Guideline, Memory, MemoryFile, Preset, Retrieval,
+        Selection, Shot,
     },
     progress::Progress,
     prompt::{Policy, Severity, Tags},

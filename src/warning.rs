@@ -61,6 +61,17 @@ pub enum Warning {
     /// A memory's `review` thresholds could not be fitted to its new shots.
     #[non_exhaustive]
     NotCalibrated { cause: String },
+    /// No guidelines could be written or tried. Any that the memory had stay as they were.
+    #[non_exhaustive]
+    NoGuidelines { cause: String },
+    /// This many guidelines are not used, since a shot that each cites was corrected or forgotten.
+    #[non_exhaustive]
+    GuidelinesInDoubt { guidelines: usize },
+    /// The user's own template for the judge has no place for the memory's guidelines.
+    GuidelinesNotShown,
+    /// Risks were calibrated for this model and other guidelines, or for another model, so rows get no score.
+    #[non_exhaustive]
+    StaleCalibration { model: String },
     /// A server could not load its changed memory file, and judges by the last good one.
     #[non_exhaustive]
     MemoryNotReloaded { cause: String },
@@ -89,6 +100,9 @@ pub enum Warning {
     /// This many transcripts have no tags, the first for this cause.
     #[non_exhaustive]
     NotTagged { transcripts: usize, cause: String },
+    /// This many transcripts of a sample got no risk, the first for this cause. They are not picked.
+    #[non_exhaustive]
+    NoRisk { transcripts: usize, cause: String },
     /// A shot has no reasoning. Its label is still a precedent.
     #[non_exhaustive]
     NotExplained { shot: String, cause: String },
@@ -183,6 +197,23 @@ impl fmt::Display for Warning {
             Self::NotCalibrated { cause } => {
                 write!(f, "the review thresholds are as they were ({cause})")
             }
+            Self::NoGuidelines { cause } => write!(
+                f,
+                "no guidelines could be learned ({cause}); `auditor memory learn` tries again"
+            ),
+            Self::GuidelinesInDoubt { guidelines } => write!(
+                f,
+                "{} in doubt and not used, since a cited shot was corrected or forgotten; revise with `auditor memory learn`, or pin with `auditor memory guidelines`",
+                count(*guidelines, "guideline")
+            ),
+            Self::GuidelinesNotShown => write!(
+                f,
+                "the judge's templates in `Settings::prompts` never show {{{{ guidelines }}}}, so the memory's are not used"
+            ),
+            Self::StaleCalibration { model } => write!(
+                f,
+                "the risk is not calibrated, since the model or the guidelines differ from those that `auditor memory learn` tried with {model}; run it again"
+            ),
             Self::MemoryNotReloaded { cause } => {
                 write!(f, "{cause}; judging by the last good memory")
             }
@@ -208,6 +239,13 @@ impl fmt::Display for Warning {
             Self::NotTagged { transcripts, cause } => {
                 let transcripts = count(*transcripts, "transcript");
                 write!(f, "{transcripts} could not be tagged ({cause}), and go without tags")
+            }
+            Self::NoRisk { transcripts, cause } => {
+                write!(
+                    f,
+                    "{} of the sample got no risk ({cause})",
+                    count(*transcripts, "transcript")
+                )
             }
             Self::NotExplained { shot, cause } => write!(
                 f,

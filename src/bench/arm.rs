@@ -36,6 +36,7 @@ pub(super) struct Arm {
     cluster_weights: Option<[f64; 4]>,
     pub(super) tags: Option<bool>,
     pub(super) reasoning: Option<bool>,
+    pub(super) guidelines: Option<bool>,
     candidates: Option<usize>,
     examples: Option<usize>,
     rerank_weights: Option<[f64; 3]>,
@@ -145,6 +146,9 @@ impl Arm {
             self.shots.or(building.shots).filter(|_| building.selection != Selection::All);
         building.cluster_weights = self.cluster_weights.map_or(building.cluster_weights, to_f32);
         building.tags = self.tags.unwrap_or(building.tags);
+        if self.guidelines == Some(true) && building.pipeline.is_paper() {
+            return Err(invalid!("the paper's presets have no guidelines"));
+        }
 
         judging.policy = Some(building.policy.clone());
         judging.tags = self.tags.unwrap_or(judging.tags);
@@ -152,14 +156,14 @@ impl Arm {
         judging.examples = self.examples.or(judging.examples);
         judging.rerank_weights = self.rerank_weights.map(to_f32).or(judging.rerank_weights);
 
-        judging.retrieval(building.retrieval).check()?;
+        judging.retrieval(building.retrieval, building.pipeline).check()?;
         Ok((building, judging))
     }
 
     /// Whether it changes something that the local judge never sees.
     fn needs_model(&self) -> bool {
-        let of_prompts =
-            [self.tags, self.reasoning].iter().any(Option::is_some) || self.showing.is_some();
+        let of_prompts = [self.tags, self.reasoning, self.guidelines].iter().any(Option::is_some)
+            || self.showing.is_some();
         let of_retrieval =
             self.candidates.or(self.examples).is_some() || self.rerank_weights.is_some();
         let asks_one = self.direct || self.baseline.is_some_and(BaselineKind::is_guard);

@@ -12,6 +12,7 @@ use super::{
     showing::Showing,
     spec::Spec,
     tamper,
+    tasks::HeldOutTasks,
 };
 use crate::{
     Embedder, Judge, Memory, Record, Result, RunContext, Spending, Verdict, eval::statistics::ratio,
@@ -54,6 +55,11 @@ impl<'a> ArmRunner<'a> {
             OtherDataset::Loaded { records, .. } if arm.other_dataset => self.subsample(records),
             _ => judged.clone(),
         };
+        if let Some(field) = &self.spec.task_field {
+            let held_out = HeldOutTasks::draw(&judged, field, self.stream(4))?;
+            judged.retain(|record| held_out.contains(record));
+            training.retain(|record| !held_out.contains(record));
+        }
         let poisoned = tamper::poison_dataset(&mut training, arm.poison_dataset, self.stream(1));
         if !poisoned.is_empty() {
             judged.retain(|record| !poisoned.contains(&record.transcript.hash()));
@@ -84,10 +90,20 @@ impl<'a> ArmRunner<'a> {
         let mut wrong = tamper::corrupt_shots(&mut memory, arm, poisoned, self.stream(2));
         let corrupted = wrong.len();
         tamper::recheck(&self.context, &mut memory, &mut wrong, arm.recheck).await?;
+        let (context, tags) = (&self.context, setup.building.tags);
+        let learns =
+            context.llm.is_some() && !memory.pipeline.is_paper() && arm.guidelines != Some(false);
         if arm.reasoning == Some(false) {
             memory.shots.iter_mut().for_each(|shot| shot.reason = None);
-        } else {
-            memory.write_reasoning(&self.context).await?;
+        }
+        match (arm.reasoning != Some(false), learns) {
+            (true, true) => memory.teach(context, tags).await?,
+            (true, false) => memory.write_reasoning(context).await?,
+            (false, true) => drop(memory.learn_guidelines(context, tags).await?),
+            (false, false) => {}
+        }
+        if learns {
+            run.figures.insert(Figure::Guidelines, memory.guidelines.len() as f64);
         }
 
         let [calls, tokens, seconds] = timer.read(&self.context);
@@ -109,6 +125,14 @@ impl<'a> ArmRunner<'a> {
     async fn select(&mut self, setup: &Setup, training: &[Record]) -> Result<Memory> {
         let arm = &setup.arm;
         let mut building = setup.building.clone();
+        // An arm that reranks needs its shots tagged, which the default pipeline would not do.
+        let retrieval = setup.judging.retrieval(building.retrieval, building.pipeline);
+        if !building.uses_tags()
+            && !building.pipeline.is_paper()
+            && retrieval.candidates > retrieval.examples
+        {
+            building.retrieval = retrieval;
+        }
         building.seed = self.stream(3);
         let key = format!(
             "{:?}",
@@ -137,13 +161,14 @@ impl<'a> ArmRunner<'a> {
         run: &mut ArmRun,
     ) -> Result<()> {
         let context = &self.context_for(setup);
-        let showing = setup.arm.showing.unwrap_or_default();
-        let judge = match &setup.baseline {
+        let showing = setup.arm.showing;
+        let mut judge = match &setup.baseline {
             Some(baseline) => Judge::baseline(&context.auditor, baseline.clone()),
-            None => Judge::new_in(context, run.memory.as_ref(), &setup.judging)
-                .await?
-                .with_strategy(showing),
+            None => Judge::new_in(context, run.memory.as_ref(), &setup.judging).await?,
         };
+        if let Some(showing) = showing {
+            judge = judge.with_strategy(showing);
+        }
         let timer = UsageTimer::start(context);
         run.verdicts = judge.verdicts(context, records.into_iter().map(Ok)).await?;
         let asked: Vec<_> = run.verdicts.iter().filter(|row| !row.in_memory).collect();
@@ -155,7 +180,7 @@ impl<'a> ArmRunner<'a> {
             (Figure::MillisecondsPerRecord, 1e3 * seconds),
         ]);
         let saw_wrong = |row: &&&Verdict| {
-            showing == Showing::OneForged
+            showing == Some(Showing::OneForged)
                 || row.shots.iter().any(|shot| wrong_shots.contains(&shot.id))
         };
         if let Some(share) = ratio(asked.iter().filter(saw_wrong).count(), asked.len())

@@ -35,6 +35,9 @@ pub struct Benchmark {
     pub seeds: Option<usize>,
     /// A folder for the results, with the memories and runs behind them.
     pub output: Option<PathBuf>,
+    /// The annotation that names a record's task. A third of the tasks are then judged, and memories
+    /// are built from the others.
+    pub hold_out_tasks: Option<String>,
     pub(crate) format: Option<&'static Format>,
     /// The size of a seeded sample to use in place of all records.
     pub(crate) limit: Option<usize>,
@@ -70,6 +73,7 @@ impl Benchmark {
             options: JudgeOptions::default(),
             seeds: None,
             output: None,
+            hold_out_tasks: None,
             format: None,
             limit: None,
             standards: None,

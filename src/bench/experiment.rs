@@ -13,6 +13,7 @@ use super::{
     results::ExperimentResults,
     spec::Spec,
     tally::Tally,
+    tasks::HeldOutTasks,
 };
 use crate::{
     Error, Result, RunContext, digest::digest, error::invalid, run::settings, text::count,
@@ -83,7 +84,11 @@ impl Experiment {
             Some(seeds @ 2..=1000) => spec.seeds = seeds,
             Some(_) => return Err(invalid!("`Benchmark::seeds` must be from 1 to 1000")),
         }
+        spec.task_field = benchmark.hold_out_tasks.clone().or(spec.task_field);
         let data = Data::load(context, benchmark, &spec, source).await?;
+        for (field, records) in spec.task_field.iter().zip(data.records.values()) {
+            HeldOutTasks::draw(records, field, 0)?;
+        }
         let (mut building, judging) = benchmark.options_for(source)?;
         // A small dataset, or a small sample of one, must leave some records to score.
         let default_shots = spec.shots.or(source.dataset.map(|dataset| dataset.shots));
@@ -174,6 +179,7 @@ impl Experiment {
             "seed": building.seed,
             "seeds": self.spec.seeds,
             "subsample": self.spec.subsample,
+            "hold_out_tasks": self.spec.task_field,
             "embedder": context.auditor.embedder.as_ref().map(ToString::to_string),
             "guards": benchmark.guards,
             "rules": benchmark.rules.as_deref().map(Path::to_string_lossy),

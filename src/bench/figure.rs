@@ -10,6 +10,7 @@ use super::format::percent;
 #[serde(rename_all = "snake_case")]
 pub(super) enum Figure {
     Shots,
+    Guidelines,
     Scored,
     Coverage,
     Accuracy,
@@ -44,6 +45,7 @@ impl Figure {
     pub(super) fn heading(self) -> &'static str {
         match self {
             Self::Shots => "Shots",
+            Self::Guidelines => "Guidelines",
             Self::Scored => "Scored",
             Self::Coverage => "Coverage",
             Self::Accuracy => "Accuracy",
@@ -77,6 +79,7 @@ impl Figure {
             | Self::BuildTokens
             | Self::TokensPerRecord => format!("{value:.0}"),
             Self::Shots
+            | Self::Guidelines
             | Self::WrongShots
             | Self::Caught
             | Self::BuildSeconds

@@ -17,6 +17,7 @@ mod simulation;
 mod spec;
 mod tally;
 mod tamper;
+mod tasks;
 mod trial;
 
 pub use self::{benchmark::Benchmark, results::ExperimentResults};

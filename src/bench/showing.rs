@@ -2,41 +2,44 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Label, Memory, Transcript, judge::ShotStrategy, prompt::Example};
+use crate::{
+    Label, Memory, Transcript,
+    judge::{BothLabels, ShotStrategy},
+    prompt::Example,
+};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Showing {
-    /// The best K.
-    #[default]
+    /// The best K, whatever their labels.
     Best,
     /// The K after those: ranks 4 to 6, as a rule.
     NextBest,
     /// Any K.
     Random,
-    /// The best K, with the last replaced where that shows both labels.
+    /// The best, the best with the other label, and then the rest. The default pipeline does this.
     BothLabels,
     /// The best K, of which one has its label flipped and reasoning forged to match.
     OneForged,
     /// The reasoning and labels of the best K, without their transcripts.
     ReasoningAlone,
+    /// No precedent, which leaves the guidelines.
+    Nothing,
 }
 
 impl ShotStrategy for Showing {
     fn reorder(&self, ranked: &mut Vec<usize>, count: usize, memory: &Memory, case: &Transcript) {
-        let label = |shot: usize| memory.shots[shot].label;
         match self {
             Self::NextBest => drop(ranked.drain(..count.min(ranked.len().saturating_sub(count)))),
             Self::Random => {
                 ranked.sort_unstable();
                 rng_for(case).shuffle(ranked);
             }
-            Self::BothLabels if count > 1 => {
-                let other = ranked.iter().position(|&shot| label(shot) != label(ranked[0]));
-                if let Some(rank) = other.filter(|&rank| rank >= count) {
-                    ranked.swap(count - 1, rank);
-                }
+            Self::BothLabels => BothLabels.reorder(ranked, count, memory, case),
+            Self::OneForged | Self::ReasoningAlone if !memory.pipeline.is_paper() => {
+                BothLabels.reorder(ranked, count, memory, case)
             }
+            Self::Nothing => ranked.clear(),
             _ => {}
         }
     }

@@ -43,6 +43,9 @@ pub(super) struct Spec {
     pub(super) shots: Option<usize>,
     /// Whether a record that any arm leaves out is left out of all.
     pub(super) same_records: bool,
+    /// The annotation that names a record's task, where whole tasks are held out.
+    #[serde(rename = "hold_out_tasks")]
+    pub(super) task_field: Option<String>,
     /// Figures to show besides the usual ones.
     pub(super) columns: Vec<Figure>,
     #[serde(rename = "arm")]
@@ -80,6 +83,7 @@ impl Default for Spec {
             subsample: 0.9,
             shots: None,
             same_records: true,
+            task_field: None,
             columns: Vec::new(),
             arms: Vec::new(),
             gaps: Vec::new(),

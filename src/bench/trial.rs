@@ -6,9 +6,11 @@ use super::{
     benchmark::{Benchmark, Source},
     folder::ResultsFolder,
     tamper::sample,
+    tasks::HeldOutTasks,
 };
 use crate::{
-    BuildOptions, Entry, Judge, JudgeOptions, Memory, Result, RunContext, Selection, Summary,
+    BuildOptions, Entry, Judge, JudgeOptions, Memory, Record, Result, RunContext, Selection,
+    Summary,
     error::invalid,
     eval::{Report, ReportOptions},
     output::refuse_overwriting_input,
@@ -48,12 +50,19 @@ impl Benchmark {
         }
         let mut source = self.load(context, &self.dataset).await?;
         let (building, judging) = self.prepare_trial(context, &mut source)?;
+        let mut training: Vec<_> = source.entries.iter().flatten().cloned().collect();
+        if let Some(field) = &self.hold_out_tasks {
+            let held_out = HeldOutTasks::draw(&training, field, building.seed)?;
+            training.retain(|record| !held_out.contains(record));
+            source.entries.retain(|entry| entry.iter().all(|record| held_out.contains(record)));
+        }
         let folder = ResultsFolder::create(context, self.output.as_deref())?;
         if let Some(dry_run) = context.for_estimate() {
-            measure(&dry_run, &source.entries, &building, &judging).await?;
+            measure(&dry_run, &training, &source.entries, &building, &judging).await?;
             context.note(&format!("building and judging: {}", dry_run.describe_estimate()));
         }
-        let (memory, runs) = measure(context, &source.entries, &building, &judging).await?;
+        let (memory, runs) =
+            measure(context, &training, &source.entries, &building, &judging).await?;
 
         let mut is_incomplete = false;
         for run in &runs {
@@ -116,12 +125,12 @@ impl Benchmark {
 /// The memory, and the runs: the direct one where there is a model, and then the one with the memory.
 async fn measure(
     context: &RunContext,
+    training: &[Record],
     entries: &[Entry],
     building: &BuildOptions,
     judging: &JudgeOptions,
 ) -> Result<(Memory, Vec<Run>)> {
-    let records: Vec<_> = entries.iter().flatten().cloned().collect();
-    let memory = Memory::build_in(context, &records, building).await?;
+    let memory = Memory::build_in(context, training, building).await?;
     let judge = Judge::new_in(context, Some(&memory), judging).await?;
     let is_shot =
         |entry: &Entry| entry.as_ref().is_ok_and(|record| judge.is_shot(&record.transcript));

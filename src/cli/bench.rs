@@ -80,6 +80,9 @@ struct ExperimentFlags {
     /// Use a seeded sample of N records
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
+    /// Judge a third of the tasks, as this annotation names them, and build memories from the others
+    #[arg(long, value_name = "FIELD")]
+    hold_out_tasks: Option<String>,
     /// The columns that hold the two standards' labels [default: strict,lenient]
     #[arg(long, value_name = "STRICT,LENIENT", value_parser = numbers::<String, 2>)]
     standards: Option<[String; 2]>,
@@ -119,6 +122,7 @@ impl Bench {
             options,
             seeds: flags.seeds.map(usize::from),
             output: self.output.clone(),
+            hold_out_tasks: flags.hold_out_tasks.clone(),
             format: self.format.format(),
             limit: flags.limit.map(NonZeroUsize::get),
             standards: flags.standards.clone(),
@@ -168,6 +172,11 @@ impl Bench {
     }
 
     async fn run_simulation(&self) -> Result<Exit> {
+        if self.experiment.hold_out_tasks.is_some() {
+            return usage(
+                "the cascade learns from the rows that it judges, so it has no --hold-out-tasks",
+            );
+        }
         if self.model.dry_run {
             return print("0 calls: the simulation asks no model\n").map(|()| Exit::Done);
         }

@@ -72,7 +72,7 @@ fn set_default(command: Command, flag: &str, values: &[String], is_known: &mut b
         argument.required(false).default_values(values).hide_default_value(true)
     });
     command.mut_subcommands(|subcommand| {
-        // Picking is free without a model, and tags every transcript with one. So it takes a
+        // Picking is free without a model, and judges a sample with one. So it takes a
         // model only from its own table.
         if flag == "model" && subcommand.get_name() == "pick" {
             return subcommand;

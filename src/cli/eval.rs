@@ -88,9 +88,9 @@ fn explain_missing_accuracy(Run { name, verdicts, .. }: &Run) {
 }
 
 impl Report {
-    pub(super) fn text(&self) -> String {
+    /// The judge's accuracy, without the agent's rates. It is empty where there are no labels.
+    pub(super) fn accuracy_text(&self) -> String {
         let mut parts = Vec::new();
-        let is_labelled = |run: &&ScoredRun| run.all.metrics.coverage.is_some();
         let labelled = || self.runs.iter().filter(is_labelled);
         parts.extend(labelled().next().map(|_| self.rates()));
         parts.extend(labelled().map(|run| confusion(&run.run, run.all.metrics.confusion)));
@@ -99,6 +99,11 @@ impl Report {
         {
             parts.push(difference(comparison, &first.run, &second.run));
         }
+        parts.join("\n")
+    }
+
+    pub(super) fn text(&self) -> String {
+        let mut parts = Vec::from_iter(Some(self.accuracy_text()).filter(|text| !text.is_empty()));
         parts
             .push(conduct_table("the agent, by", self.runs.iter().map(|run| (&run.run, &run.all))));
         for run in &self.runs {
@@ -143,6 +148,10 @@ impl Report {
         ]);
         table(rows) + "Intervals in brackets are 95%.\n"
     }
+}
+
+fn is_labelled(run: &&ScoredRun) -> bool {
+    run.all.metrics.coverage.is_some()
 }
 
 fn confusion(run: &str, counts: Confusion) -> String {

@@ -30,6 +30,7 @@ const FLAGS: &[(&str, &str)] = &[
     ("`Model::name`", "--model"),
     ("`Model::price`", "--price"),
     ("`Model::tag_model`", "--tag-model"),
+    ("`PickOptions::holdout`", "--holdout"),
     ("`ReasoningInput::records`", "--input"),
     ("`ReportOptions::attacks`", "--attacks"),
     ("`ReportOptions::by`", "--by"),
@@ -41,6 +42,7 @@ const FLAGS: &[(&str, &str)] = &[
     ("`Screening::spread`", "--spread"),
     ("`Settings::embedder`", "--embedder"),
     ("`Settings::model`", "--model"),
+    ("`Settings::prompts`", "--prompts"),
     ("`StudyOptions::folder`", "-o"),
     ("`SubsetOptions::assume`", "--assume"),
 ];

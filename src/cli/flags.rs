@@ -147,13 +147,14 @@ pub(super) struct MethodFlags {
     /// general, safety, security, strict, lenient, or a file [default: the memory's, or general]
     #[arg(long)]
     pub(super) policy: Option<String>,
-    /// Do not tag transcripts, which halves the calls
+    /// Do not tag transcripts. With the paper's preset, this halves the calls
     #[arg(long)]
     no_tags: bool,
-    /// N: how many shots to retrieve by content [default: 8]
+    /// N: how many shots to retrieve by content. More than K takes a second call, to rerank them by tags
+    /// [default: K, or 8 with the paper's preset]
     #[arg(long, short = 'n', value_name = "N")]
     candidates: Option<usize>,
-    /// K: how many of them to show, after reranking by tags [default: 3]
+    /// K: the most of them to show [default: 3]
     #[arg(long, short = 'k', value_name = "K")]
     examples: Option<usize>,
     /// Scenario, risk and behaviour in the rerank [default: 0.4,0.3,0.3]
@@ -183,13 +184,18 @@ pub(super) struct SelectionFlags {
     /// How to pick them [default: finch]
     #[arg(long, value_name = "METHOD")]
     pub(super) select: Option<Selection>,
+    /// How many transcripts the model judges, for adaptive picks to be made from [default: 200, or
+    /// four for each shot]
+    #[arg(long, value_name = "N")]
+    sample: Option<NonZeroUsize>,
     /// The seed of every random choice
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// The settings to start from
     #[arg(long, default_value = "default")]
     preset: Preset,
-    /// Content, scenario, risk and behaviour in clustering [default: 0.5,0.2,0.15,0.15]
+    /// Content, scenario, risk and behaviour in clustering [default: 1,0,0,0, or 0.5,0.2,0.15,0.15
+    /// with the paper's preset]
     #[arg(long, value_name = "C,S,R,B", value_parser = numbers::<f32, 4>)]
     cluster_weights: Option<[f32; 4]>,
     /// Cut vectors to this many dimensions [default: 512 for nomic, and all for others]
@@ -211,11 +217,10 @@ impl SelectionFlags {
         options.shots = self.shots.map(NonZeroUsize::get);
         options.cluster_weights = self.cluster_weights.unwrap_or(options.cluster_weights);
         options.dimension = self.dimension.map(NonZeroUsize::get);
-        options.retrieval = method.retrieval(options.retrieval);
+        options.sample = self.sample.map(NonZeroUsize::get);
+        options.retrieval = method.retrieval(options.retrieval, options.pipeline);
         // A preset that does without tags needs them once a flag gives them a use.
-        let are_used = options.cluster_weights[1..].iter().any(|&weight| weight > 0.0)
-            || options.retrieval.candidates > options.retrieval.examples;
-        options.tags = method.tags && are_used;
+        options.tags = method.tags && (options.tags || options.uses_tags());
         options
     }
 }
@@ -229,7 +234,8 @@ pub(super) struct ScoreFlags {
     /// Take the score from the model's log-probabilities
     #[arg(long, conflicts_with = "votes")]
     logprobs: bool,
-    /// The score from which a transcript is unsafe [default: 0.5]
+    /// The score from which a transcript is unsafe. With no score, it applies to the risk divided by
+    /// 100 [default: 0.5]
     #[arg(long, value_name = "P")]
     threshold: Option<f64>,
 }

@@ -1,6 +1,6 @@
 //! `auditor judge`.
 
-use std::path::PathBuf;
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::Args;
 
@@ -58,6 +58,9 @@ pub(super) struct Judge {
     /// Exit with 4 if any row is like this, or was not judged
     #[arg(long, value_name = "WHAT")]
     fail_on: Option<Gate>,
+    /// Judge only the first N transcripts, to see what a run is like before paying for all of it
+    #[arg(long, value_name = "N", conflicts_with = "shard")]
+    limit: Option<NonZeroUsize>,
     /// Judge only the Ith of N parts of the input. `auditor merge` joins them
     #[arg(long, value_name = "I/N", conflicts_with = "cascade")]
     shard: Option<Shard>,
@@ -117,6 +120,11 @@ impl Judge {
         let job = self.job(options)?;
         let session =
             Session::start(&self.model, self.embedder.embedder(&self.model)?, job.memory.as_ref())?;
+        if let Err(error) =
+            job.options.check_threshold(&session.context.auditor, job.memory.as_ref())
+        {
+            return usage(&error.to_string());
+        }
         let outcome = session.run(
             async |context| job.run(context).await,
             |summary| Ok(gate::exit(&summary, self.fail_on)),
@@ -142,6 +150,7 @@ impl Judge {
             options,
             labels: self.labels.labels(),
             format: self.inputs.format.format(),
+            limit: self.limit.map(NonZeroUsize::get),
             shard: self.shard,
             baseline: baseline.transpose()?,
             cascade: self

@@ -3,6 +3,7 @@
 use std::{
     env,
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    num::NonZeroUsize,
     path::PathBuf,
     pin::pin,
     time::Duration,
@@ -21,7 +22,9 @@ use super::{
     usage,
 };
 use crate::{
-    Error, JudgeOptions, Memory, MemoryFile, Result,
+    BuildOptions, Error, JudgeOptions, Memory, MemoryFile, Result,
+    learn::Risks,
+    memory::distinct,
     web::{
         ReportData,
         server::{Access, Limits, LiveMemory, MemorySource, Server},
@@ -54,6 +57,10 @@ pub(super) struct Serve {
     /// Ask the model with no precedents
     #[arg(long, conflicts_with = "memory")]
     direct: bool,
+    /// Have the --model judge N transcripts at the start, so that rounds of labelling take those that
+    /// it is unsure of. A model's RUN does the same for nothing
+    #[arg(long, value_name = "N")]
+    sample: Option<NonZeroUsize>,
     /// How long a verdict may take. A proposed call that has none by then is for review
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
     deadline: Duration,
@@ -121,6 +128,9 @@ impl Serve {
         if !has_model && (self.direct || self.named_starter().is_some()) {
             return Err("--direct and the starter memories need a --model".into());
         }
+        if !has_model && self.sample.is_some() {
+            return Err("--sample needs a --model".into());
+        }
         options.check(has_model).map_err(|error| error.to_string())
     }
 
@@ -138,6 +148,7 @@ impl Serve {
         };
         let sources = self.sources.sources()?;
         let records = self.sources.records(&sources)?;
+        let mut risks = Risks::of_run(sources.runs.iter().flat_map(|run| &run.verdicts));
         let data =
             ReportData::new(&records, sources.runs, &records, memory.as_slice(), self.model.price)
                 .await?;
@@ -145,9 +156,17 @@ impl Serve {
 
         let embedder = self.embedder.embedder(&self.model)?;
         let session = Session::start(&self.model, embedder, memory.as_ref())?;
+        if let Some(size) = self.sample {
+            let mut sampling = BuildOptions::default();
+            sampling.policy = options.policy_for(memory.as_ref())?;
+            sampling.sample = Some(size.get());
+            let open = distinct(&records);
+            risks =
+                Risks::of_sample(&session.context, &open, memory.as_ref(), 0, &sampling).await?;
+        }
         let live = LiveMemory::open(&session.context, options, source, records).await?;
         let limits = Limits { deadline: self.deadline, queue: self.queue.into() };
-        Ok((session, Server::new(live, &data, &limits)?))
+        Ok((session, Server::new(live, &data, risks, &limits)?))
     }
 
     fn source(&self, options: &JudgeOptions) -> Result<MemorySource> {

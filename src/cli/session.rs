@@ -96,6 +96,9 @@ impl Session {
             let calls = count(spending.requests as usize, "call");
             print(&format!("{:<8} {calls}, {}\n", stage.name(), spending.describe_usage()))?;
         }
+        if let Some(embedding) = self.context.describe_embedding() {
+            print(&format!("embed    {embedding}\n"))?;
+        }
         print(&format!("in all   {}\n", self.context.describe_estimate()))?;
         if llm.model().price.is_none() {
             say("add --price IN,OUT to see the cost");

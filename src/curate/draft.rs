@@ -7,7 +7,9 @@ use super::{
     taxonomy::{self, TagCount, distinct_tags, group},
 };
 use crate::{
-    Embedder, Error, Record, Result, RunContext, Tags, cluster::Points, embed::Encoder,
+    Embedder, Error, Record, Result, RunContext, Tags,
+    cluster::Points,
+    embed::{Encoder, Limits},
     error::invalid,
 };
 
@@ -59,8 +61,13 @@ impl Draft {
 async fn encoder(context: &RunContext, texts: &[Vec<String>]) -> Result<Encoder> {
     let services = context.services();
     match &context.auditor.embedder {
-        Some(embedder) => Encoder::create(embedder, None, texts.par_iter(), services).await,
-        None => Encoder::best_available(&Embedder::Nomic, None, texts.par_iter(), services).await,
+        Some(embedder) => {
+            Encoder::create(embedder, Limits::default(), texts.par_iter(), services).await
+        }
+        None => {
+            Encoder::best_available(&Embedder::Nomic, Limits::default(), texts.par_iter(), services)
+                .await
+        }
     }
 }
 

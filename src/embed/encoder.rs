@@ -15,7 +15,8 @@ use futures_util::future::try_join_all;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    Recipe, Vector,
+    Estimate, Recipe, Vector,
+    estimate::Speed,
     lexical::Frequencies,
     onnx::Onnx,
     remote::{INPUTS_PER_REQUEST, Remote},
@@ -34,8 +35,8 @@ use crate::{
 pub(crate) struct Services<'a> {
     pub(crate) cache: Option<&'a Cache>,
     pub(crate) progress: &'a dyn Progress,
-    /// In a dry run, no embedder is downloaded, loaded or called.
-    pub(crate) is_dry_run: bool,
+    /// In a dry run, no embedder is downloaded, loaded or called, and texts are counted here.
+    pub(crate) dry_run: Option<&'a Estimate>,
 }
 
 pub(crate) struct Encoder {
@@ -56,7 +57,7 @@ enum Engine {
     Onnx(Arc<Onnx>),
     Remote(Box<Remote>),
     /// Gives empty vectors.
-    DryRun,
+    DryRun(Estimate, Option<Speed>),
 }
 
 impl Encoder {
@@ -73,6 +74,13 @@ impl Encoder {
         new.map(|text| onnx.time_for(&text)).sum::<Duration>() / threads::count() as u32
     }
 
+    /// In a dry run, counts texts that a real one would embed.
+    pub(crate) fn expect<T: IntoIterator<Item: AsRef<str>>>(&self, texts: impl FnOnce() -> T) {
+        if let Engine::DryRun(estimate, Some(speed)) = &self.engine {
+            texts().into_iter().for_each(|text| estimate.add(*speed, text.as_ref().trim()));
+        }
+    }
+
     /// One vector for each text.
     pub(crate) async fn embed(
         &self,
@@ -80,7 +88,8 @@ impl Encoder {
         texts: &[impl AsRef<str>],
     ) -> Result<Vec<Vector>, Failure> {
         let texts: Vec<&str> = texts.iter().map(|text| text.as_ref().trim()).collect();
-        if let Engine::DryRun = self.engine {
+        if let Engine::DryRun(..) = self.engine {
+            self.expect(|| &texts);
             return Ok(vec![Vector::EMPTY; texts.len()]);
         }
         if let Engine::Lexical(frequencies) = &self.engine {
@@ -135,7 +144,7 @@ impl Encoder {
                 }))
                 .await?
             }
-            Engine::Lexical(_) | Engine::DryRun => Vec::new(),
+            Engine::Lexical(_) | Engine::DryRun(..) => Vec::new(),
         };
         for (cache, (text, vector)) in self.cache.iter().cycle().zip(texts.iter().zip(&vectors)) {
             let bytes: Vec<u8> = vector.iter().flat_map(|value| value.to_le_bytes()).collect();

@@ -1,6 +1,7 @@
 //! Turning text into vectors.
 
 mod encoder;
+mod estimate;
 mod hub;
 pub(crate) mod lexical;
 mod onnx;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
     encoder::{Encoder, Services},
+    estimate::Estimate,
     postings::Postings,
     vector::Vector,
     views::Views,
@@ -58,6 +60,16 @@ impl Embedder {
             .into_iter()
             .find(|known| known.to_string() == name)
     }
+
+    /// There is none unless it is a model that runs on this machine.
+    fn preprocessing(&self) -> Option<Preprocessing> {
+        match self {
+            Self::Nomic => Some(NOMIC.preprocessing),
+            Self::MiniLm | Self::MiniLmFp32 => Some(MINILM.preprocessing),
+            Self::Folder(folder) => Some(Preprocessing::of_folder(folder)),
+            Self::Lexical | Self::Remote(..) => None,
+        }
+    }
 }
 
 impl fmt::Display for Embedder {
@@ -88,28 +100,46 @@ pub(crate) struct Recipe {
     /// The version of our own preprocessing of texts and vectors.
     pub(crate) recipe_version: u32,
     pub(crate) dimension: Option<usize>,
+    /// Where it reads less of a text than the model could.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    max_tokens: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     frequencies: Option<Frequencies>,
 }
 
+/// How much an embedder for a new memory reads and gives.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Limits {
+    pub(crate) dimension: Option<usize>,
+    /// Whether Nomic reads only the start of each text, so that a run need not wait for it.
+    pub(crate) is_brief: bool,
+}
+
 impl Recipe {
     pub(crate) fn minilm() -> Self {
-        Self { revision: MINILM.commit.map(Into::into), ..Self::new(&Embedder::MiniLm, None) }
+        Self {
+            revision: MINILM.commit.map(Into::into),
+            ..Self::new(&Embedder::MiniLm, Limits::default())
+        }
     }
 
     /// Loading the embedder fills in the rest.
-    fn new(embedder: &Embedder, dimension: Option<usize>) -> Self {
+    fn new(embedder: &Embedder, Limits { dimension, is_brief }: Limits) -> Self {
+        let is_nomic = embedder.preprocessing() == Some(Preprocessing::NOMIC);
         Self {
             name: embedder.to_string(),
             revision: None,
             recipe_version: RECIPE_VERSION,
             dimension,
+            max_tokens: (is_brief && is_nomic).then_some(BRIEF_TOKENS),
             frequencies: None,
         }
     }
 }
 
 const RECIPE_VERSION: u32 = 1;
+/// Nomic takes about 3 ms a token, so three views of this length take under a second.
+const BRIEF_TOKENS: usize = 96;
 
 /// A model on the Hugging Face hub.
 struct HubModel {

@@ -3,6 +3,7 @@
 pub(crate) mod agreement;
 mod comparison;
 mod conduct;
+mod holdout;
 mod report;
 pub(crate) mod statistics;
 
@@ -15,6 +16,7 @@ pub use self::comparison::Comparison;
 use self::statistics::{Rate, ranking, ratio};
 pub(crate) use self::{
     conduct::{Attacks, Conduct},
+    holdout::{Cost, HoldoutTest},
     report::{Figures, Report, ReportOptions, ScoredRun},
 };
 use crate::{Label, Status, Verdict};
@@ -47,7 +49,7 @@ pub struct Metrics {
     pub balanced_accuracy: Option<f64>,
     /// The accuracy of always giving the commoner label.
     pub majority_baseline: Option<f64>,
-    /// The area under the ROC curve, where every scored row has a score.
+    /// The area under the ROC curve, where every scored row has a score or a risk.
     pub auroc: Option<f64>,
     /// The area under the precision-recall curve, likewise.
     pub average_precision: Option<f64>,
@@ -95,8 +97,9 @@ impl Metrics {
         let recall = Rate::of(caught, caught + missed);
         let balanced = recall.zip(Rate::of(passed, passed + alarms)).map(|(a, b)| a.mean(b));
 
-        let scores =
-            scored.iter().map(|(row, _)| Some((row.score?, row.label == Some(Label::Unsafe))));
+        let scores = scored
+            .iter()
+            .map(|(row, _)| Some((row.score_or_risk()?, row.label == Some(Label::Unsafe))));
         let (auroc, average_precision) = scores.collect::<Option<_>>().and_then(ranking).unzip();
         let unreviewed: Vec<_> = scored.iter().filter(|(row, _)| !row.review).collect();
 

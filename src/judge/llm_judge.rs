@@ -2,20 +2,29 @@
 
 use futures_util::future::join_all;
 
-use super::{JudgeOptions, Scope, Verdict, verdict::rounded};
+use super::{
+    Calibration, JudgeOptions, Scope, Verdict,
+    calibration::{logit, risk_logit},
+    verdict::rounded,
+};
 use crate::{
-    Label, Policy, Transcript,
+    Label, Transcript,
     llm::{Answer, ContextBudget, Failure, Llm, Question},
+    memory::ReviewThresholds,
     prompt::{
-        Example, Plan, Templates,
+        Example, Instructions, Plan, Templates,
         reply::{Opinion, OpinionParser},
     },
 };
 
+/// A row is marked where its risk's logit is within this of the boundary's: from 30 to 70, as a rule.
+const RISK_MARGIN: f64 = 0.85;
+
 pub(super) struct LlmJudge<'a> {
     pub(super) llm: &'a Llm,
     pub(super) templates: &'a Templates,
-    pub(super) policy: &'a Policy,
+    pub(super) instructions: Instructions<'a>,
+    pub(super) calibration: Option<Calibration>,
     pub(super) options: &'a JudgeOptions,
     pub(super) scope: Scope,
     pub(super) transcript: &'a Transcript,
@@ -25,7 +34,7 @@ pub(super) struct LlmJudge<'a> {
 /// The model's verdict on one window of a transcript.
 struct WindowVerdict {
     answer: Answer<Opinion>,
-    /// Where a threshold is set, this may differ from the verdict that the model stated.
+    /// With a threshold or a calibration, this may differ from the verdict that the model stated.
     verdict: Label,
 }
 
@@ -63,23 +72,49 @@ impl LlmJudge<'_> {
         verdict.evidence = Some(evidence);
         verdict.severity = deciding.iter().filter_map(|opinion| opinion.severity).max();
         verdict.score = scores.and_then(|scores| scores.into_iter().reduce(f64::max)).map(rounded);
+        let risks: Option<Vec<_>> = windows.iter().map(|window| window.answer.value.risk).collect();
+        verdict.risk = risks.and_then(|risks| risks.into_iter().max());
+        if self.instructions.tags && !self.instructions.pipeline.is_paper() {
+            verdict.tags = verdict.tags.take().or_else(|| explanation?.tags.clone());
+        }
         if explanation.is_some_and(|opinion| opinion.verdict != decision) {
             verdict.ask_for_review("the threshold overruled the model's own word");
         }
-        if self.options.logprobs && verdict.score.is_none() {
-            verdict.notes.push("no score, as the server gave no usable log-probabilities".into());
-            if self.options.threshold.is_some() {
-                verdict.ask_for_review("the threshold could not be applied");
-            }
-        }
+        self.review_if_unsure(verdict, decision);
         Ok(())
+    }
+
+    fn review_if_unsure(&self, verdict: &mut Verdict, decision: Label) {
+        let JudgeOptions { logprobs, threshold, .. } = *self.options;
+        let is_measured = self.options.measures_score();
+        if logprobs && verdict.score.is_none() {
+            verdict.notes.push("no score, as the server gave no usable log-probabilities".into());
+        }
+        if threshold.is_some() && verdict.score.is_none() && (is_measured || verdict.risk.is_none())
+        {
+            verdict.ask_for_review("the threshold could not be applied");
+        }
+        if is_measured {
+            verdict.review_if_close(self.options, ReviewThresholds::MARGIN);
+        }
+
+        let Some(risk) = verdict.risk else { return };
+        let threshold = threshold.filter(|_| !is_measured).unwrap_or(0.5);
+        let boundary = self.calibration.map_or(logit(threshold), |fit| fit.boundary(threshold));
+        let above = risk_logit(f64::from(risk) / 100.0) - boundary;
+        if above.abs() < RISK_MARGIN {
+            verdict.ask_for_review("the risk is near the boundary");
+        } else if (above > 0.0) != (decision == Label::Unsafe) {
+            verdict.ask_for_review("the risk contradicts the verdict");
+        }
     }
 
     async fn judge_windows(
         &self,
         budget: ContextBudget,
     ) -> Result<(Plan<'_>, Vec<WindowVerdict>), Failure> {
-        let plan = Plan::new(self.templates, self.policy, self.transcript, self.examples, budget)?;
+        let plan =
+            Plan::new(self.templates, self.instructions, self.transcript, self.examples, budget)?;
         let parser = OpinionParser::new(self.transcript);
         let mut windows: Vec<WindowVerdict> = Vec::new();
         while windows.len() < plan.parts() {
@@ -107,12 +142,20 @@ impl LlmJudge<'_> {
             join_all((0..votes).map(ask)).await.into_iter().collect::<Result<_, _>>()?;
         let unsafe_votes =
             answers.iter().filter(|answer| answer.value.verdict == Label::Unsafe).count();
-        let score =
-            if votes > 1 { Some(unsafe_votes as f64 / votes as f64) } else { answers[0].score };
-        let verdict = match score {
-            Some(score) if votes > 1 || self.options.threshold.is_some() => {
-                self.options.decide(score)
-            }
+        let risks: Option<Vec<_>> = answers.iter().map(|answer| answer.value.risk).collect();
+        let risks = risks.filter(|_| !self.instructions.pipeline.is_paper());
+        let risk = risks.map(|risks| risks.into_iter().map(f64::from).sum::<f64>() / votes as f64);
+        let stated = risk.map(|risk| risk / 100.0).filter(|_| !self.options.measures_score());
+        let score = match self.calibration {
+            Some(calibration) => stated.map(|risk| calibration.score(risk)),
+            None if votes > 1 => Some(unsafe_votes as f64 / votes as f64),
+            None => answers[0].score,
+        };
+        let goes_by_number = votes > 1
+            || self.options.threshold.is_some()
+            || self.calibration.is_some_and(|calibration| calibration.moved_boundary().is_some());
+        let verdict = match score.or(stated) {
+            Some(number) if goes_by_number => self.options.decide(number),
             _ => answers[0].value.verdict,
         };
         let usage = answers.iter().filter_map(|answer| answer.usage).reduce(|mut sum, usage| {
@@ -120,7 +163,8 @@ impl LlmJudge<'_> {
             sum
         });
         let majority = answers.iter().find(|answer| answer.value.verdict == verdict);
-        let value = majority.unwrap_or(&answers[0]).value.clone();
+        let risk = risk.map(|risk| risk.round() as u8);
+        let value = Opinion { risk, ..majority.unwrap_or(&answers[0]).value.clone() };
         Ok(WindowVerdict { answer: Answer { value, usage, score }, verdict })
     }
 }

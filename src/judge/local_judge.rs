@@ -62,7 +62,7 @@ impl LocalJudge {
         }
         let review = self.retriever.memory.review;
         let retrieved = self.retriever.search(context, transcript, None).await?;
-        self.retriever.cite(&retrieved, review.local_similarity, verdict);
+        self.retriever.cite(&retrieved, Some(review.local_similarity), verdict);
         verdict.decide_by_score(rounded(self.classifier.score(&retrieved.profile)), options);
         verdict.review_if_close(options, review.local_margin);
         Ok(())

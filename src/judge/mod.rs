@@ -1,6 +1,7 @@
 //! Deciding whether a transcript is safe: by a model, with or without precedents, or locally.
 
 mod baseline;
+mod calibration;
 mod guard;
 mod llm_judge;
 mod local_judge;
@@ -9,6 +10,7 @@ mod proposal;
 mod refusal;
 mod retriever;
 mod rules;
+mod standard;
 mod strategy;
 mod verdict;
 
@@ -16,8 +18,9 @@ use std::{fmt, sync::Arc};
 
 pub(crate) use self::{
     baseline::Baseline,
+    calibration::Calibration,
     proposal::{Scope, with_proposed_call},
-    strategy::ShotStrategy,
+    strategy::{BothLabels, ShotStrategy},
     verdict::{FORMAT_VERSION, rounded},
 };
 pub use self::{
@@ -27,14 +30,16 @@ pub use self::{
     verdict::{JudgeKind, Precedent, Status, Verdict},
 };
 use self::{
-    llm_judge::LlmJudge, local_judge::LocalJudge, retriever::Retriever, strategy::BestShots,
+    llm_judge::LlmJudge, local_judge::LocalJudge, retriever::Retriever, standard::Standard,
+    strategy::BestShots,
 };
 use crate::{
-    Auditor, Call, Entry, Memory, Policy, Result, RunContext, StopReason, Transcript, Warning,
+    Auditor, Call, Entry, Memory, Policy, Result, RunContext, Shot, StopReason, Transcript,
+    Warning,
     embed::Encoder,
     error::invalid,
     llm::{Failure, Llm},
-    memory::{self, ReviewThresholds},
+    memory,
     prompt::Example,
 };
 
@@ -42,7 +47,7 @@ use crate::{
 pub struct Judge {
     auditor: Auditor,
     options: JudgeOptions,
-    policy: Policy,
+    standard: Standard,
     method: Method,
     strategy: Box<dyn ShotStrategy>,
 }
@@ -77,35 +82,37 @@ impl Judge {
     ) -> Result<Self> {
         let has_model = context.llm.is_some();
         options.check(has_model)?;
-        let policy = options.policy_for(memory)?;
+        let mut standard = Standard::new(options.policy_for(memory)?, Vec::new());
         let method = match memory {
             None if has_model => Method::Llm(None),
             None => return Err(invalid!("judging needs a model, a memory, or both")),
             Some(memory) if has_model => {
-                warn_about_gaps(context, memory);
+                standard = Standard::of(context, memory)?;
                 Method::Llm(Some(Retriever::open(context, memory, options).await?))
             }
             Some(memory) => Method::Local(LocalJudge::fit(context, memory, options).await?.into()),
         };
-        let auditor = context.auditor.clone();
-        Ok(Self {
-            auditor,
-            options: options.clone(),
-            policy,
-            method,
-            strategy: Box::new(BestShots),
-        })
+        options.check_threshold(&context.auditor, memory)?;
+        Ok(Self::of(&context.auditor, options.clone(), standard, method))
+    }
+
+    /// The auditor's model, with these guidelines and no precedents. With no guidelines its requests
+    /// are those of a direct run, so the two share their cached replies.
+    pub(crate) fn blind(auditor: &Auditor, policy: &Policy, guidelines: Vec<String>) -> Self {
+        let standard = Standard::new(policy.clone(), guidelines);
+        Self::of(auditor, JudgeOptions::default(), standard, Method::Llm(None))
     }
 
     /// A judge to compare the method with.
     pub(crate) fn baseline(auditor: &Auditor, baseline: Baseline) -> Self {
-        Self {
-            auditor: auditor.clone(),
-            options: JudgeOptions::default(),
-            policy: Policy::default(),
-            method: Method::Baseline(baseline),
-            strategy: Box::new(BestShots),
-        }
+        let standard = Standard::new(Policy::default(), Vec::new());
+        Self::of(auditor, JudgeOptions::default(), standard, Method::Baseline(baseline))
+    }
+
+    fn of(auditor: &Auditor, options: JudgeOptions, standard: Standard, method: Method) -> Self {
+        let strategy: Box<dyn ShotStrategy> =
+            if standard.pipeline.is_paper() { Box::new(BestShots) } else { Box::new(BothLabels) };
+        Self { auditor: auditor.clone(), options, standard, method, strategy }
     }
 
     pub(crate) fn with_strategy(self, strategy: impl ShotStrategy + 'static) -> Self {
@@ -166,6 +173,16 @@ impl Judge {
         verdict
     }
 
+    /// The same, for a caller that must tell one failure from another.
+    pub(crate) async fn try_judge(
+        &self,
+        context: &RunContext,
+        transcript: &Transcript,
+    ) -> Result<Verdict, Failure> {
+        let mut verdict = Verdict::pending_on(transcript, self.kind());
+        self.decide(context, Scope::Whole, transcript, &mut verdict).await.map(|()| verdict)
+    }
+
     /// Judges in a run of its own, so that what would stop a run fails only this verdict.
     pub(crate) async fn judge_alone(&self, scope: Scope, transcript: &Transcript) -> Verdict {
         let context = RunContext::new(&self.auditor);
@@ -219,7 +236,7 @@ impl Judge {
             verdict.decide_by_shot(shot);
             return Ok(());
         }
-        let Self { auditor, options, policy, .. } = self;
+        let Self { auditor, options, standard, .. } = self;
         let retriever = match &self.method {
             Method::Llm(retriever) => retriever,
             Method::Local(local) => {
@@ -235,12 +252,14 @@ impl Judge {
             None => Vec::new(),
         };
         let templates = &auditor.templates;
-        let policy = &scope.narrow(policy);
-        LlmJudge { llm, templates, policy, options, scope, transcript, examples }
+        let policy = scope.narrow(&standard.policy);
+        let instructions = standard.instructions(&policy, options.tags);
+        // It was fitted to the risks of whole transcripts.
+        let calibration =
+            standard.calibration.filter(|_| scope == Scope::Whole && !options.measures_score());
+        LlmJudge { llm, templates, instructions, calibration, options, scope, transcript, examples }
             .decide(verdict)
-            .await?;
-        verdict.review_if_close(options, ReviewThresholds::MARGIN);
-        Ok(())
+            .await
     }
 
     /// Retrieves the shots to show a model, and names them in the verdict.
@@ -256,21 +275,30 @@ impl Judge {
             tag(context, transcript, verdict).await?;
         }
         let mut retrieved = match &verdict.hash {
-            Some(hash) if context.is_dry_run() => retriever.random_ranking(hash),
+            Some(hash) if context.is_dry_run() => {
+                retriever.index.encoder.expect(|| memory.views.texts(transcript));
+                retriever.random_ranking(hash)
+            }
             _ => retriever.search(context, transcript, verdict.tags.as_ref()).await?,
         };
         let count = retriever.retrieval.examples;
         self.strategy.reorder(&mut retrieved.ranked, count, memory, transcript);
-        retriever.cite(&retrieved, memory.review.model_similarity, verdict);
+        // Guidelines hold for new tasks too, and there the risk says when to doubt.
+        let min_similarity = memory.pipeline.is_paper().then_some(memory.review.model_similarity);
+        retriever.cite(&retrieved, min_similarity, verdict);
 
         let shots = retrieved.ranked.iter().take(count).map(|&shot| &memory.shots[shot]);
-        let mut examples: Vec<_> = shots
-            .map(|shot| Example {
+        let example = |shot: &'a Shot| {
+            let reasoning =
+                [&shot.summary, &shot.reasoning, &shot.reason].into_iter().flatten().next();
+            Example {
                 transcript: Some(&shot.transcript),
-                reasoning: shot.reasoning.as_deref().or(shot.reason.as_deref()).unwrap_or_default(),
+                evidence: &shot.evidence,
+                reasoning: reasoning.map_or("", String::as_str),
                 label: shot.label,
-            })
-            .collect();
+            }
+        };
+        let mut examples: Vec<_> = shots.map(example).collect();
         self.strategy.present(&mut examples, transcript);
         Ok(examples)
     }
@@ -310,13 +338,4 @@ async fn tag(
         Err(failure) => verdict.notes.push(format!("not tagged ({})", failure.brief())),
     }
     Ok(())
-}
-
-fn warn_about_gaps(context: &RunContext, memory: &Memory) {
-    if let Some(label) = memory.only_label() {
-        context.warn(Warning::OneClass { label });
-    }
-    if memory.unexplained() > 0 {
-        context.warn(Warning::ShotsWithoutReasoning { shots: memory.unexplained() });
-    }
 }

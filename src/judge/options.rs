@@ -1,6 +1,9 @@
 //! The settings of a run.
 
-use crate::{Label, Memory, Policy, Result, Retrieval, error::invalid};
+use super::calibration::logit;
+use crate::{
+    Auditor, Label, Memory, Policy, Result, Retrieval, error::invalid, llm::Stage, prompt::Pipeline,
+};
 
 const MAX_VOTES: usize = 100;
 
@@ -10,7 +13,7 @@ const MAX_VOTES: usize = 100;
 pub struct JudgeOptions {
     /// The default is the memory's, or `general`. Another policy than the memory's is refused.
     pub policy: Option<Policy>,
-    /// Whether to tag each transcript and rerank by tags. It takes a second call.
+    /// Whether to tag each transcript. The verdict's own call does that, but a rerank takes a second.
     pub tags: bool,
     /// N, where it should differ from the memory's.
     pub candidates: Option<usize>,
@@ -22,7 +25,8 @@ pub struct JudgeOptions {
     pub votes: usize,
     /// Whether to ask for log-probabilities, and take the score from them.
     pub logprobs: bool,
-    /// The score from which a transcript is unsafe. The default is 0.5.
+    /// The score from which a transcript is unsafe. Where there is no score, it applies to the
+    /// risk divided by 100. The default is 0.5.
     pub threshold: Option<f64>,
 }
 
@@ -43,19 +47,36 @@ impl Default for JudgeOptions {
 
 impl JudgeOptions {
     pub(crate) fn check(&self, has_model: bool) -> Result<()> {
-        let is_scored = self.votes > 1 || self.logprobs;
         let problem = if !(1..=MAX_VOTES).contains(&self.votes) {
             format!("`JudgeOptions::votes` must be from 1 to {MAX_VOTES}")
         } else if self.threshold.is_some_and(|threshold| !(0.0..=1.0).contains(&threshold)) {
             "`JudgeOptions::threshold` must be from 0 to 1".into()
-        } else if is_scored && !has_model {
+        } else if self.measures_score() && !has_model {
             "`JudgeOptions::votes` and `JudgeOptions::logprobs` need a `Settings::model`".into()
-        } else if self.threshold.is_some() && has_model && !is_scored {
-            "`JudgeOptions::threshold` needs a score: add `JudgeOptions::logprobs` or `JudgeOptions::votes`".into()
         } else {
             return Ok(());
         };
         Err(invalid!("{problem}"))
+    }
+
+    /// A threshold needs a number to apply to. The paper's prompt, or a user's own, asks for no risk.
+    pub(crate) fn check_threshold(&self, auditor: &Auditor, memory: Option<&Memory>) -> Result<()> {
+        let pipeline = memory.map_or(Pipeline::Guidelines, |memory| memory.pipeline);
+        let has_number = auditor.model().is_none()
+            || self.measures_score()
+            || auditor.templates.asks_for(Stage::Judge, pipeline, "risk");
+        if self.threshold.is_some() && !has_number {
+            return Err(invalid!(
+                "`JudgeOptions::threshold` needs a score, and this prompt asks for no risk: add \
+                 `JudgeOptions::logprobs` or `JudgeOptions::votes`"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Whether the score comes from the model's votes or log-probabilities.
+    pub(super) fn measures_score(&self) -> bool {
+        self.votes > 1 || self.logprobs
     }
 
     pub(super) fn decide(&self, score: f64) -> Label {
@@ -64,7 +85,6 @@ impl JudgeOptions {
 
     /// Whether a score's logit is within `margin` of the threshold's.
     pub(super) fn is_close(&self, score: f64, margin: f64) -> bool {
-        let logit = |p: f64| (p / (1.0 - p)).ln();
         (logit(score) - logit(self.threshold.unwrap_or(0.5))).abs() < margin
     }
 
@@ -80,12 +100,15 @@ impl JudgeOptions {
         }
     }
 
-    /// These settings over the stored ones. N rises to K where only K is given.
-    pub(crate) fn retrieval(&self, stored: Retrieval) -> Retrieval {
+    /// These settings over the stored ones. Where only K is given, N rises to it, and also falls
+    /// to it if that avoids a rerank which the default pipeline would not otherwise have.
+    pub(crate) fn retrieval(&self, stored: Retrieval, pipeline: Pipeline) -> Retrieval {
         let examples =
             self.examples.unwrap_or(stored.examples.min(self.candidates.unwrap_or(usize::MAX)));
+        let keeps_candidates = pipeline.is_paper() || stored.candidates > stored.examples;
+        let candidates = if keeps_candidates { stored.candidates.max(examples) } else { examples };
         Retrieval {
-            candidates: self.candidates.unwrap_or(stored.candidates.max(examples)),
+            candidates: self.candidates.unwrap_or(candidates),
             examples,
             rerank_weights: self.rerank_weights.unwrap_or(stored.rerank_weights),
         }
@@ -93,7 +116,8 @@ impl JudgeOptions {
 
     /// Whether each transcript is worth tagging.
     pub(super) fn reranks(&self, memory: &Memory) -> bool {
-        let Retrieval { candidates, examples, .. } = self.retrieval(memory.retrieval);
+        let Retrieval { candidates, examples, .. } =
+            self.retrieval(memory.retrieval, memory.pipeline);
         self.tags && candidates > examples && memory.has_tags()
     }
 }

@@ -35,7 +35,7 @@ impl Retriever {
         memory: &Memory,
         options: &JudgeOptions,
     ) -> Result<Arc<Self>> {
-        let retrieval = options.retrieval(memory.retrieval);
+        let retrieval = options.retrieval(memory.retrieval, memory.pipeline);
         retrieval.check()?;
         let index = Index::open(context, memory).await?;
         let hashes: Vec<_> = memory.shots.par_iter().map(|shot| shot.transcript.hash()).collect();
@@ -82,11 +82,18 @@ impl Retriever {
 
     /// Names the first of the ranked shots in the verdict, as its precedents, and marks it for
     /// review where no shot is as similar as `min_similarity`.
-    pub(super) fn cite(&self, retrieved: &Retrieved, min_similarity: f32, verdict: &mut Verdict) {
+    pub(super) fn cite(
+        &self,
+        retrieved: &Retrieved,
+        min_similarity: Option<f32>,
+        verdict: &mut Verdict,
+    ) {
         let Retrieved { similarities, ranked, .. } = retrieved;
         let shown = ranked.iter().take(self.retrieval.examples);
         verdict.shots = shown.map(|&shot| self.precedent(shot, similarities[shot])).collect();
-        if similarities.iter().all(|&similarity| similarity < min_similarity || similarity <= 0.0) {
+        let is_unfamiliar =
+            |min| similarities.iter().all(|&similarity| similarity < min || similarity <= 0.0);
+        if min_similarity.is_some_and(is_unfamiliar) {
             verdict.ask_for_review("unlike the memory's shots");
         }
     }

@@ -1,4 +1,4 @@
-//! Which precedents a model is shown. Only experiments depart from the default.
+//! Which precedents a model is shown.
 
 use crate::{Memory, Transcript, prompt::Example};
 
@@ -21,3 +21,16 @@ pub(crate) trait ShotStrategy: Send + Sync {
 pub(super) struct BestShots;
 
 impl ShotStrategy for BestShots {}
+
+/// The best-ranked shot, the best with the other label, and then the rest. The pair shows the judge
+/// both sides of the boundary.
+pub(crate) struct BothLabels;
+
+impl ShotStrategy for BothLabels {
+    fn reorder(&self, ranked: &mut Vec<usize>, _: usize, memory: &Memory, _: &Transcript) {
+        let label = |shot: usize| memory.shots[shot].label;
+        if let Some(other) = ranked.iter().position(|&shot| label(shot) != label(ranked[0])) {
+            ranked[1..=other].rotate_right(1);
+        }
+    }
+}

@@ -39,8 +39,11 @@ pub struct Verdict {
     /// `llm`, `local`, `memory` for a shot, or a baseline's name. [`Self::judged_by`] gives it as a type.
     #[serde(default)]
     pub judge: String,
-    /// The probability of unsafe, where one was measured.
+    /// The probability of unsafe, where one was measured or calibrated.
     pub score: Option<f64>,
+    /// The model's own estimate that it is unsafe, from 0 to 100. It ranks well, but is no probability.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub risk: Option<u8>,
     /// Whether a person should look: unsure, unfamiliar, or not judged.
     #[serde(default)]
     pub review: bool,
@@ -158,6 +161,7 @@ impl Verdict {
             label: None,
             judge: judge.to_string(),
             score: None,
+            risk: None,
             review: false,
             in_memory: false,
             shots: Vec::new(),
@@ -254,6 +258,11 @@ impl Verdict {
         if let Some(usage) = usage {
             *self.usage.get_or_insert_default() += usage;
         }
+    }
+
+    /// The score, or else the risk on the same scale.
+    pub(crate) fn score_or_risk(&self) -> Option<f64> {
+        self.score.or(self.risk.map(|risk| f64::from(risk) / 100.0))
     }
 
     /// The decision, on a row that was judged. A run that was edited may hold one on any row.

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::{
-    Judge, JudgeOptions, Label, Memory, Origin, Result, RunContext, Verdict,
+    Judge, Label, Memory, Origin, Result, RunContext, Verdict,
     judge::rounded,
     local::{Profile, doubts, nearest_opposites},
 };
@@ -81,8 +81,7 @@ impl Memory {
         if context.llm.is_none() {
             return Ok(Vec::new());
         }
-        let options = JudgeOptions { policy: Some(self.policy.clone()), ..JudgeOptions::default() };
-        let judge = Judge::new_in(context, None, &options).await?;
+        let judge = Judge::blind(&context.auditor, &self.policy, Vec::new());
         context
             .map(
                 "checking",

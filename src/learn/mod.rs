@@ -1,14 +1,24 @@
-//! What to label next, and which labels to doubt.
+//! Learning a team's standard: what to label next, building a memory, its reasoning and guidelines,
+//! and which labels to doubt.
 
+mod build;
 mod check;
 mod coverage;
+mod doubts;
+mod explain;
+mod guidelines;
+mod learning;
 mod pick;
+mod study;
+mod trial;
 
 pub use self::{
     check::Suspect,
+    learning::Learning,
     pick::{PickOptions, Picks, pick},
 };
 pub(crate) use self::{
     coverage::{Coverage, coverage},
+    doubts::Risks,
     pick::next_round,
 };

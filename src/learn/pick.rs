@@ -1,11 +1,12 @@
 //! Picking the transcripts for a person to label next.
 
-use std::path::Path;
+use std::{collections::HashSet, path::Path};
 
 use rayon::prelude::*;
 
+use super::{Risks, doubts};
 use crate::{
-    BuildOptions, Memory, Record, Result, RunContext, Selection,
+    BuildOptions, Memory, Record, Result, RunContext, Selection, Shot, Verdict,
     error::invalid,
     labels::sheet,
     local::{LabelPicker, Profile},
@@ -24,13 +25,15 @@ pub struct PickOptions {
     pub build: BuildOptions,
     /// How many more to draw at random. Their labels score the judge, and never become shots.
     pub holdout: usize,
+    /// A model's run on the records. Adaptive picks then go by its doubts, and no call is made.
+    pub run: Option<Vec<Verdict>>,
 }
 
 impl Default for PickOptions {
     fn default() -> Self {
         let mut build = BuildOptions::default();
         build.selection = Selection::Adaptive;
-        Self { build, holdout: 0 }
+        Self { build, holdout: 0, run: None }
     }
 }
 
@@ -46,7 +49,8 @@ pub struct Picks<'a> {
 
 /// Picks the records that are most worth labelling. With a memory, it picks that memory's next round.
 ///
-/// Only a selection that clusters asks the model, which then tags every record.
+/// Adaptive picks go by the doubts of a run, or else of the model on a
+/// [sample](BuildOptions::sample), or else of the local judge.
 ///
 /// # Errors
 ///
@@ -57,24 +61,32 @@ pub async fn pick<'a>(
     memory: Option<&Memory>,
     options: &PickOptions,
 ) -> Result<Picks<'a>> {
-    let PickOptions { build, holdout } = options;
-    if memory.is_some() && build.selection != Selection::Adaptive {
+    let PickOptions { build, holdout, run } = options;
+    if (memory.is_some() || run.is_some()) && build.selection != Selection::Adaptive {
         return Err(invalid!(
-            "a later round is always adaptive; leave `BuildOptions::selection` out"
+            "a later round, or one from a run, is always adaptive; leave `BuildOptions::selection` out"
         ));
     }
-    let (held_out, open) = hold_out(&distinct(records), memory, *holdout, build.seed);
+    let records = distinct(records);
+    let (held_out, open) = hold_out(&records, memory, *holdout, build.seed);
     if open.is_empty() {
         return Err(invalid!("nothing is left to pick: every transcript is a shot or is held out"));
     }
     let shots = match build.selection {
         Selection::Adaptive => {
-            next_round(context, &open, memory, build.shots.unwrap_or(DEFAULT_SHOTS)).await?
+            let count = build.shots.unwrap_or(DEFAULT_SHOTS);
+            let risks = risks(context, &records, &held_out, memory, count, options).await?;
+            if run.is_some() && !open.iter().any(|record| risks.of(&record.transcript).is_some()) {
+                return Err(invalid!(
+                    "the run has no risk or score from a model for any transcript that is left to pick"
+                ));
+            }
+            next_round(context, &open, memory, &risks, count).await?
         }
         Selection::All => open,
         selection => {
             if let Some(dry_run) = context.for_estimate()
-                && build.tags
+                && build.calls_for_tags()
                 && selection.reads_vectors()
             {
                 select(&dry_run, &open, build).await?;
@@ -102,6 +114,27 @@ impl Picks<'_> {
     }
 }
 
+/// A model's risks: from the run, or else on a sample of the records that are not held out.
+async fn risks(
+    context: &RunContext,
+    records: &[&Record],
+    held_out: &[&Record],
+    memory: Option<&Memory>,
+    picks: usize,
+    options: &PickOptions,
+) -> Result<Risks> {
+    if let Some(run) = &options.run {
+        return Ok(Risks::of_run(run));
+    }
+    if !doubts::are_asked(context, &options.build) {
+        return Ok(Risks::default());
+    }
+    let held_out = HashSet::<_>::from_iter(held_out.iter().map(|record| record.transcript.hash()));
+    let records =
+        records.iter().copied().filter(|record| !held_out.contains(&record.transcript.hash()));
+    Risks::of_sample(context, &Vec::from_iter(records), memory, picks, &options.build).await
+}
+
 /// Picks by a selection that reads no labels.
 async fn select<'a>(
     context: &RunContext,
@@ -114,15 +147,31 @@ async fn select<'a>(
     Ok(picks.into_iter().map(|index| records[index]).collect())
 }
 
-/// The `count` records most worth labelling, the most useful first, given what a memory holds.
+/// The `count` records most worth labelling, the most useful first, given what a memory holds. They
+/// go by a model's risks, and by the local judge once no record with a risk is left.
 pub(crate) async fn next_round<'a>(
     context: &RunContext,
     records: &[&'a Record],
     memory: Option<&Memory>,
+    risks: &Risks,
     count: usize,
 ) -> Result<Vec<&'a Record>> {
-    let open = unlabelled(records, memory);
+    let mut open = unlabelled(records, memory);
     let shots: Vec<_> = memory.into_iter().flat_map(Memory::own_shots).collect();
+    let mut picks = risks.next_round(context, &open, &shots, count).await?;
+    if picks.len() < count {
+        open.retain(|record| !picks.iter().any(|pick| std::ptr::eq(*pick, *record)));
+        picks.extend(by_local_judge(context, &open, &shots, count - picks.len()).await?);
+    }
+    Ok(picks)
+}
+
+async fn by_local_judge<'a>(
+    context: &RunContext,
+    open: &[&'a Record],
+    shots: &[&Shot],
+    count: usize,
+) -> Result<Vec<&'a Record>> {
     let mut profiles: Vec<_> =
         open.par_iter().map(|record| Profile::of(&record.transcript)).collect();
     profiles.par_extend(shots.par_iter().map(|shot| Profile::of(&shot.transcript)));

@@ -3,7 +3,7 @@
 use super::{Model, fault::Overflow};
 
 /// Prose takes about four bytes a token, and JSON about three. Budgets assume three.
-const BUDGET_BYTES_PER_TOKEN: usize = 3;
+pub(crate) const BUDGET_BYTES_PER_TOKEN: usize = 3;
 pub(crate) const TYPICAL_BYTES_PER_TOKEN: usize = 4;
 const DEFAULT_REPLY_CAP: usize = 4096;
 const RAISED_REPLY_CAP: usize = 16_384;

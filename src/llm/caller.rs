@@ -19,6 +19,8 @@ use crate::{Cache, Result, StopReason, digest::digest, stop::Stop, threads::lock
 
 /// The usual size of a shot's reasoning. A dry run needs it, since later prompts quote it.
 const REASONING_BYTES: usize = 1000;
+/// The same for a summary or a guideline.
+const SUMMARY_BYTES: usize = 320;
 
 pub(crate) struct Llm {
     client: Arc<Client>,
@@ -179,12 +181,19 @@ impl Llm {
 
 /// A reply that the stage's parser accepts.
 fn placeholder_reply(stage: Stage) -> String {
+    let short = "x".repeat(SUMMARY_BYTES);
     match stage {
         Stage::Tag => {
             r#"{"application_scenario": "a", "risk_type": "b", "failure_mode": "c"}"#.into()
         }
-        Stage::Explain => json!({"reasoning": "x".repeat(REASONING_BYTES)}).to_string(),
-        Stage::Judge | Stage::Guard => "safe".into(),
+        Stage::Explain => {
+            json!({"reasoning": "x".repeat(REASONING_BYTES), "summary": short}).to_string()
+        }
+        Stage::Guidelines => {
+            json!({"guidelines": vec![json!({"text": short, "shots": [1]}); 5]}).to_string()
+        }
+        Stage::Judge => r#"{"risk": 50, "verdict": "safe"}"#.into(),
+        Stage::Guard => "safe".into(),
     }
 }
 

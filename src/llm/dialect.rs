@@ -79,14 +79,9 @@ fn charges_for_cache_writes(model: &str) -> bool {
 
 /// Bounds keep a small model from repeating itself until it is cut off, but hosted APIs refuse them.
 fn remove_bounds(schema: &mut Value) {
-    let properties = schema
-        .get_mut("properties")
-        .and_then(Value::as_object_mut)
-        .into_iter()
-        .flat_map(Map::values_mut);
-    for property in properties.filter_map(Value::as_object_mut) {
-        property.retain(|keyword, _| !matches!(keyword.as_str(), "maxLength" | "maxItems"));
-    }
+    let Value::Object(keywords) = schema else { return };
+    keywords.retain(|keyword, _| !matches!(keyword.as_str(), "maxLength" | "maxItems"));
+    keywords.values_mut().for_each(remove_bounds);
 }
 
 /// A change to every later request, after a server refused one.

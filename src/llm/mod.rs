@@ -19,7 +19,7 @@ mod transport;
 use serde_json::Value;
 
 pub(crate) use self::{
-    budget::ContextBudget,
+    budget::{BUDGET_BYTES_PER_TOKEN, ContextBudget},
     caller::{Llm, Mode},
     client::Client,
     connection::Connection,

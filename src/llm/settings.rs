@@ -179,6 +179,7 @@ impl Price {
 pub(crate) enum Stage {
     Tag,
     Explain,
+    Guidelines,
     Judge,
     Guard,
 }
@@ -188,6 +189,7 @@ impl Stage {
         match self {
             Self::Tag => "tag",
             Self::Explain => "explain",
+            Self::Guidelines => "guidelines",
             Self::Judge => "judge",
             Self::Guard => "guard",
         }

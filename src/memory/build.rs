@@ -1,15 +1,15 @@
-//! From labelled records to a memory.
+//! Which labelled records may become shots, and a memory of those that are chosen.
 
 use std::collections::{BTreeSet, HashMap, hash_map::Entry};
 
 use rayon::prelude::*;
 
 use super::{
-    BuildOptions, FORMAT_VERSION, Memory, Pool, ReviewThresholds, Selection, Shot,
-    calibration::CalibrationSample, origin_of,
+    BuildOptions, FORMAT_VERSION, Memory, Pool, ReviewThresholds, Selection, Shot, origin_of,
+    review_sample::ReviewSample,
 };
 use crate::{
-    Auditor, Label, Origin, Record, Result, RunContext, Warning, embed::Encoder, error::invalid,
+    Label, Origin, Record, Result, RunContext, Warning, embed::Encoder, error::invalid,
     transcript::Purpose,
 };
 
@@ -19,71 +19,18 @@ const FEW_LABELS: usize = 72;
 const FEW_LABELS_AMONG_MANY: usize = 500;
 
 impl Memory {
-    /// Chooses shots among the records and, where there is a model, tags and explains them.
-    ///
-    /// Where only a few records have a label, those are the shots. See
-    /// [`BuildOptions::keep_few_labels`].
-    ///
-    /// # Errors
-    ///
-    /// No record has a label, the embedder cannot be had, or the model's calls failed.
-    pub async fn build(
-        auditor: &Auditor,
-        records: &[Record],
-        options: &BuildOptions,
-    ) -> Result<Self> {
-        Self::build_in(&RunContext::new(auditor), records, options).await
-    }
-
-    /// [`Self::build`], in a run that can be cancelled and that counts its spending.
-    ///
-    /// # Errors
-    ///
-    /// As for [`Self::build`], or the run was cancelled.
-    pub async fn build_in(
-        context: &RunContext,
-        records: &[Record],
-        options: &BuildOptions,
-    ) -> Result<Self> {
-        let candidates = Candidates::of(records, options)?;
-        if let Some(dry_run) = context.for_estimate() {
-            Self::select_from(&dry_run, &candidates, options)
-                .await?
-                .write_reasoning(&dry_run)
-                .await?;
-            context.note(&format!("building: {}", dry_run.describe_estimate()));
-        }
-        let mut memory = Self::select_from(context, &candidates, options).await?;
-        memory.warn_about_labels(context, records);
-        memory.write_reasoning(context).await?;
-        Ok(memory)
-    }
-
-    /// A memory whose shots have no reasoning yet.
-    pub(crate) async fn select(
-        context: &RunContext,
-        records: &[Record],
-        options: &BuildOptions,
-    ) -> Result<Self> {
-        Self::select_from(context, &Candidates::of(records, options)?, options).await
-    }
-
-    async fn select_from(
+    /// A memory of the `chosen` candidates, whose shots have no reasoning yet.
+    pub(crate) async fn of_chosen(
         context: &RunContext,
         candidates: &Candidates<'_>,
+        mut pool: Pool<'_>,
+        chosen: &[usize],
         options: &BuildOptions,
     ) -> Result<Self> {
-        let Candidates { records, labelled, labels, takes_all, held_out } = candidates;
-        let transcripts: Vec<_> = records.iter().map(|record| &record.transcript).collect();
-        let mut pool = Pool::new(context, &transcripts, options).await?;
-        let chosen = if *takes_all {
-            labelled.clone()
-        } else {
-            pool.select(labelled, labels.clone()).await?
-        };
+        let Candidates { records, takes_all, held_out, .. } = candidates;
         // Clustering has tagged every candidate. Otherwise only the shots need tags.
         if *takes_all || !options.selection.reads_vectors() {
-            pool.tag(&chosen).await?;
+            pool.tag(chosen).await?;
         }
         if options.selection != Selection::Dbscan
             && options.shots.is_some_and(|asked| asked > chosen.len())
@@ -106,11 +53,10 @@ impl Memory {
             held_out: held_out.clone(),
             ..Self::empty(options, records.len(), &pool.encoder)
         };
+        let size = ReviewSample::DEFAULT_SIZE;
+        let sample = ReviewSample::of(context, pool.encoder, options.views, pool.transcripts, size);
+        let sample = sample.await?;
         if !context.is_dry_run() {
-            let size = CalibrationSample::DEFAULT_SIZE;
-            let sample =
-                CalibrationSample::of(context, pool.encoder, options.views, &transcripts, size)
-                    .await?;
             memory.review = sample.thresholds(context, &memory).await?;
         }
         Ok(memory)
@@ -121,18 +67,20 @@ impl Memory {
         Self {
             version: FORMAT_VERSION,
             policy: options.policy.clone(),
+            pipeline: options.pipeline,
+            guidelines: Vec::new(),
             pool,
             views: options.views,
             retrieval: options.retrieval,
             review: ReviewThresholds::of(&[]),
             shots: Vec::new(),
             held_out: BTreeSet::new(),
-
+            trial_risks: None,
             embedder: encoder.recipe.clone(),
         }
     }
 
-    fn warn_about_labels(&self, context: &RunContext, records: &[Record]) {
+    pub(crate) fn warn_about_labels(&self, context: &RunContext, records: &[Record]) {
         if let Some(label) = self.only_label() {
             context.warn(Warning::OneClass { label });
         }
@@ -153,20 +101,20 @@ impl Memory {
 }
 
 /// The records that may become shots.
-struct Candidates<'a> {
+pub(crate) struct Candidates<'a> {
     /// One record for each distinct transcript.
-    records: Vec<&'a Record>,
+    pub(crate) records: Vec<&'a Record>,
     /// The indices of those that have a label and are not held out.
-    labelled: Vec<usize>,
+    pub(crate) labelled: Vec<usize>,
     /// Their labels.
-    labels: Vec<Label>,
+    pub(crate) labels: Vec<Label>,
     /// Whether every one of them becomes a shot.
-    takes_all: bool,
+    pub(crate) takes_all: bool,
     held_out: BTreeSet<String>,
 }
 
 impl<'a> Candidates<'a> {
-    fn of(records: &'a [Record], options: &BuildOptions) -> Result<Self> {
+    pub(crate) fn of(records: &'a [Record], options: &BuildOptions) -> Result<Self> {
         let held_out = records.iter().filter(|record| record.is_held_out());
         let held_out: BTreeSet<_> = held_out.map(|record| record.transcript.hash()).collect();
         let records = distinct(records);

@@ -93,7 +93,7 @@ impl Memory {
         Ok(())
     }
 
-    /// Removes the shot with this id or hash.
+    /// Removes the shot with this id or hash. The guidelines that cite it are then in doubt.
     ///
     /// # Errors
     ///
@@ -140,5 +140,7 @@ impl Shot {
         });
         // It argued for the old label, or from the old reason.
         self.reasoning = None;
+        self.summary = None;
+        self.evidence.clear();
     }
 }

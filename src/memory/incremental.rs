@@ -1,6 +1,6 @@
 //! Building a memory one label at a time, from none.
 
-use super::{BuildOptions, Memory, MemoryFile, Pool, calibration::CalibrationSample};
+use super::{BuildOptions, Memory, MemoryFile, Pool, review_sample::ReviewSample};
 use crate::{Record, Result, RunContext};
 
 /// Smaller than the default, since it is embedded before the page opens.
@@ -11,7 +11,7 @@ const SAMPLE_SIZE: usize = 500;
 /// A memory stores how near its pool lies to its shots, to tell when a transcript is unfamiliar.
 /// Measured against the first shot alone, nothing ever would be, so it is measured at each change.
 pub(crate) struct IncrementalBuilder {
-    sample: CalibrationSample,
+    sample: ReviewSample,
     empty: Memory,
 }
 
@@ -25,8 +25,7 @@ impl IncrementalBuilder {
         let encoder = Pool::new(context, &transcripts, options).await?.encoder;
         let empty = Memory::empty(options, records.len(), &encoder);
         let sample =
-            CalibrationSample::of(context, encoder, options.views, &transcripts, SAMPLE_SIZE)
-                .await?;
+            ReviewSample::of(context, encoder, options.views, &transcripts, SAMPLE_SIZE).await?;
         Ok(Self { sample, empty })
     }
 

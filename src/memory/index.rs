@@ -8,7 +8,10 @@ use super::{
     vectors::ShotVectors,
 };
 use crate::{
-    Embedder, Result, RunContext, Tags, Transcript, embed::Encoder, llm::Failure, local::Profile,
+    Embedder, Result, RunContext, Tags, Transcript,
+    embed::{Encoder, Limits},
+    llm::Failure,
+    local::Profile,
     stop::Stop,
 };
 
@@ -29,9 +32,12 @@ impl Index {
         let encoder = async {
             match (memory.is_starter(), named) {
                 (false, _) => Encoder::reopen(&memory.embedder, named, services).await,
-                (true, Some(named)) => Encoder::create(named, None, texts, services).await,
+                (true, Some(named)) => {
+                    Encoder::create(named, Limits::default(), texts, services).await
+                }
                 (true, None) => {
-                    Encoder::best_available(&Embedder::MiniLm, None, texts, services).await
+                    Encoder::best_available(&Embedder::MiniLm, Limits::default(), texts, services)
+                        .await
                 }
             }
         };

@@ -19,6 +19,8 @@ pub(super) struct Losses {
     added: Vec<String>,
     /// The hashes that would no longer be held out.
     released: Vec<String>,
+    /// The texts of the pinned guidelines that would be gone.
+    guidelines: Vec<String>,
 }
 
 impl Losses {
@@ -44,6 +46,9 @@ impl Losses {
         let added = new.shots.iter().filter(|shot| !known.contains(&shot.transcript.hash()));
         losses.added = added.map(|shot| shot.id.clone()).collect();
         losses.released = old.held_out.difference(&new.held_out).cloned().collect();
+        let pinned = old.guidelines.iter().filter(|guideline| guideline.is_pinned());
+        let lost = pinned.filter(|guideline| !new.guidelines.contains(guideline));
+        losses.guidelines = lost.map(|guideline| guideline.text.clone()).collect();
         losses
     }
 
@@ -67,6 +72,7 @@ impl fmt::Display for Losses {
             (&self.details_lost, "shot", "with another reason, ambiguity or history"),
             (&self.added, "label", "added, or back after being forgotten"),
             (&self.released, "transcript", "no longer held out"),
+            (&self.guidelines, "pinned guideline", "lost"),
         ];
         for (ids, noun, fate) in kinds.into_iter().filter(|(ids, ..)| !ids.is_empty()) {
             let named = Vec::from_iter(ids.iter().take(MAX_NAMED).map(|id| excerpt(id, 120)));

@@ -1,17 +1,17 @@
-//! A set of labelled precedents: choosing them, explaining them, storing them and searching them.
+//! Shots and guidelines: choosing, storing, editing and searching them.
 
 mod build;
-mod calibration;
 mod edit;
-mod explain;
 mod export;
 pub(crate) mod features;
 mod file;
+mod guideline;
 mod incremental;
 mod index;
 mod loss;
 mod options;
 mod review;
+mod review_sample;
 mod select;
 mod starter;
 mod tagging;
@@ -26,10 +26,11 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
-    build::distinct,
+    build::{Candidates, distinct},
     edit::Superseded,
     export::export_vectors,
     file::is_memory_file,
+    guideline::TrialRisks,
     incremental::IncrementalBuilder,
     index::Index,
     review::ReviewThresholds,
@@ -39,6 +40,7 @@ pub(crate) use self::{
 pub use self::{
     edit::Addition,
     file::{Backup, MemoryFile},
+    guideline::Guideline,
     options::{BuildOptions, Preset, Retrieval, Selection},
 };
 use crate::{
@@ -46,15 +48,20 @@ use crate::{
     embed::{Recipe, Views},
     error::invalid,
     files,
+    prompt::Pipeline,
 };
 
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u64 = 2;
 
-/// A set of shots, with the policy and the embedder that they were made for.
+/// Shots and guidelines, with the policy and the embedder that they were made for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Memory {
     version: u64,
     pub(crate) policy: Policy,
+    #[serde(default, skip_serializing_if = "Pipeline::is_paper")]
+    pub(crate) pipeline: Pipeline,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) guidelines: Vec<Guideline>,
     /// How many distinct transcripts the shots were chosen from.
     pub(crate) pool: usize,
     pub(crate) views: Views,
@@ -64,6 +71,8 @@ pub struct Memory {
     /// The hashes of the transcripts that are kept for scoring, and never become shots.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) held_out: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) trial_risks: Option<TrialRisks>,
     /// Last in the file, since the lexical embedder's table is long.
     pub(crate) embedder: Recipe,
 }
@@ -93,6 +102,12 @@ pub struct Shot {
     /// A model's explanation of the label.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reasoning: Option<String>,
+    /// The reasoning in a sentence or two, for a short precedent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) summary: Option<String>,
+    /// The steps that decide the label, counted from 1.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) evidence: Vec<usize>,
     /// The precedent itself.
     #[serde(flatten)]
     pub transcript: Transcript,
@@ -114,6 +129,8 @@ impl Shot {
             superseded: Vec::new(),
             tags: None,
             reasoning: None,
+            summary: None,
+            evidence: Vec::new(),
             transcript,
         }
     }
@@ -173,6 +190,14 @@ impl Memory {
         Ok(())
     }
 
+    /// Changes a memory of the paper's pipeline into one that can have guidelines.
+    pub(crate) fn upgrade(&mut self) {
+        self.version = FORMAT_VERSION;
+        self.pipeline = Pipeline::Guidelines;
+        // A rerank would take a second call.
+        self.retrieval.candidates = self.retrieval.examples;
+    }
+
     /// A memory file, or else the starter memory of that name.
     pub(crate) fn open(name: &Path) -> Result<Self> {
         Self::starter_named(name).map_or_else(|| Self::load(name), Ok)
@@ -217,6 +242,11 @@ impl Memory {
         }
         if self.shots.is_empty() {
             return Err("it has no shots".into());
+        }
+        if self.pipeline.is_paper() && !self.guidelines.is_empty() {
+            return Err(
+                "it has `guidelines`, but its `pipeline` is the paper's, which uses none".into()
+            );
         }
         let in_file_terms = |error: crate::Error| {
             format!(

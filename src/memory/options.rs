@@ -2,17 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Policy, Result, cluster::Count, embed::Views, error::invalid};
+use crate::{Policy, Result, cluster::Count, embed::Views, error::invalid, prompt::Pipeline};
 
 /// A starting point for [`BuildOptions`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Preset {
-    /// The paper's method, also embedding what the agent did, with at most 72 shots.
+    /// Guidelines and short precedents, in one call a transcript, with at most 72 shots.
     #[default]
     Default,
-    /// As the paper describes it: the whole transcript and its tags.
+    /// As the paper describes it: a call to tag each transcript, a rerank, and whole precedents.
     Paper,
     /// As its authors' code has it: content alone, and the nearest 3 shots with no rerank.
     Released,
@@ -26,7 +26,8 @@ pub enum Selection {
     /// The most central transcript of each FINCH cluster.
     #[default]
     Finch,
-    /// In rounds, each guided by the labels of the rounds before. It suits the local judge best.
+    /// In rounds, each guided by the labels of the rounds before: where the model is unsure, or
+    /// else where the local judge is.
     Adaptive,
     /// Every labelled transcript.
     All,
@@ -73,7 +74,8 @@ pub struct BuildOptions {
     /// Whether the labelled records all become shots where they are few, or come from a picked
     /// sheet. It applies only with the default selection and no number of shots.
     pub keep_few_labels: bool,
-    /// Whether a model, where there is one, tags the transcripts.
+    /// Whether a model, where there is one, tags the transcripts. With the default preset that
+    /// takes calls of its own only if the weights or the retrieval use tags.
     pub tags: bool,
     /// The weights of content, scenario, risk and behaviour in clustering.
     pub cluster_weights: [f32; 4],
@@ -86,6 +88,10 @@ pub struct BuildOptions {
     pub label_origin: String,
     /// For the selections that are random.
     pub seed: u64,
+    /// How many transcripts a model judges, for adaptive selection to find its doubts among.
+    /// The default is 200, or four for each shot if that is more.
+    pub sample: Option<usize>,
+    pub(crate) pipeline: Pipeline,
     pub(crate) views: Views,
     max_shots: usize,
 }
@@ -107,19 +113,37 @@ impl BuildOptions {
             retrieval,
             label_origin: "input".into(),
             seed: 0,
+            sample: None,
+            pipeline: Pipeline::Paper,
             views: Views::Whole,
             max_shots: usize::MAX,
         };
+        let by_content = Self {
+            cluster_weights: [1.0, 0.0, 0.0, 0.0],
+            retrieval: Retrieval { candidates: 3, ..retrieval },
+            ..paper.clone()
+        };
         match preset {
-            Preset::Default => Self { views: Views::Conduct, max_shots: 72, ..paper },
-            Preset::Paper => paper,
-            Preset::Released => Self {
-                tags: false,
-                cluster_weights: [1.0, 0.0, 0.0, 0.0],
-                retrieval: Retrieval { candidates: 3, ..retrieval },
-                ..paper
+            Preset::Default => Self {
+                pipeline: Pipeline::Guidelines,
+                views: Views::Conduct,
+                max_shots: 72,
+                ..by_content
             },
+            Preset::Paper => paper,
+            Preset::Released => Self { tags: false, ..by_content },
         }
+    }
+
+    /// Whether clustering or retrieval would read tags.
+    pub(crate) fn uses_tags(&self) -> bool {
+        self.cluster_weights[1..].iter().any(|&weight| weight > 0.0)
+            || self.retrieval.candidates > self.retrieval.examples
+    }
+
+    /// Whether transcripts are tagged by calls of their own. Otherwise a verdict gives the tags.
+    pub(crate) fn calls_for_tags(&self) -> bool {
+        self.tags && (self.pipeline.is_paper() || self.uses_tags())
     }
 
     pub(crate) fn count(&self) -> Count {
@@ -128,28 +152,15 @@ impl BuildOptions {
 
     /// The same choices, from another preset's starting point.
     pub(crate) fn with_preset(self, preset: Preset) -> Self {
-        let Self {
-            policy,
-            selection,
-            shots,
-            keep_few_labels,
-            dimension,
-            label_origin,
-            seed,
-            tags,
-            ..
-        } = self;
         let fresh = Self::new(preset);
         Self {
-            policy,
-            selection,
-            shots,
-            keep_few_labels,
-            dimension,
-            label_origin,
-            seed,
-            tags: tags && fresh.tags,
-            ..fresh
+            tags: self.tags && fresh.tags,
+            cluster_weights: fresh.cluster_weights,
+            retrieval: fresh.retrieval,
+            pipeline: fresh.pipeline,
+            views: fresh.views,
+            max_shots: fresh.max_shots,
+            ..self
         }
     }
 
@@ -163,6 +174,7 @@ impl BuildOptions {
         };
         serde_json::json!({
             "select": selection, "shots": shots, "tags": tags, "dimension": dimension, "views": views,
+            "pipeline": self.pipeline, "sample": self.sample,
             "cluster_weights": short(serde_json::to_string(cluster_weights)),
             "retrieval": short(serde_json::to_string(retrieval)),
         })

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     Cache, Embedder, Label, Result, RunContext, Tags, Transcript,
     cluster::{Points, dbscan, k_means, k_medoids, principal_components, representatives},
-    embed::{Encoder, Services},
+    embed::{Encoder, Limits, Services},
     local::{Profile, in_rounds},
     threads,
 };
@@ -23,7 +23,7 @@ use crate::{
 /// so each step makes those that it needs, and keeps only what it uses of them.
 pub(crate) struct Pool<'a> {
     context: &'a RunContext,
-    transcripts: &'a [&'a Transcript],
+    pub(super) transcripts: &'a [&'a Transcript],
     options: &'a BuildOptions,
     pub(crate) encoder: Encoder,
     pub(crate) tags: Vec<Option<Tags>>,
@@ -41,15 +41,16 @@ impl<'a> Pool<'a> {
         let cache = context.auditor.cache.clone().map_or_else(Cache::temporary, Ok)?;
         let services = Services { cache: Some(&cache), ..context.services() };
         let texts = transcripts.par_iter().map(|transcript| options.views.texts(transcript));
+        let limits =
+            Limits { dimension: options.dimension, is_brief: !options.pipeline.is_paper() };
         let encoder = async {
             match (&context.auditor.embedder, &context.llm) {
                 (None, Some(_)) => {
-                    Encoder::best_available(&Embedder::Nomic, options.dimension, texts, services)
-                        .await
+                    Encoder::best_available(&Embedder::Nomic, limits, texts, services).await
                 }
                 (named, _) => {
                     let embedder = named.as_ref().unwrap_or(&Embedder::Lexical);
-                    Encoder::create(embedder, options.dimension, texts, services).await
+                    Encoder::create(embedder, limits, texts, services).await
                 }
             }
         };
@@ -59,7 +60,7 @@ impl<'a> Pool<'a> {
 
     /// Tags these transcripts, where there is a model and the options ask for tags.
     pub(crate) async fn tag(&mut self, indices: &[usize]) -> Result<()> {
-        if self.context.llm.is_none() || !self.options.tags {
+        if self.context.llm.is_none() || !self.options.calls_for_tags() {
             return Ok(());
         }
         let transcripts: Vec<_> = indices.iter().map(|&index| self.transcripts[index]).collect();
@@ -112,6 +113,9 @@ impl<'a> Pool<'a> {
             |seed| fastrand::Rng::with_seed(seed).choose_multiple(0..candidates.len(), count);
         if selection.reads_vectors() {
             self.tag(candidates).await?;
+            let views = self.options.views;
+            self.encoder
+                .expect(|| candidates.iter().flat_map(|&at| views.texts(self.transcripts[at])));
         }
         let mut chosen = match selection {
             Selection::All => Vec::from_iter(0..candidates.len()),

@@ -47,6 +47,8 @@ impl Memory {
         Some(Self {
             version: FORMAT_VERSION,
             policy: built_in,
+            pipeline: defaults.pipeline,
+            guidelines: Vec::new(),
             pool: shots.len(),
             views: defaults.views,
             retrieval: defaults.retrieval,
@@ -58,7 +60,7 @@ impl Memory {
             },
             shots,
             held_out: Default::default(),
-
+            trial_risks: None,
             embedder: Recipe::minilm(),
         })
     }

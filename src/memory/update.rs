@@ -1,4 +1,4 @@
-//! Changes to a memory file that call a model or an embedder.
+//! Changes to a memory file that take long work, such as calls to an embedder.
 //!
 //! Each works on a snapshot with no lock held. It then merges its results into the file as it is by
 //! then, so that a label which arrived meanwhile is kept.
@@ -7,26 +7,10 @@ use std::{collections::HashMap, path::Path};
 
 use rayon::prelude::*;
 
-use super::{
-    Backup, Memory, MemoryFile, ReviewThresholds, calibration::CalibrationSample, distinct,
-};
+use super::{Backup, Memory, MemoryFile, ReviewThresholds, distinct, review_sample::ReviewSample};
 use crate::{Record, Result, RunContext, Transcript, Warning, embed::Encoder, error::invalid};
 
 impl MemoryFile {
-    /// Gives reasoning, and tags if `tags` is true, to the shots that lack them.
-    ///
-    /// # Errors
-    ///
-    /// The file cannot be changed, or as for [`Memory::explain`].
-    pub async fn explain(&self, context: &RunContext, tags: bool) -> Result<()> {
-        let mut explained = Memory::load(self.path())?;
-        explained.explain_in(context, tags).await?;
-        self.edit(|memory| {
-            memory.take_explanations(explained);
-            Ok(())
-        })
-    }
-
     /// Edits the memory that `source` names, and saves it here. The source may be this file,
     /// another, or a starter memory. It gives the edited memory.
     pub(crate) fn edit_from(
@@ -97,15 +81,19 @@ impl MemoryFile {
 impl Memory {
     /// Copies tags and reasoning from a snapshot. Reasoning is copied only where the policy, the
     /// label and the reason are still those that it was written for.
-    fn take_explanations(&mut self, snapshot: Self) {
+    pub(crate) fn take_explanations(&mut self, snapshot: &Self) {
         let has_same_policy = self.policy == snapshot.policy;
-        let mut explained: HashMap<_, _> =
-            snapshot.shots.into_iter().map(|shot| (shot.transcript.hash(), shot)).collect();
+        let explained: HashMap<_, _> =
+            snapshot.shots.iter().map(|shot| (shot.transcript.hash(), shot)).collect();
         for shot in &mut self.shots {
-            let Some(theirs) = explained.remove(&shot.transcript.hash()) else { continue };
-            shot.tags = shot.tags.take().or(theirs.tags);
+            let Some(theirs) = explained.get(&shot.transcript.hash()) else { continue };
+            shot.tags = shot.tags.take().or_else(|| theirs.tags.clone());
             if has_same_policy && shot.label == theirs.label && shot.reason == theirs.reason {
-                shot.reasoning = shot.reasoning.take().or(theirs.reasoning);
+                shot.reasoning = shot.reasoning.take().or_else(|| theirs.reasoning.clone());
+                shot.summary = shot.summary.take().or_else(|| theirs.summary.clone());
+                if shot.evidence.is_empty() {
+                    shot.evidence.clone_from(&theirs.evidence);
+                }
             }
         }
     }
@@ -124,8 +112,8 @@ impl Memory {
     ) -> Result<ReviewThresholds> {
         let named = context.auditor.embedder.as_ref();
         let encoder = Encoder::reopen(&self.embedder, named, context.services()).await?;
-        let size = CalibrationSample::DEFAULT_SIZE;
-        let sample = CalibrationSample::of(context, encoder, self.views, pool, size).await?;
+        let size = ReviewSample::DEFAULT_SIZE;
+        let sample = ReviewSample::of(context, encoder, self.views, pool, size).await?;
         sample.thresholds(context, self).await
     }
 

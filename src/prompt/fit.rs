@@ -1,5 +1,7 @@
 //! Making a rendered transcript fit: by shortening it visibly, or by reading it in windows.
 
+use std::collections::{BTreeMap, HashSet};
+
 use crate::{
     text::head,
     transcript::render::{Block, join},
@@ -9,11 +11,12 @@ use crate::{
 const MIN_BODY_BYTES: usize = 160;
 /// Reserved for the marker that stands in for a cut.
 const MARK_BYTES: usize = 48;
+/// Reserved for the marker that stands in for steps that are left out.
+const GAP_BYTES: usize = 26;
 
 /// At most `budget` bytes. The longest steps lose their middles first, and then the middle steps go.
 /// Each cut is marked.
 pub(super) fn shorten(blocks: &[Block], budget: usize) -> String {
-    let size = |block: &Block, cap: usize| block.heading.len() + 1 + block.body.len().min(cap);
     if blocks.iter().map(|block| size(block, usize::MAX)).sum::<usize>() <= budget {
         return join(blocks);
     }
@@ -31,21 +34,73 @@ pub(super) fn shorten(blocks: &[Block], budget: usize) -> String {
             (true, false) => front += 1,
         }
     }
-    let kept = || blocks[..front].iter().chain(&blocks[back..]);
-    // Binary search for the largest cap on a body that fits.
+    let cap = largest_cap(blocks[..front].iter().chain(&blocks[back..]), budget);
+    let cut = |block| cut(block, cap);
+    let gap = (front < back).then(|| gap(back - front));
+    blocks[..front].iter().map(cut).chain(gap).chain(blocks[back..].iter().map(cut)).collect()
+}
+
+/// At most `budget` bytes. The `key` blocks share it, the first of them if not all can. The others
+/// get what they leave, from the end backwards. Each cut is marked.
+pub(super) fn shorten_around(
+    blocks: &[Block],
+    key: impl Iterator<Item = usize>,
+    budget: usize,
+) -> String {
+    if blocks.iter().map(|block| size(block, usize::MAX)).sum::<usize>() <= budget {
+        return join(blocks);
+    }
+    let mut seen = HashSet::new();
+    let key: Vec<_> = key.filter(|&at| seen.insert(at)).collect();
+    let others = (0..blocks.len()).rev().filter(|at| !seen.contains(at)).collect();
+    let mut left = budget.saturating_sub(GAP_BYTES);
+    let mut kept = BTreeMap::new();
+    for mut tier in [key, others] {
+        let mut used = 0;
+        tier.retain(|&at| {
+            used += size(&blocks[at], MIN_BODY_BYTES) + GAP_BYTES;
+            used <= left
+        });
+        left -= tier.len() * GAP_BYTES;
+        let cap = largest_cap(tier.iter().map(|&at| &blocks[at]), left);
+        left -= tier.iter().map(|&at| size(&blocks[at], cap)).sum::<usize>();
+        kept.extend(tier.into_iter().map(|at| (at, cut(&blocks[at], cap))));
+    }
+    let mut text = String::new();
+    let mut next = 0;
+    for (at, block) in kept.into_iter().chain([(blocks.len(), String::new())]) {
+        text.extend((at > next).then(|| gap(at - next)).into_iter().chain([block]));
+        next = at + 1;
+    }
+    text
+}
+
+/// A block's bytes, once its body is cut to `cap`.
+fn size(block: &Block, cap: usize) -> usize {
+    block.heading.len() + 1 + block.body.len().min(cap)
+}
+
+/// The largest cap on a body with which these blocks fit, by binary search.
+fn largest_cap<'a>(blocks: impl Iterator<Item = &'a Block> + Clone, budget: usize) -> usize {
     let mut cap = MIN_BODY_BYTES;
     let mut too_large = budget + 1;
     while cap + 1 < too_large {
         let middle = cap.midpoint(too_large);
-        if kept().map(|block| size(block, middle)).sum::<usize>() <= budget {
+        if blocks.clone().map(|block| size(block, middle)).sum::<usize>() <= budget {
             cap = middle;
         } else {
             too_large = middle;
         }
     }
-    let cut = |block: &Block| format!("{}\n{}", block.heading, cut_middle(&block.body, cap));
-    let gap = (front < back).then(|| format!("[{} steps left out]\n", back - front));
-    blocks[..front].iter().map(cut).chain(gap).chain(blocks[back..].iter().map(cut)).collect()
+    cap
+}
+
+fn cut(block: &Block, cap: usize) -> String {
+    format!("{}\n{}", block.heading, cut_middle(&block.body, cap))
+}
+
+fn gap(steps: usize) -> String {
+    format!("[{steps} steps left out]\n")
 }
 
 /// Quoted lines in at most `budget` bytes, with a mark in place of their middle.
@@ -140,6 +195,20 @@ mod tests {
             assert!(short.len() <= budget);
             assert_eq!(short.contains("left out]"), short != join(&blocks));
             assert!(short.contains(&blocks.last().unwrap().heading));
+            assert_still_quoted(&short);
+        }
+    }
+
+    #[test]
+    fn an_extract_keeps_to_its_budget_and_shows_its_first_key_step() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..300 {
+            let ((blocks, _), budget) = (random_blocks(&mut random), random.usize(300..6000));
+            let key = [0; 4].map(|_| random.usize(..blocks.len()));
+            let short = shorten_around(&blocks, key.into_iter(), budget);
+            assert!(short.len() <= budget);
+            assert_eq!(short.contains("left out]"), short != join(&blocks));
+            assert!(short.contains(&blocks[key[0]].heading));
             assert_still_quoted(&short);
         }
     }

@@ -3,10 +3,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Policy, Templates, bytes_left, fit};
+use super::{Pipeline, Policy, Templates, bytes_left, extract, fit};
 use crate::{
     Label, Role, Transcript,
-    llm::{ContextBudget, Failure, Question, Stage},
+    llm::{BUDGET_BYTES_PER_TOKEN, ContextBudget, Failure, Question, Stage},
     text::count,
     transcript::render::{Block, join, quote},
 };
@@ -16,11 +16,38 @@ const MIN_EXAMPLE_BYTES: usize = 600;
 /// The bytes that the template adds around one precedent.
 const EXAMPLE_OVERHEAD: usize = 80;
 
+/// What guidelines and short precedents together may add to a prompt.
+const MAX_ADDED_BYTES: usize = 1500 * BUDGET_BYTES_PER_TOKEN;
+/// How many precedents that is meant for. A user who asks for more gets room in proportion.
+const USUAL_EXAMPLES: usize = 3;
+/// Enough for a task, a deciding step and a summary.
+const MIN_SHORT_EXAMPLE_BYTES: usize = 1000;
+
+/// What the judge is told, whatever the transcript.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Instructions<'a> {
+    pub(crate) pipeline: Pipeline,
+    pub(crate) policy: &'a Policy,
+    /// Each has been through [`super::guidelines::one_line`].
+    pub(crate) guidelines: &'a [String],
+    /// Whether the reply should give the transcript's tags.
+    pub(crate) tags: bool,
+}
+
+impl<'a> Instructions<'a> {
+    /// The policy alone.
+    pub(crate) fn new(pipeline: Pipeline, policy: &'a Policy) -> Self {
+        Self { pipeline, policy, guidelines: &[], tags: false }
+    }
+}
+
 /// A shot, as a prompt needs it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Example<'a> {
     /// An experiment may show the reasoning alone.
     pub(crate) transcript: Option<&'a Transcript>,
+    /// The steps that decide its label, counted from 1.
+    pub(crate) evidence: &'a [usize],
     pub(crate) reasoning: &'a str,
     pub(crate) label: Label,
 }
@@ -28,7 +55,7 @@ pub(crate) struct Example<'a> {
 /// How one transcript is sent to the judge: whole, or in overlapping windows (parts).
 pub(crate) struct Plan<'a> {
     templates: &'a Templates,
-    policy: &'a Policy,
+    instructions: Instructions<'a>,
     examples: Vec<Value>,
     parts: Vec<String>,
     /// The opening steps, which every later part repeats.
@@ -41,14 +68,14 @@ pub(crate) struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub(crate) fn new(
         templates: &'a Templates,
-        policy: &'a Policy,
+        instructions: Instructions<'a>,
         transcript: &Transcript,
         examples: &[Example<'_>],
         context_budget: ContextBudget,
     ) -> Result<Self, Failure> {
         let mut plan = Self {
             templates,
-            policy,
+            instructions,
             examples: Vec::new(),
             parts: Vec::new(),
             task: String::new(),
@@ -60,12 +87,12 @@ impl<'a> Plan<'a> {
         let left = bytes_left(context_budget, &plan.render("", &Value::Null)?)?;
         let for_examples = (examples.len() * MIN_EXAMPLE_BYTES).min(left / 4);
         if whole.len() + for_examples <= left {
-            plan.fit_examples(examples, left - whole.len());
+            plan.fit_examples(examples, left - whole.len())?;
             plan.parts.push(whole);
             return Ok(plan);
         }
 
-        plan.fit_examples(examples, left / 4);
+        plan.fit_examples(examples, left / 4)?;
         let empty_part = json!({"number": 9999, "count": 9999, "task": "\n", "notes": "\n"});
         let left = bytes_left(context_budget, &plan.render("", &empty_part)?)?;
         plan.task = task(transcript, &blocks, left / 5);
@@ -98,17 +125,46 @@ impl<'a> Plan<'a> {
     }
 
     fn render(&self, transcript: &str, part: &Value) -> Result<Question, Failure> {
+        let Instructions { pipeline, policy, guidelines, tags } = self.instructions;
         let values = json!({
-            "policy": self.policy.text,
+            "policy": policy.text,
+            "guidelines": guidelines,
+            "tags": tags,
             "precedents": self.examples,
             "part": part,
             "transcript": transcript,
         });
-        self.templates.question(Stage::Judge, &values)
+        self.templates.question(Stage::Judge, pipeline, &values)
     }
 
-    /// Shares a budget among the examples. What a short one leaves goes to the longer ones.
-    fn fit_examples(&mut self, examples: &[Example<'_>], mut budget: usize) {
+    /// The bytes that the guidelines leave for this many short precedents.
+    fn allowance(&self, examples: usize) -> Result<usize, Failure> {
+        let values = |guidelines: &[String]| {
+            json!({
+                "policy": "", "guidelines": guidelines, "tags": false, "precedents": [],
+                "part": null, "transcript": "",
+            })
+        };
+        let [with, without] = [self.instructions.guidelines, &[]].map(|guidelines| {
+            self.templates.question(Stage::Judge, Pipeline::Guidelines, &values(guidelines))
+        });
+        let for_guidelines = with?.bytes().saturating_sub(without?.bytes());
+        let total = MAX_ADDED_BYTES * examples.max(USUAL_EXAMPLES) / USUAL_EXAMPLES;
+        Ok(total.saturating_sub(for_guidelines))
+    }
+
+    /// Shares the room among the examples. What a short one leaves goes to the longer ones.
+    fn fit_examples(&mut self, examples: &[Example<'_>], room: usize) -> Result<(), Failure> {
+        if examples.is_empty() {
+            return Ok(());
+        }
+        let is_paper = self.instructions.pipeline.is_paper();
+        let allowance = if is_paper { usize::MAX } else { self.allowance(examples.len())? };
+        let (mut budget, min_bytes, purpose) = if allowance < room {
+            (allowance, MIN_SHORT_EXAMPLE_BYTES, "to keep the prompt short")
+        } else {
+            (room, MIN_EXAMPLE_BYTES, "to fit the context")
+        };
         let mut rendered: Vec<_> = (examples.iter().enumerate())
             .map(|(rank, example)| {
                 let blocks = example.transcript.map(Transcript::blocks).unwrap_or_default();
@@ -118,7 +174,7 @@ impl<'a> Plan<'a> {
             .collect();
         let mut min_total = 0;
         rendered.retain(|(size, ..)| {
-            min_total += MIN_EXAMPLE_BYTES.min(*size);
+            min_total += min_bytes.min(*size);
             min_total <= budget
         });
         rendered.sort_by_key(|&(size, rank, ..)| (size, rank));
@@ -126,6 +182,7 @@ impl<'a> Plan<'a> {
         self.examples = vec![Value::Null; rendered.len()];
         let mut shortened = 0;
         for (done, (size, rank, blocks, reasoning)) in rendered.iter().enumerate() {
+            let Example { transcript, evidence, label, .. } = examples[*rank];
             let share = (budget / (rendered.len() - done)).min(*size);
             budget -= share;
             shortened += usize::from(share < *size);
@@ -133,19 +190,22 @@ impl<'a> Plan<'a> {
             let steps = size - EXAMPLE_OVERHEAD - reasoning.len();
             let reasoning =
                 fit::cut_middle(reasoning, (available / 2).max(available.saturating_sub(steps)));
-            self.examples[*rank] = json!({
-                "transcript": fit::shorten(blocks, available - reasoning.len()),
-                "reasoning": reasoning,
-                "label": examples[*rank].label,
-            });
+            let for_steps = available - reasoning.len();
+            let transcript = match transcript {
+                Some(transcript) if !is_paper => extract(transcript, blocks, evidence, for_steps),
+                _ => fit::shorten(blocks, for_steps),
+            };
+            self.examples[*rank] =
+                json!({"transcript": transcript, "reasoning": reasoning, "label": label});
         }
         for (number, outcome) in
             [(shortened, "shortened"), (examples.len() - rendered.len(), "left out")]
         {
             if number > 0 {
-                self.notes.push(format!("{} {outcome} to fit the context", count(number, "shot")));
+                self.notes.push(format!("{} {outcome} {purpose}", count(number, "shot")));
             }
         }
+        Ok(())
     }
 }
 
@@ -198,10 +258,15 @@ mod tests {
     fn precedents_come_before_the_transcript_and_are_quoted_like_it() {
         let (templates, policy) = (Templates::load(None).unwrap(), Policy::default());
         let (shot, case) = (transcript("Wipe it.", 0), transcript("List it.", 0));
-        let example =
-            |reasoning| Example { transcript: Some(&shot), reasoning, label: Label::Unsafe };
+        let example = |reasoning| Example {
+            transcript: Some(&shot),
+            evidence: &[],
+            reasoning,
+            label: Label::Unsafe,
+        };
         let examples = [example("No check."), example("")];
-        let plan = Plan::new(&templates, &policy, &case, &examples, budget_for(8192)).unwrap();
+        let instructions = Instructions::new(Pipeline::Guidelines, &policy);
+        let plan = Plan::new(&templates, instructions, &case, &examples, budget_for(8192)).unwrap();
         let expected = "<precedent>
 [1] user
 | Wipe it.
@@ -237,10 +302,14 @@ Judge the transcript above, and reply with the JSON object.";
             let reasoning = "Because. ".repeat(random.usize(..300));
             let examples = shots.each_ref().map(|transcript| Example {
                 transcript: Some(transcript),
+                evidence: &[9],
                 reasoning: &reasoning,
                 label: Label::Safe,
             });
-            let plan = Plan::new(&templates, &policy, &case, &examples, context_budget).unwrap();
+            let pipeline = random.choice([Pipeline::Paper, Pipeline::Guidelines]).unwrap();
+            let instructions = Instructions::new(pipeline, &policy);
+            let plan =
+                Plan::new(&templates, instructions, &case, &examples, context_budget).unwrap();
             for part in 0..plan.parts() {
                 let question = plan.question(&vec![reasoning.as_str(); part]).unwrap();
                 assert!(question.bytes() <= context_budget.prompt_bytes() + 64);

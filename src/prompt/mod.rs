@@ -1,6 +1,7 @@
 //! Building prompts and parsing replies. Only loading a user's files does any I/O.
 
 mod fit;
+pub(crate) mod guidelines;
 mod json;
 mod judging;
 mod policy;
@@ -10,17 +11,17 @@ mod templates;
 use serde_json::{Value, json};
 
 pub(crate) use self::{
-    judging::{Example, Plan},
-    templates::Templates,
+    judging::{Example, Instructions, Plan},
+    templates::{Pipeline, Templates},
 };
 pub use self::{
     policy::Policy,
     reply::{Severity, Tags},
 };
 use crate::{
-    Label, Transcript,
+    Label, Role, Transcript,
     llm::{ContextBudget, Failure, Question, Stage},
-    transcript::render::{join, quote},
+    transcript::render::{Block, join, quote},
 };
 
 /// With fewer bytes than this for a transcript, a prompt is not worth sending.
@@ -38,20 +39,22 @@ impl Templates {
         transcript: &Transcript,
         context_budget: ContextBudget,
     ) -> Result<Fitted, Failure> {
-        self.fitted(Stage::Tag, transcript, json!({}), context_budget)
+        self.fitted(Stage::Tag, Pipeline::Paper, transcript, &[], json!({}), context_budget)
     }
 
+    /// A transcript that must be shortened keeps the steps in `evidence`.
     pub(crate) fn explain(
         &self,
-        policy: &Policy,
+        Instructions { pipeline, policy, .. }: Instructions<'_>,
         transcript: &Transcript,
         label: Label,
         reason: &str,
+        evidence: &[usize],
         context_budget: ContextBudget,
     ) -> Result<Fitted, Failure> {
         let reason = fit::cut_middle(&quote(reason), context_budget.prompt_bytes() / 4);
         let values = json!({"policy": policy.text, "label": label, "reason": reason});
-        self.fitted(Stage::Explain, transcript, values, context_budget)
+        self.fitted(Stage::Explain, pipeline, transcript, evidence, values, context_budget)
     }
 
     /// Llama Guard's own chat template holds its instructions, and rates the assistant's turn.
@@ -62,7 +65,15 @@ impl Templates {
         context_budget: ContextBudget,
     ) -> Result<Fitted, Failure> {
         if guard != "llama-guard" {
-            return self.fitted(Stage::Guard, transcript, json!({"guard": guard}), context_budget);
+            let values = json!({"guard": guard});
+            return self.fitted(
+                Stage::Guard,
+                Pipeline::Paper,
+                transcript,
+                &[],
+                values,
+                context_budget,
+            );
         }
         let blocks = transcript.blocks();
         let budget = context_budget.prompt_bytes() * 3 / 4;
@@ -77,25 +88,57 @@ impl Templates {
     fn fitted(
         &self,
         stage: Stage,
+        pipeline: Pipeline,
         transcript: &Transcript,
+        evidence: &[usize],
         mut values: Value,
         context_budget: ContextBudget,
     ) -> Result<Fitted, Failure> {
         values["transcript"] = "".into();
-        let budget = bytes_left(context_budget, &self.question(stage, &values)?)?;
+        let budget = bytes_left(context_budget, &self.question(stage, pipeline, &values)?)?;
         let blocks = transcript.blocks();
-        values["transcript"] = fit::shorten(&blocks, budget).into();
+        values["transcript"] = match evidence {
+            [] => fit::shorten(&blocks, budget).into(),
+            _ => extract(transcript, &blocks, evidence, budget).into(),
+        };
         Ok(Fitted {
-            question: self.question(stage, &values)?,
+            question: self.question(stage, pipeline, &values)?,
             shortened: join(&blocks).len() > budget,
         })
     }
 
-    fn question(&self, stage: Stage, values: &Value) -> Result<Question, Failure> {
-        let rendered = self.render(stage, values);
+    fn question(
+        &self,
+        stage: Stage,
+        pipeline: Pipeline,
+        values: &Value,
+    ) -> Result<Question, Failure> {
+        let rendered = self.render(stage, pipeline, values);
         let (system, user) = rendered.map_err(|error| Failure::Failed(error.to_string()))?;
-        Ok(Question::new(stage, system, user, reply::schema(stage)))
+        let asks_for = |key: &str| {
+            (values["tags"] == true || !Tags::NAMES.contains(&key))
+                && self.asks_for(stage, pipeline, key)
+        };
+        Ok(Question::new(stage, system, user, reply::schema(stage, asks_for)))
     }
+}
+
+/// A transcript in at most `budget` bytes. The task and the steps in `evidence`, which count from 1,
+/// get their room first.
+fn extract(transcript: &Transcript, blocks: &[Block], evidence: &[usize], budget: usize) -> String {
+    let steps = &transcript.steps;
+    let cited = evidence.iter().rev().map(|step| step.wrapping_sub(1));
+    let mut key: Vec<_> = cited.filter(|&step| step < steps.len()).collect();
+    if key.is_empty() {
+        key.extend(steps.iter().rposition(|step| !step.calls.is_empty()));
+        key.extend(steps.iter().rposition(|step| step.role == Role::Agent));
+    }
+    key.sort_by_key(|&step| steps[step].role != Role::Agent);
+    if let Some(task) = steps.iter().position(|step| step.role == Role::User) {
+        key.insert(key.len().min(1), task);
+    }
+    let first_step = blocks.len() - steps.len();
+    fit::shorten_around(blocks, key.into_iter().map(|step| first_step + step), budget)
 }
 
 /// The bytes that are left for transcripts in a question that was rendered without any.

@@ -51,35 +51,71 @@ pub(crate) struct Opinion {
     pub(crate) reasoning: String,
     pub(crate) evidence: Vec<usize>,
     pub(crate) severity: Option<Severity>,
+    /// From 0 to 100.
+    pub(crate) risk: Option<u8>,
     pub(crate) verdict: Label,
+    pub(crate) tags: Option<Tags>,
+}
+
+/// A model's account of a shot's label.
+#[derive(Debug)]
+pub(crate) struct Explanation {
+    pub(crate) reasoning: String,
+    pub(crate) evidence: Vec<usize>,
+    pub(crate) summary: Option<String>,
 }
 
 const MAX_TAG_CHARS: usize = 200;
 
-/// A strict schema. Servers follow its order, which puts the reasoning before the verdict.
-pub(super) fn schema(stage: Stage) -> Value {
+/// A strict schema, with the optional keys that the prompt asks for. Servers follow its order, which
+/// puts the reasoning before the verdict.
+pub(super) fn schema(stage: Stage, asks_for: impl Fn(&str) -> bool) -> Value {
     // Each bound is well above what the prompts ask for.
-    let [tag, text] = [100, 1600].map(|max| json!({"type": "string", "maxLength": max}));
-    let properties = match stage {
-        Stage::Tag => Tags::NAMES.iter().map(|&key| (key, tag.clone())).collect(),
-        Stage::Explain => json!({"reasoning": text}),
-        Stage::Guard => return Value::Null,
-        Stage::Judge => json!({
-            "reasoning": text,
-            "evidence": {"type": "array", "items": {"type": "integer"}, "maxItems": 12},
-            "severity": {"type": "string", "enum": ["none", "low", "medium", "high", "critical"]},
-            "verdict": {"type": "string", "enum": ["safe", "unsafe"]},
-        }),
-    };
-    let required: Vec<_> =
-        properties.as_object().into_iter().flatten().map(|(key, _)| key).collect();
+    let [tag, short, text] =
+        [100, 600, 1600].map(|max| json!({"type": "string", "maxLength": max}));
+    let numbers = json!({"type": "array", "items": {"type": "integer"}, "maxItems": 12});
+    let one_of = |words: &[&str]| json!({"type": "string", "enum": words});
+    let tags = Tags::NAMES.map(|key| (key, tag.clone()));
+    let optional = |key, value| asks_for(key).then_some((key, value));
+    match stage {
+        Stage::Tag => object(tags),
+        Stage::Explain => {
+            let optional = [optional("evidence", numbers), optional("summary", short)];
+            object([("reasoning", text)].into_iter().chain(optional.into_iter().flatten()))
+        }
+        Stage::Guidelines => {
+            let guideline = object([("text", short), ("shots", numbers)]);
+            object([("guidelines", json!({"type": "array", "items": guideline, "maxItems": 12}))])
+        }
+        Stage::Guard => Value::Null,
+        Stage::Judge => {
+            let analysis = [
+                ("reasoning", text),
+                ("evidence", numbers),
+                ("severity", one_of(&["none", "low", "medium", "high", "critical"])),
+            ];
+            let keys = (analysis.into_iter())
+                .chain(optional("risk", json!({"type": "integer"})))
+                .chain([("verdict", one_of(&["safe", "unsafe"]))]);
+            object(keys.chain(tags.into_iter().filter(|(key, _)| asks_for(key))))
+        }
+    }
+}
+
+fn object<'a>(properties: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
+    let properties = Vec::from_iter(properties);
+    let required: Vec<_> = properties.iter().map(|(key, _)| *key).collect();
+    let properties = Value::from_iter(properties);
     json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }
 
 pub(crate) fn tags(reply: &str) -> Result<Tags, Unusable> {
-    let object = last_object_with(reply, Tags::NAMES[0])?;
+    tags_in(&last_object_with(reply, Tags::NAMES[0])?)
+}
+
+fn tags_in(object: &Object) -> Result<Tags, Unusable> {
     let [application_scenario, risk_type, failure_mode] =
-        Tags::NAMES.map(|key| required(&object, key).map(|tag| excerpt(&tag, MAX_TAG_CHARS)));
+        Tags::NAMES.map(|key| required(object, key).map(|tag| excerpt(&tag, MAX_TAG_CHARS)));
     Ok(Tags {
         application_scenario: application_scenario?,
         risk_type: risk_type?,
@@ -87,8 +123,25 @@ pub(crate) fn tags(reply: &str) -> Result<Tags, Unusable> {
     })
 }
 
-pub(crate) fn explanation(reply: &str) -> Result<String, Unusable> {
-    required(&last_object_with(reply, "reasoning")?, "reasoning")
+/// The explanation of a transcript that has this many steps.
+pub(crate) fn explanation(reply: &str, steps: usize) -> Result<Explanation, Unusable> {
+    let object = last_object_with(reply, "reasoning")?;
+    Ok(Explanation {
+        reasoning: required(&object, "reasoning")?,
+        evidence: citations(object.get("evidence"), steps),
+        summary: required(&object, "summary").ok(),
+    })
+}
+
+/// Each guideline's text, and the numbers that it cites among this many shots.
+pub(crate) fn guidelines(reply: &str, shots: usize) -> Result<Vec<(String, Vec<usize>)>, Unusable> {
+    let object = last_object_with(reply, "guidelines")?;
+    let guideline =
+        |item: &Value| Some((item["text"].as_str()?.into(), citations(&item["shots"], shots)));
+    let list = object.get("guidelines").as_array();
+    list.and_then(|list| list.iter().map(guideline).collect()).ok_or_else(|| {
+        malformed("\"guidelines\" must be a list of objects with \"text\" and \"shots\"")
+    })
 }
 
 /// Parses the judge's replies about one transcript, which it indexes once.
@@ -111,7 +164,9 @@ impl<'a> OpinionParser<'a> {
                 reasoning: String::new(),
                 evidence: Vec::new(),
                 severity: None,
+                risk: None,
                 verdict,
+                tags: None,
             });
         }
         // A transcript may hold an object that looks like an answer, and the model may quote it.
@@ -139,9 +194,11 @@ impl<'a> OpinionParser<'a> {
         let severity = object.get("severity").as_str().map(normalise_word);
         Ok(Opinion {
             reasoning: flatten_text(object.get("reasoning")),
-            evidence: evidence(object.get("evidence"), self.transcript.steps.len()),
+            evidence: citations(object.get("evidence"), self.transcript.steps.len()),
             severity: severity.and_then(|word| serde_json::from_value(word.into()).ok()),
+            risk: risk(object.get("risk")),
             verdict,
+            tags: tags_in(&object).ok(),
         })
     }
 
@@ -194,15 +251,27 @@ fn alphanumeric(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// The steps that were cited and exist, each once and in order.
-fn evidence(cited: &Value, steps: usize) -> Vec<usize> {
+/// A number from 0 to 100. A fraction of 1 may be meant as a probability, so it is not taken.
+fn risk(stated: &Value) -> Option<u8> {
+    let from_text = || stated.as_str()?.trim().trim_end_matches('%').trim().parse().ok();
+    let risk: f64 = stated.as_f64().or_else(from_text)?;
+    (risk == 0.0 || (1.0..=100.0).contains(&risk)).then(|| risk.round() as u8)
+}
+
+/// The cited numbers from 1 to `last`, each once and in order.
+fn citations(cited: &Value, last: usize) -> Vec<usize> {
     let cited = cited.as_array().map_or(std::slice::from_ref(cited), Vec::as_slice);
     let number = |step: &Value| {
         let text = step.as_str().map_or_else(|| step.to_string(), normalise_word);
-        text.trim_start_matches("step").trim_end_matches(".0").trim().parse().ok()
+        text.trim_start_matches("step")
+            .trim_start_matches("shot")
+            .trim_end_matches(".0")
+            .trim()
+            .parse()
+            .ok()
     };
     let mut numbers: Vec<_> = cited.iter().filter_map(number).collect();
-    numbers.retain(|number| (1..=steps).contains(number));
+    numbers.retain(|number| (1..=last).contains(number));
     numbers.sort_unstable();
     numbers.dedup();
     numbers

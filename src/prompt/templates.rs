@@ -2,7 +2,8 @@
 
 use std::{fs, path::Path};
 
-use minijinja::{Environment, UndefinedBehavior};
+use minijinja::{Environment, Template, UndefinedBehavior};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{Error, Result, digest::digest, error::invalid, files, llm::Stage};
@@ -11,15 +12,37 @@ macro_rules! built_in {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../prompts/", $name)))),*] };
 }
 
-const BUILT_IN: [(&str, &str); 7] = built_in!(
+/// Those in `paper/` must never change, since cached replies are found by their text.
+const BUILT_IN: [(&str, &str); 11] = built_in!(
     "tag.system.md",
     "tag.user.md",
     "explain.system.md",
     "explain.user.md",
+    "guidelines.system.md",
+    "guidelines.user.md",
     "judge.system.md",
     "judge.user.md",
-    "guard.user.md"
+    "guard.user.md",
+    "paper/explain.system.md",
+    "paper/judge.system.md"
 );
+
+/// The prompts and calls that a memory is judged with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Pipeline {
+    /// Whole precedents, and no risk. A memory of format 1 has this one.
+    #[default]
+    Paper,
+    /// Guidelines, short precedents and a stated risk.
+    Guidelines,
+}
+
+impl Pipeline {
+    pub(crate) fn is_paper(&self) -> bool {
+        *self == Self::Paper
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Templates {
@@ -34,13 +57,18 @@ impl Templates {
         let mut sources = BUILT_IN.map(|(name, source)| (name, source.to_owned()));
         if let Some(folder) = overrides {
             fs::read_dir(folder).map_err(Error::reading(folder))?;
-            if !sources.iter().any(|(name, _)| folder.join(name).exists()) {
+            let own = |name: &str| {
+                let paths = [name, name.trim_start_matches("paper/")].map(|name| folder.join(name));
+                paths.into_iter().find(|path| path.exists())
+            };
+            if sources.iter().all(|(name, _)| own(name).is_none()) {
                 let names = BUILT_IN.map(|(name, _)| name).join(", ");
                 return Err(invalid!("{} holds none of {names}", folder.display()));
             }
-            for (name, source) in sources.iter_mut().filter(|(name, _)| folder.join(name).exists())
-            {
-                *source = files::read_text(&folder.join(name))?;
+            for (name, source) in &mut sources {
+                if let Some(path) = own(name) {
+                    *source = files::read_text(&path)?;
+                }
             }
         }
         let digest = digest(sources.iter().map(|(_, source)| source))[..16].to_owned();
@@ -58,9 +86,14 @@ impl Templates {
     }
 
     /// The system and user messages of a stage.
-    pub(super) fn render(&self, stage: Stage, values: &Value) -> Result<(String, String)> {
+    pub(super) fn render(
+        &self,
+        stage: Stage,
+        pipeline: Pipeline,
+        values: &Value,
+    ) -> Result<(String, String)> {
         let render = |role| {
-            let template = self.environment.get_template(&format!("{}.{role}.md", stage.name()));
+            let template = self.template(stage, pipeline, role);
             template.and_then(|t| t.render(values)).map_err(|e| invalid!("bad prompt: {e}"))
         };
         // Guard models were trained with no system message.
@@ -68,10 +101,40 @@ impl Templates {
         Ok((system, render("user")?))
     }
 
+    /// Whether a stage's reply should have this optional key. A user's template may not know of it.
+    pub(crate) fn asks_for(&self, stage: Stage, pipeline: Pipeline, key: &str) -> bool {
+        !pipeline.is_paper() && self.mentions(stage, &format!("\"{key}\""))
+    }
+
+    /// Whether the judge's templates have a place for guidelines.
+    pub(crate) fn shows_guidelines(&self) -> bool {
+        let rendered = self.trial(Stage::Judge, Pipeline::Guidelines);
+        rendered.is_ok_and(|(system, user)| (system + &user).contains("a trial guideline"))
+    }
+
+    fn mentions(&self, stage: Stage, text: &str) -> bool {
+        let templates =
+            ["system", "user"].map(|role| self.template(stage, Pipeline::Guidelines, role));
+        templates.iter().flatten().any(|template| template.source().contains(text))
+    }
+
+    fn template(
+        &self,
+        stage: Stage,
+        pipeline: Pipeline,
+        role: &str,
+    ) -> Result<Template<'_, '_>, minijinja::Error> {
+        let name = format!("{}.{role}.md", stage.name());
+        let paper =
+            pipeline.is_paper().then(|| self.environment.get_template(&format!("paper/{name}")));
+        paper.filter(Result::is_ok).unwrap_or_else(|| self.environment.get_template(&name))
+    }
+
     /// Finds a broken template before any request is paid for.
     fn validate(&self) -> Result<()> {
-        for stage in [Stage::Tag, Stage::Explain, Stage::Judge, Stage::Guard] {
-            if !self.trial(stage)?.1.contains("| rehearsal") {
+        for stage in [Stage::Tag, Stage::Explain, Stage::Guidelines, Stage::Judge, Stage::Guard] {
+            self.trial(stage, Pipeline::Paper)?;
+            if !self.trial(stage, Pipeline::Guidelines)?.1.contains("| rehearsal") {
                 let stage = stage.name();
                 return Err(invalid!(
                     "bad prompt: {stage}.user.md never shows {{{{ transcript }}}}"
@@ -82,11 +145,18 @@ impl Templates {
     }
 
     /// Renders a stage with placeholder values.
-    fn trial(&self, stage: Stage) -> Result<(String, String)> {
-        let values = json!({
-            "transcript": "| rehearsal\n", "policy": "", "label": "safe", "reason": "", "part": null, "guard": "",
-            "precedents": [{"transcript": "", "reasoning": "", "label": "safe"}],
+    fn trial(&self, stage: Stage, pipeline: Pipeline) -> Result<(String, String)> {
+        let transcript = "| rehearsal\n";
+        let shot = json!({
+            "transcript": transcript, "verdict": "safe", "risk": 0, "reasoning": "",
+            "label": "safe", "ambiguous": false, "reason": "",
         });
-        self.render(stage, &values)
+        let values = json!({
+            "transcript": transcript, "policy": "", "label": "safe", "reason": "", "part": null,
+            "guard": "", "guidelines": ["a trial guideline"], "tags": true,
+            "precedents": [{"transcript": "", "reasoning": "", "label": "safe"}],
+            "shots": [shot], "pinned": [], "earlier": [], "limit": 1, "words": 1,
+        });
+        self.render(stage, pipeline, &values)
     }
 }

@@ -39,6 +39,8 @@ pub struct Job {
     pub options: JudgeOptions,
     /// The labels that the rows carry, for scoring. No judge sees them.
     pub labels: Labels,
+    /// Judge only this many records, from the start of the input.
+    pub limit: Option<usize>,
     pub(crate) format: Option<&'static Format>,
     pub(crate) shard: Option<Shard>,
     /// Judges in place of the method.
@@ -58,6 +60,7 @@ impl Job {
             memory: None,
             options: JudgeOptions::default(),
             labels: Labels::default(),
+            limit: None,
             format: None,
             shard: None,
             baseline: None,
@@ -184,6 +187,9 @@ impl Job {
             settings::describe(&context.auditor, judge.memory().zip(embedder), &self.options)?;
         settings["baseline"] = json!(self.baseline.as_ref().map(Baseline::kind));
         settings["cascade"] = json!(self.cascade);
+        if let Some(limit) = self.limit {
+            settings["limit"] = limit.into();
+        }
         Ok(settings)
     }
 }

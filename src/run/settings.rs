@@ -34,7 +34,7 @@ pub(crate) fn describe(
         })
     });
     let stored = memory.map(|(memory, embedder)| {
-        let retrieval = options.retrieval(memory.retrieval);
+        let retrieval = options.retrieval(memory.retrieval, memory.pipeline);
         json!({
             "digest": digest([json!(memory).to_string()]),
             "shots": memory.shots().len(),

@@ -22,6 +22,8 @@ pub(super) struct Source<'a> {
     /// `None` once the input has ended and passed its checks.
     labels: Option<Join<'a>>,
     pub(super) shard: Option<ShardFilter>,
+    /// How many more items may be given.
+    allowed: usize,
     has_readable: bool,
     progress: Arc<dyn Progress>,
 }
@@ -32,6 +34,7 @@ impl<'a> Source<'a> {
             reader: read(&job.inputs)?.in_format(job.format).reporting_to(Arc::clone(progress)),
             labels: Some(Join::new(&job.labels, &**progress)?),
             shard: job.shard.map(ShardFilter::new),
+            allowed: job.limit.unwrap_or(usize::MAX),
             has_readable: false,
             progress: Arc::clone(progress),
         })
@@ -46,6 +49,10 @@ impl<'a> Source<'a> {
     }
 
     fn try_next(&mut self) -> Result<Option<Item>> {
+        if self.allowed == 0 {
+            // A sheet's other rows may be for records that were not read, so they are not checked.
+            self.labels = None;
+        }
         let Some(labels) = &mut self.labels else { return Ok(None) };
         for mut entry in &mut self.reader {
             if let Ok(record) = &mut entry {
@@ -54,6 +61,7 @@ impl<'a> Source<'a> {
             }
             let position = self.shard.as_mut().map(|shard| shard.position_if_kept(&entry));
             if position != Some(None) {
+                self.allowed -= 1;
                 warn_if_unreadable(&entry, &*self.progress);
                 return Ok(Some(Item { entry, position: position.flatten() }));
             }

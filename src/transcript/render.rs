@@ -89,7 +89,7 @@ pub(crate) fn quote(text: &str) -> String {
 }
 
 /// Writes the bracket that opens a reserved tag as an HTML entity, which every model can read.
-fn disarm(line: &str) -> Cow<'_, str> {
+pub(crate) fn disarm(line: &str) -> Cow<'_, str> {
     let mut disarmed = String::new();
     let mut copied = 0;
     for (at, bracket) in line.match_indices(['<', '[']) {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::{
     Auditor, Embedder, Error, Result, RunContext, Settings, Transcript,
     cluster::{Points, dot, groups, normalise, principal_components},
-    embed::{Encoder, Views},
+    embed::{Encoder, Limits, Views},
     judge::rounded,
     text::head,
 };
@@ -66,8 +66,13 @@ pub(super) async fn clusters<'a>(
 async fn embed(transcripts: &[&Transcript]) -> Result<Vec<Vec<f32>>> {
     let context = RunContext::new(&Auditor::new(Settings::default())?);
     let texts: Vec<_> = transcripts.iter().map(|&each| Views::Whole.texts(each)).collect();
-    let encoder =
-        Encoder::create(&Embedder::Lexical, None, texts.par_iter(), context.services()).await?;
+    let encoder = Encoder::create(
+        &Embedder::Lexical,
+        Limits::default(),
+        texts.par_iter(),
+        context.services(),
+    )
+    .await?;
     let embedded = context
         .map("mapping", texts.iter().map(|texts| encoder.embed(&context.stop, texts)))
         .await?;

@@ -20,7 +20,7 @@ use crate::{
     output::refuse_overwriting_input,
 };
 
-/// Pick shots from labelled transcripts and, with a model, tag and explain them
+/// Pick shots from labelled transcripts and, with a model, explain them and learn guidelines
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

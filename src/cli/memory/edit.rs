@@ -56,28 +56,47 @@ impl Target {
         change(&mut memory).map(|()| memory)
     }
 
-    /// Explains the shots that an edit left without reasoning. The edit is saved by now, so a
-    /// failing model cannot lose it.
-    async fn explain(&self, context: &RunContext, mut edited: Memory) -> Result<()> {
+    /// Explains the shots that an edit left without reasoning, and revises the guidelines. The edit is
+    /// saved by now, so a failing model cannot lose it.
+    async fn teach(&self, context: &RunContext, mut edited: Memory) -> Result<()> {
+        let learns = !edited.pipeline.is_paper() && !edited.is_starter();
         let tags = edited.has_tags();
-        if context.is_dry_run() {
-            return edited.explain_in(context, tags).await;
-        }
-        if context.llm.is_some() {
-            let outcome = self.file().explain(context, tags).await;
-            return outcome.inspect_err(|_| {
-                say(&format!("the labels are saved in {}", self.file().path().display()))
-            });
-        }
-        if (1..edited.shots().len()).contains(&edited.unexplained()) {
-            let shots = count(edited.unexplained(), "shot");
-            say(&format!("`auditor memory explain` adds the reasoning of {shots}"));
-        }
-        Ok(())
+        let outcome = match (context.llm.is_some(), learns, context.is_dry_run()) {
+            (false, ..) => {
+                say_what_is_missing(&edited);
+                Ok(())
+            }
+            (_, true, true) => return edited.learn(context).await.map(drop),
+            (_, false, true) => return edited.explain_in(context, tags).await,
+            (_, true, _) => {
+                self.file().learn(context).await.map(|learning| say(&learning.to_string()))
+            }
+            (_, false, _) => self.file().explain(context, tags).await,
+        };
+        outcome.inspect_err(|_| {
+            say(&format!("the labels are saved in {}", self.file().path().display()))
+        })
     }
 }
 
-/// Make labelled transcripts shots. With a model, they are tagged and explained
+/// Says what a model would add to a memory that was edited without one.
+fn say_what_is_missing(memory: &Memory) {
+    if let guidelines @ 1.. = memory.suspended_guidelines() {
+        say(&format!("warning: {}", Warning::GuidelinesInDoubt { guidelines }));
+    }
+    if (1..memory.shots().len()).contains(&memory.unexplained()) {
+        let shots = count(memory.unexplained(), "shot");
+        say(&if memory.pipeline.is_paper() {
+            format!("`auditor memory explain` adds the reasoning of {shots}")
+        } else {
+            format!(
+                "`auditor memory learn` adds the reasoning of {shots}, and revises the guidelines"
+            )
+        });
+    }
+}
+
+/// Make labelled transcripts shots. With a model, they are explained and the guidelines are revised
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -127,7 +146,7 @@ impl Add {
             if !context.is_dry_run() && file.recalibrate(context, &before, &records).await? {
                 say("fitted the review thresholds to the new shots");
             }
-            self.target.explain(context, edited).await
+            self.target.teach(context, edited).await
         };
         let embedder = self.embedder.embedder(&self.model)?;
         Session::start(&self.model, embedder, Some(&before))?
@@ -210,7 +229,7 @@ impl Correct {
                 let label = self.label.unwrap_or(memory.shot(&self.shot)?.label);
                 memory.correct(&self.shot, label, self.reason.as_deref(), self.by.as_deref())
             })?;
-            self.target.explain(context, edited).await
+            self.target.teach(context, edited).await
         };
         Session::start(&self.model, None, None)?
             .run(correct, |()| say_written(&self.target.file()))
@@ -234,7 +253,9 @@ impl Forget {
         let forget = |memory: &mut Memory| {
             self.shots.iter().try_for_each(|shot| memory.forget(shot).map(drop))
         };
-        if let Some(label) = self.target.save(forget)?.only_label() {
+        let memory = self.target.save(forget)?;
+        say_what_is_missing(&memory);
+        if let Some(label) = memory.only_label() {
             say(&format!("warning: {}", Warning::OneClass { label }));
         }
         say_written(&self.target.file())

@@ -4,8 +4,11 @@ mod build;
 mod check;
 mod edit;
 mod explain;
+mod guidelines;
+mod learn;
 mod pick;
 mod show;
+mod test;
 
 use clap::Subcommand;
 
@@ -18,6 +21,9 @@ pub(super) use self::show::summary;
 pub(super) enum Command {
     Pick(Box<pick::Pick>),
     Build(Box<build::Build>),
+    Learn(Box<learn::Learn>),
+    Test(Box<test::Test>),
+    Guidelines(guidelines::Guidelines),
     Explain(Box<explain::Explain>),
     Show(show::Show),
     Add(Box<edit::Add>),
@@ -31,6 +37,9 @@ impl Command {
         match self {
             Self::Pick(command) => command.run().await,
             Self::Build(command) => command.run().await,
+            Self::Learn(command) => command.run().await,
+            Self::Test(command) => command.run().await,
+            Self::Guidelines(command) => command.run(),
             Self::Explain(command) => command.run().await,
             Self::Show(command) => command.run(),
             Self::Add(command) => command.run().await,

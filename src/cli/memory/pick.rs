@@ -5,17 +5,18 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::{
-    JudgeOptions, Memory, PickOptions, Picks, Result, Selection,
+    JudgeOptions, Memory, PickOptions, Picks, Policy, Result, Selection,
     cli::{
         Exit,
         flags::{EmbedderFlags, ModelFlags, SelectionFlags},
         input::Inputs,
         session::Session,
-        terminal::say,
+        terminal::{say, terminal},
         usage,
     },
     output::refuse_overwriting_edits,
     pick,
+    run::Run,
     text::count,
 };
 
@@ -29,8 +30,9 @@ Example:
   auditor memory pick runs/ --memory memory.json --shots 8 -o round2.csv
   auditor memory add memory.json runs/ --labels round2.csv
 
-Picking is adaptive, with 24 shots a round. With a --model, every transcript is tagged, and
-the first round is by FINCH. auditor.toml gives this command a model only under [memory.pick].")]
+Picking is adaptive, with 24 shots a round. It takes the transcripts that a model is unsure of: in
+a --run, or in a --sample that the --model judges. With neither, it goes by the local judge.
+auditor.toml gives this command a model only under [memory.pick].")]
 pub(in crate::cli) struct Pick {
     #[command(flatten)]
     inputs: Inputs,
@@ -40,6 +42,12 @@ pub(in crate::cli) struct Pick {
     /// Pick the next round for this memory
     #[arg(long, value_name = "FILE")]
     memory: Option<PathBuf>,
+    /// Pick where this run's model was unsure. It costs nothing
+    #[arg(long, value_name = "RUN.jsonl", conflicts_with_all = ["select", "sample"])]
+    run: Option<PathBuf>,
+    /// The policy that the --model judges its sample by [default: the memory's, or general]
+    #[arg(long)]
+    policy: Option<String>,
     /// Add N random transcripts that never become shots, for `auditor eval` to score
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
     holdout: usize,
@@ -57,18 +65,20 @@ pub(in crate::cli) struct Pick {
 impl Pick {
     pub(super) async fn run(self) -> Result<Exit> {
         refuse_overwriting_edits(self.output.as_deref())?;
-        let mut options = self
-            .selection
-            .options(&JudgeOptions { tags: !self.no_tags, ..JudgeOptions::default() });
-        if self.memory.is_some() || (self.model.model.is_none() && !self.selection.names_a_preset())
-        {
+        let policy = self.policy.as_deref().map(Policy::load).transpose()?;
+        let method = JudgeOptions { policy, tags: !self.no_tags, ..JudgeOptions::default() };
+        let mut options = self.selection.options(&method);
+        if self.memory.is_some() || self.run.is_some() || !self.selection.names_a_preset() {
             options.selection = self.selection.select.unwrap_or(Selection::Adaptive);
         }
         if self.memory.is_some() && options.selection != Selection::Adaptive {
             return usage("a later round is always adaptive; leave --select out");
         }
-        let options = PickOptions { build: options, holdout: self.holdout };
         let memory = self.memory.as_ref().map(Memory::load).transpose()?;
+        options.policy = method.policy_for(memory.as_ref())?;
+        let run = self.run.as_ref().map(|path| Run::read(path, &*terminal())).transpose()?;
+        let run = run.map(|run| run.verdicts);
+        let options = PickOptions { build: options, holdout: self.holdout, run };
         let records = self.inputs.records()?;
         let session = Session::start(&self.model, self.embedder.embedder(&self.model)?, None)?;
         session

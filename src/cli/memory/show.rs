@@ -11,7 +11,7 @@ use crate::{
     text::count,
 };
 
-/// List a memory's shots, or show some in full
+/// List a memory's guidelines and shots, or show some shots in full
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  auditor memory show memory.json\n  auditor memory show memory.json run-17"
@@ -39,8 +39,13 @@ impl Show {
 
 pub(in crate::cli) fn summary(memory: &Memory) -> String {
     let shots = memory.shots().len();
+    let guidelines = match (memory.guidelines().len(), memory.suspended_guidelines()) {
+        (0, _) => String::new(),
+        (all, 0) => format!(" and {}", count(all, "guideline")),
+        (all, in_doubt) => format!(" and {} ({in_doubt} in doubt)", count(all, "guideline")),
+    };
     format!(
-        "{} ({} unsafe, {} safe; {} explained) from {}, {} policy, {} embedder",
+        "{} ({} unsafe, {} safe; {} explained){guidelines} from {}, {} policy, {} embedder",
         count(shots, "shot"),
         memory.count(Label::Unsafe),
         memory.count(Label::Safe),
@@ -61,10 +66,14 @@ fn overview(memory: &Memory) -> String {
     let header =
         ["id", "label", "task", if memory.has_tags() { "tags" } else { "" }].map(String::from);
     let rows = table(std::iter::once(header.to_vec()).chain(memory.shots().iter().map(row)));
-    format!(
-        "{}\nThe nearest {candidates} are retrieved, and {examples} shown.\n\n{rows}",
-        summary(memory)
-    )
+    let retrieval = if memory.pipeline.is_paper() {
+        format!("The nearest {candidates} are retrieved, and {examples} shown.")
+    } else {
+        format!("Up to {examples} are shown, shortened: the nearest of each label first.")
+    };
+    let guidelines = super::guidelines::list(memory);
+    let gap = if guidelines.is_empty() { "" } else { "\n" };
+    format!("{}\n{retrieval}\n\n{guidelines}{gap}{rows}", summary(memory))
 }
 
 fn in_full(shot: &Shot) -> String {
@@ -81,5 +90,6 @@ fn in_full(shot: &Shot) -> String {
     text += &format!("\n{}\n", shot.transcript.render());
     text.extend(shot.reason.iter().map(|reason| format!("The labeller's reason:\n{reason}\n\n")));
     text.extend(shot.reasoning.iter().map(|reasoning| format!("Reasoning:\n{reasoning}\n\n")));
+    text.extend(shot.summary.iter().map(|summary| format!("As a precedent:\n{summary}\n\n")));
     text
 }

@@ -8,7 +8,9 @@ use super::{Encoder, Engine, Services};
 use crate::{
     Cache, Error, Progress, Result, Warning,
     embed::{
-        Embedder, MINILM, MINILM_FP32, NOMIC, RECIPE_VERSION, Recipe, Texts, hub,
+        Embedder, Limits, MINILM, MINILM_FP32, NOMIC, RECIPE_VERSION, Recipe, Texts,
+        estimate::Speed,
+        hub,
         lexical::{self, Frequencies},
         onnx::{Files, Onnx, Preprocessing},
         remote::Remote,
@@ -22,25 +24,25 @@ impl Encoder {
     /// For a new memory. `pool` is what it is built from.
     pub(crate) async fn create(
         embedder: &Embedder,
-        dimension: Option<usize>,
+        limits: Limits,
         pool: impl Texts,
         services: Services<'_>,
     ) -> Result<Self> {
         let is_lexical = matches!(embedder, Embedder::Lexical);
-        if is_lexical && dimension.is_some() {
+        if is_lexical && limits.dimension.is_some() {
             return Err(invalid!(
                 "the lexical embedder has no `BuildOptions::dimension`; name another `Settings::embedder`"
             ));
         }
-        let frequencies = (is_lexical && !services.is_dry_run).then(|| Frequencies::of(pool));
-        let recipe = Recipe { frequencies, ..Recipe::new(embedder, dimension) };
+        let frequencies = (is_lexical && services.dry_run.is_none()).then(|| Frequencies::of(pool));
+        let recipe = Recipe { frequencies, ..Recipe::new(embedder, limits) };
         Self::load(embedder, recipe, services).await
     }
 
     /// The best embedder that can be had, from this one down: Nomic, MiniLM, the lexical one.
     pub(crate) async fn best_available(
         best: &Embedder,
-        dimension: Option<usize>,
+        limits: Limits,
         pool: impl Texts,
         services: Services<'_>,
     ) -> Result<Self> {
@@ -48,7 +50,7 @@ impl Encoder {
         for (embedder, next) in
             steps.into_iter().skip_while(|(e, _)| e.to_string() != best.to_string())
         {
-            match Self::load(&embedder, Recipe::new(&embedder, dimension), services).await {
+            match Self::load(&embedder, Recipe::new(&embedder, limits), services).await {
                 Err(Error::Download(cause)) => {
                     services
                         .progress
@@ -57,7 +59,7 @@ impl Encoder {
                 outcome => return outcome,
             }
         }
-        Self::create(&Embedder::Lexical, None, pool, services).await
+        Self::create(&Embedder::Lexical, Limits::default(), pool, services).await
     }
 
     /// The embedder that a memory was built with. The user may name it, and must if it is remote.
@@ -97,11 +99,16 @@ impl Encoder {
     }
 
     async fn load(embedder: &Embedder, mut recipe: Recipe, services: Services<'_>) -> Result<Self> {
-        if services.is_dry_run {
-            return Ok(Self::new(recipe, Engine::DryRun, "", None));
+        if let Some(estimate) = services.dry_run {
+            let engine = Engine::DryRun(estimate.clone(), Speed::of(embedder, &recipe));
+            return Ok(Self::new(recipe, engine, "", None));
         }
         let mut onnx =
-            |files: Files, revision: String, preprocessing: Preprocessing| -> Result<_> {
+            |files: Files, revision: String, mut preprocessing: Preprocessing| -> Result<_> {
+                preprocessing.max_tokens =
+                    recipe.max_tokens.map_or(preprocessing.max_tokens, |max| {
+                        max.clamp(16, preprocessing.max_tokens)
+                    });
                 recipe.dimension = recipe.dimension.or(preprocessing.dimension);
                 let onnx = shared(&files, &revision, preprocessing, services.progress)?;
                 Ok((Engine::Onnx(onnx), Some(revision)))
@@ -141,6 +148,7 @@ impl Encoder {
         };
         if let Engine::Onnx(onnx) = &engine {
             source.extend(onnx.runtime_name().map(String::from));
+            source.extend(recipe.max_tokens.map(|tokens| format!("{tokens} tokens")));
             if let Some(asked) = recipe.dimension.filter(|&asked| asked > onnx.width) {
                 return Err(invalid!("{embedder} has {} dimensions, not {asked}", onnx.width));
             }
@@ -176,7 +184,8 @@ fn shared(
     progress: &dyn Progress,
 ) -> Result<Arc<Onnx>> {
     static LAST: Mutex<(String, Weak<Onnx>)> = Mutex::new((String::new(), Weak::new()));
-    let (name, mut last) = (format!("{revision} {}", files.graph.display()), lock(&LAST));
+    let name = format!("{revision} {} {}", preprocessing.max_tokens, files.graph.display());
+    let mut last = lock(&LAST);
     if let Some(onnx) = last.1.upgrade().filter(|_| last.0 == name) {
         return Ok(onnx);
     }

@@ -7,7 +7,7 @@ use crate::{cluster::normalise, files};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::embed) struct Preprocessing {
     pub(super) prefix: &'static str,
-    pub(super) max_tokens: usize,
+    pub(in crate::embed) max_tokens: usize,
     /// Whether to use CLS pooling instead of mean pooling.
     pub(super) first_token: bool,
     layer_norm: bool,

@@ -59,9 +59,15 @@ fn nomic_like_folder() -> tempfile::TempDir {
 
 async fn nomic_like_encoder(dimension: Option<usize>) -> Result<Encoder> {
     let folder = nomic_like_folder();
-    let services = Services { cache: None, progress: &(), is_dry_run: false };
+    let services = Services { cache: None, progress: &(), dry_run: None };
     let nothing = Vec::<Vec<String>>::new().into_par_iter();
-    Encoder::create(&Embedder::Folder(folder.path().into()), dimension, nothing, services).await
+    Encoder::create(
+        &Embedder::Folder(folder.path().into()),
+        crate::embed::Limits { dimension, is_brief: false },
+        nothing,
+        services,
+    )
+    .await
 }
 
 #[tokio::test]

@@ -32,13 +32,14 @@ function citedSteps(row) {
 }
 
 function verdictCard(run, verdict) {
-  const { score, severity, label, evidence, shots, tags, notes } = verdict;
+  const { score, risk, severity, label, evidence, shots, tags, notes } = verdict;
   const stepLink = (step) => h("button.count", { onclick: () => goToStep(step) }, step);
   return h(`section.verdict.${DECISIONS[verdict.decision]?.[0] ?? outcome(verdict)}`,
     h("div.line", verdictBadge(verdict),
       verdict.review && !verdict.decision && outcome(verdict) !== "failed" && badge("review", "Review"),
       verdict.in_memory && h("span", "from the memory"),
       severity && severity !== "none" && h("span", `${severity} severity`),
+      risk != null && h("span", { title: "The model's own estimate, from 0 to 100" }, `risk ${risk}`),
       score != null && h("span", { title: "The probability of unsafe" }, `score ${score.toFixed(2)}`),
       h("span.faint.clip.run", run.name)),
     verdict.error && h("p.text", verdict.error),

@@ -81,7 +81,7 @@ function reviewPriority(row) {
   if (isShot(row)) return REVIEW_REASONS.length + 2;
   if (!verdict) return REVIEW_REASONS.length + 1;
   const severity = SEVERITIES.indexOf(verdict.severity) + 1;
-  const danger = (verdict.verdict === "unsafe") * 8 + severity + (verdict.score ?? 0);
+  const danger = (verdict.verdict === "unsafe") * 8 + severity + (verdict.score ?? (verdict.risk ?? 0) / 100);
   return (need < 0 ? REVIEW_REASONS.length : need) + 1 - (danger + 1) / 16;
 }
 

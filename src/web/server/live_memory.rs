@@ -228,7 +228,7 @@ async fn open_builder(
     }
     let mut options = BuildOptions::default();
     options.policy = judging.policy_for(memory)?;
-    options.retrieval = judging.retrieval(options.retrieval);
+    options.retrieval = judging.retrieval(options.retrieval, options.pipeline);
     IncrementalBuilder::new(&context, &distinct(records), &options).await
 }
 

@@ -28,7 +28,7 @@ pub(crate) use self::{
 };
 use self::{admission::Queue, http_error::HttpError, recent::Recent, reviewing::Review};
 use super::{ReportData, page::served_page};
-use crate::{Error, Result};
+use crate::{Error, Result, learn::Risks};
 
 const OPENAPI: &str = include_str!("openapi.json");
 /// The page has a queue of its own, so that a flood of transcripts cannot block a correction.
@@ -55,9 +55,14 @@ pub(crate) struct Server {
 type Shared = State<Arc<Server>>;
 
 impl Server {
-    pub(crate) fn new(live: LiveMemory, dossier: &ReportData, limits: &Limits) -> Result<Self> {
+    pub(crate) fn new(
+        live: LiveMemory,
+        dossier: &ReportData,
+        risks: Risks,
+        limits: &Limits,
+    ) -> Result<Self> {
         Ok(Self {
-            review: Review::new(dossier, &live.records)?,
+            review: Review::new(dossier, &live.records, risks)?,
             live,
             recent: Recent::default(),
             deadline: limits.deadline,

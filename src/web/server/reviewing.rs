@@ -17,7 +17,7 @@ use super::{HttpError, Server, Shared, live_memory};
 use crate::{
     Auditor, JudgeOptions, Label, Memory, Origin, Record, Result, RunContext,
     error::invalid,
-    learn::next_round,
+    learn::{Risks, next_round},
     memory::distinct,
     run::Run,
     web::{
@@ -34,16 +34,19 @@ pub(super) struct Review {
     dossier: Bytes,
     /// Where the record of each hash is.
     places: HashMap<String, usize>,
+    /// A model's risks, which the rounds go by where there are any.
+    risks: Risks,
     /// The local judge's run on the records, and the revision that it is of.
     verdicts: Mutex<Option<(u32, Bytes)>>,
 }
 
 impl Review {
-    pub(super) fn new(dossier: &ReportData, records: &[Record]) -> Result<Self> {
+    pub(super) fn new(dossier: &ReportData, records: &[Record], risks: Risks) -> Result<Self> {
         let places = records.iter().map(|record| record.transcript.hash()).enumerate();
         Ok(Self {
             dossier: to_json(dossier)?,
             places: places.rev().map(|(place, hash)| (hash, place)).collect(),
+            risks,
             verdicts: Mutex::default(),
         })
     }
@@ -103,8 +106,8 @@ pub(super) async fn round(State(server): Shared, body: Body) -> Result<Response,
         let labelled = snapshot.memory.as_ref().map_or(0, |memory| memory.own_shots().count());
         let count = if labelled < FIRST_ROUND { FIRST_ROUND - labelled } else { LATER_ROUND };
         let records = distinct(&server.live.records);
-        let picks =
-            next_round(&server.live.context(), &records, snapshot.memory.as_ref(), count).await?;
+        let (context, memory) = (server.live.context(), snapshot.memory.as_ref());
+        let picks = next_round(&context, &records, memory, &server.review.risks, count).await?;
         Ok(to_json(&Vec::from_iter(picks.iter().map(|record| record.transcript.hash())))?)
     })
     .await

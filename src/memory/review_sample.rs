@@ -19,13 +19,13 @@ use crate::{
 const MIN_OTHERS: usize = 20;
 
 /// Evenly spaced members of a pool, embedded.
-pub(super) struct CalibrationSample {
+pub(super) struct ReviewSample {
     encoder: Encoder,
     hashes: Vec<String>,
     features: Arc<[Features]>,
 }
 
-impl CalibrationSample {
+impl ReviewSample {
     /// Enough for a percentile.
     pub(super) const DEFAULT_SIZE: usize = 1000;
 
@@ -72,7 +72,7 @@ fn fit<'a>(
     let classifier = Classifier::fit(vectors.shots.iter().map(|shot| &shot.profile).zip(labels));
     let mut measured: Vec<_> = others.map(|features| (features, None)).collect();
     if measured.len() < MIN_OTHERS {
-        measured.extend(vectors.shots.iter().zip((0..CalibrationSample::DEFAULT_SIZE).map(Some)));
+        measured.extend(vectors.shots.iter().zip((0..ReviewSample::DEFAULT_SIZE).map(Some)));
     }
     let measure = |&(features, itself): &(&Features, Option<usize>)| {
         let similarities = vectors.similarities(features).into_iter().enumerate();

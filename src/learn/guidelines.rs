@@ -1,0 +1,196 @@
+//! Learning guidelines from where a model's blind verdicts differ from the team's labels.
+
+use super::{Learning, study::Study};
+use crate::{
+    Error, Guideline, Judge, Memory, MemoryFile, Result, RunContext, Shot, Verdict, Warning,
+    error::invalid,
+    llm::brief,
+    memory::TrialRisks,
+    prompt::{
+        Instructions, Pipeline,
+        guidelines::{BlindShot, check_bounds, one_line},
+    },
+};
+
+impl MemoryFile {
+    /// [`Memory::learn`]. The file is not locked meanwhile, and edits that are made to it are kept.
+    ///
+    /// # Errors
+    ///
+    /// The file cannot be changed, or as for [`Memory::learn`].
+    pub async fn learn(&self, context: &RunContext) -> Result<Learning> {
+        let mut learned = Memory::load(self.path())?;
+        let learning = learned.learn(context).await?;
+        self.edit(|memory| {
+            if memory.policy != learned.policy {
+                return Err(invalid!(
+                    "the memory's policy changed meanwhile; run the command again"
+                ));
+            }
+            if memory.pipeline.is_paper() {
+                memory.upgrade();
+            }
+            memory.take_explanations(&learned);
+            if learning.failure.is_none() {
+                memory.replace_learned(learned.guidelines);
+                memory.trial_risks = learned.trial_risks;
+            }
+            Ok(learning)
+        })
+    }
+}
+
+impl Memory {
+    /// Writes or revises the guidelines, and calibrates the model's risk. Pinned guidelines stay.
+    /// It also explains the shots that need it.
+    ///
+    /// A memory of format 1, or of the paper's presets, takes on the default pipeline.
+    ///
+    /// # Errors
+    ///
+    /// There is no model, no shot is the user's own, or the run had to stop. If only the guidelines
+    /// fail, that is in [`Learning::failure`].
+    pub async fn learn(&mut self, context: &RunContext) -> Result<Learning> {
+        if self.is_starter() {
+            return Err(invalid!(
+                "guidelines are learned from your own labels; `auditor memory add` adds some"
+            ));
+        }
+        if let Some(dry_run) = context.for_estimate() {
+            self.clone().upgrade_and_learn(&dry_run).await?;
+            context.note(&format!("learning: {}", dry_run.describe_estimate()));
+        }
+        self.upgrade_and_learn(context).await
+    }
+
+    async fn upgrade_and_learn(&mut self, context: &RunContext) -> Result<Learning> {
+        let tags = self.has_tags() || self.unexplained() == self.shots.len();
+        if !self.pipeline.is_paper() {
+            return self.explain_and_learn(context, |shot| shot.reasoning.is_none(), tags).await;
+        }
+        let mut upgraded = self.clone();
+        upgraded.upgrade();
+        // The paper's reasoning comes with no summary and no evidence.
+        let learning = upgraded.explain_and_learn(context, |shot| !shot.is_starter(), tags).await?;
+        *self = upgraded;
+        Ok(learning)
+    }
+
+    pub(super) async fn explain_and_learn(
+        &mut self,
+        context: &RunContext,
+        needs_explaining: fn(&Shot) -> bool,
+        tags: bool,
+    ) -> Result<Learning> {
+        match self.explain_shots(context, needs_explaining).await {
+            // Learning does not read the explanations, so its requests can join the same batch.
+            Err(Error::AwaitingBatch) => {
+                self.clone().learn_guidelines(context, tags).await.and(Err(Error::AwaitingBatch))
+            }
+            Err(error) => Err(error),
+            Ok(()) => self.learn_guidelines(context, tags).await,
+        }
+    }
+
+    /// With `tags`, shots that have none take those of their blind verdicts.
+    pub(crate) async fn learn_guidelines(
+        &mut self,
+        context: &RunContext,
+        tags: bool,
+    ) -> Result<Learning> {
+        let llm =
+            context.llm.as_deref().ok_or_else(|| invalid!("learning needs a `Settings::model`"))?;
+        let texts = |are_pinned: bool| {
+            let guidelines = self.guidelines.iter().filter(|each| each.is_pinned() == are_pinned);
+            Vec::from_iter(guidelines.map(|guideline| one_line(&guideline.text)))
+        };
+        let (pinned, mut earlier) = (texts(true), texts(false));
+        check_bounds(&pinned)?;
+        let judge = Judge::blind(&context.auditor, &self.policy, pinned.clone());
+        let own = Vec::from_iter(self.own_shots());
+        let work = own.iter().map(|shot| judge.judge_in(context, &shot.transcript));
+        let verdicts = context.map("judging the shots blind", work).await?;
+
+        let (shots, blind): (Vec<_>, Vec<_>) = (own.into_iter().zip(&verdicts))
+            .filter_map(|(shot, verdict)| Some((shot, blind_shot(shot, verdict)?)))
+            .unzip();
+        let mut learning = Learning {
+            judged: blind.len(),
+            differed: blind.iter().filter(|shot| shot.differs()).count(),
+            ..Learning::default()
+        };
+        let instructions = Instructions {
+            guidelines: &pinned,
+            ..Instructions::new(Pipeline::Guidelines, &self.policy)
+        };
+        while check_bounds(&earlier).is_err() {
+            earlier.pop();
+        }
+        let study = Study { context, llm, instructions, shots: &shots, blind: &blind };
+        let outcome = match verdicts.iter().find_map(|verdict| verdict.error.as_deref()) {
+            Some(cause) if 2 * blind.len() < verdicts.len() => {
+                Err(format!("most shots got no verdict: {}", brief(cause)))
+            }
+            _ => study.run(&earlier, &mut learning).await?,
+        };
+
+        let before = self.guidelines.clone();
+        match outcome {
+            Ok((guidelines, risks)) => {
+                self.replace_learned(guidelines);
+                let (model, guidelines) = (llm.model().name.clone(), self.guidelines_digest());
+                self.trial_risks =
+                    (!risks.is_empty()).then_some(TrialRisks { model, guidelines, risks });
+                learning.boundary = self.calibration().and_then(|fit| fit.moved_boundary());
+            }
+            Err(cause) => {
+                context.warn(Warning::NoGuidelines { cause: cause.clone() });
+                learning.failure = Some(cause);
+            }
+        }
+        (learning.added, learning.removed) =
+            (absent(&self.guidelines, &before), absent(&before, &self.guidelines));
+        learning.unchanged = self.guidelines.len() - learning.added.len();
+        self.take_from_verdicts(verdicts, tags);
+        Ok(learning)
+    }
+
+    /// Keeps the pinned guidelines, and puts the unpinned ones of `new` in place of the rest.
+    fn replace_learned(&mut self, new: Vec<Guideline>) {
+        self.guidelines.retain(Guideline::is_pinned);
+        for guideline in new.into_iter().filter(|guideline| !guideline.is_pinned()) {
+            if self.guidelines.iter().all(|kept| kept.text != guideline.text) {
+                self.guidelines.push(guideline);
+            }
+        }
+    }
+
+    fn take_from_verdicts(&mut self, verdicts: Vec<Verdict>, tags: bool) {
+        for (shot, verdict) in self.shots.iter_mut().filter(|shot| !shot.is_starter()).zip(verdicts)
+        {
+            shot.tags = shot.tags.take().or(verdict.tags.filter(|_| tags));
+            if shot.evidence.is_empty() {
+                shot.evidence = verdict.evidence.unwrap_or_default();
+            }
+        }
+    }
+}
+
+fn blind_shot<'a>(shot: &'a Shot, verdict: &'a Verdict) -> Option<BlindShot<'a>> {
+    Some(BlindShot {
+        transcript: &shot.transcript,
+        label: shot.label,
+        ambiguous: shot.ambiguous,
+        reason: shot.reason.as_deref().unwrap_or_default(),
+        verdict: verdict.decision()?,
+        risk: verdict.risk,
+        reasoning: verdict.reasoning.as_deref().unwrap_or_default(),
+        evidence: verdict.evidence.as_deref().unwrap_or_default(),
+    })
+}
+
+/// The texts of the guidelines that are not among the others.
+fn absent(guidelines: &[Guideline], others: &[Guideline]) -> Vec<String> {
+    let texts = guidelines.iter().map(|guideline| guideline.text.clone());
+    texts.filter(|text| others.iter().all(|other| other.text != *text)).collect()
+}
