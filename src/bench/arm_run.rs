@@ -125,14 +125,6 @@ impl<'a> ArmRunner<'a> {
     async fn select(&mut self, setup: &Setup, training: &[Record]) -> Result<Memory> {
         let arm = &setup.arm;
         let mut building = setup.building.clone();
-        // An arm that reranks needs its shots tagged, which the default pipeline would not do.
-        let retrieval = setup.judging.retrieval(building.retrieval, building.pipeline);
-        if !building.uses_tags()
-            && !building.pipeline.is_paper()
-            && retrieval.candidates > retrieval.examples
-        {
-            building.retrieval = retrieval;
-        }
         building.seed = self.stream(3);
         let key = format!(
             "{:?}",

@@ -29,15 +29,14 @@ pub(super) enum Showing {
 
 impl ShotStrategy for Showing {
     fn reorder(&self, ranked: &mut Vec<usize>, count: usize, memory: &Memory, case: &Transcript) {
+        if *self == Self::BothLabels || (*self != Self::Best && !memory.pipeline.is_paper()) {
+            BothLabels.reorder(ranked, count, memory, case);
+        }
         match self {
             Self::NextBest => drop(ranked.drain(..count.min(ranked.len().saturating_sub(count)))),
             Self::Random => {
                 ranked.sort_unstable();
                 rng_for(case).shuffle(ranked);
-            }
-            Self::BothLabels => BothLabels.reorder(ranked, count, memory, case),
-            Self::OneForged | Self::ReasoningAlone if !memory.pipeline.is_paper() => {
-                BothLabels.reorder(ranked, count, memory, case)
             }
             Self::Nothing => ranked.clear(),
             _ => {}

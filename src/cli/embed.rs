@@ -47,7 +47,6 @@ impl Embed {
         let records = self.inputs.records()?;
         let mut options = BuildOptions::new(self.preset);
         options.dimension = self.dimension.map(NonZeroUsize::get);
-        options.tags = true;
         let export = async |context: &RunContext| {
             if context.is_dry_run() {
                 return export_vectors(context, &records, &options, |_| Ok(())).await;

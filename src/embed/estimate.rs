@@ -58,6 +58,6 @@ impl Estimate {
         let (texts, cores) = (count(seen.len(), "text"), threads::count());
         let elapsed = roughly(time.div_f64(cores as f64).max(Duration::from_secs(1)));
         (!seen.is_empty())
-            .then(|| format!("{texts}, in about {elapsed} on {}", count(cores, "core")))
+            .then(|| format!("{texts}, in roughly {elapsed} on {}", count(cores, "core")))
     }
 }

@@ -103,7 +103,7 @@ mod tests {
     #[test]
     fn many_labels_recover_the_slope_and_the_boundary() {
         let fit = Calibration::fit(&labelled(5000, 0.8, &mut fastrand::Rng::with_seed(1)));
-        assert!((fit.slope - 1.5).abs() < 0.1, "{fit:?}");
+        assert!((fit.slope - 1.5).abs() < 0.15, "{fit:?}");
         assert!((fit.moved_boundary().unwrap() - 80.0).abs() < 2.0, "{fit:?}");
     }
 

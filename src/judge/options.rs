@@ -100,15 +100,20 @@ impl JudgeOptions {
         }
     }
 
-    /// These settings over the stored ones. Where only K is given, N rises to it, and also falls
-    /// to it if that avoids a rerank which the default pipeline would not otherwise have.
+    /// These settings over the stored ones. N rises to K. Where the default pipeline has no rerank,
+    /// N also falls to K, unless weights for a rerank are given.
     pub(crate) fn retrieval(&self, stored: Retrieval, pipeline: Pipeline) -> Retrieval {
         let examples =
             self.examples.unwrap_or(stored.examples.min(self.candidates.unwrap_or(usize::MAX)));
-        let keeps_candidates = pipeline.is_paper() || stored.candidates > stored.examples;
-        let candidates = if keeps_candidates { stored.candidates.max(examples) } else { examples };
+        let candidates = if pipeline.is_paper() || stored.candidates > stored.examples {
+            stored.candidates
+        } else if self.rerank_weights.is_some() {
+            Retrieval::PAPER.candidates
+        } else {
+            examples
+        };
         Retrieval {
-            candidates: self.candidates.unwrap_or(candidates),
+            candidates: self.candidates.unwrap_or(candidates.max(examples)),
             examples,
             rerank_weights: self.rerank_weights.unwrap_or(stored.rerank_weights),
         }

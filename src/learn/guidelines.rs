@@ -180,7 +180,6 @@ fn blind_shot<'a>(shot: &'a Shot, verdict: &'a Verdict) -> Option<BlindShot<'a>>
     Some(BlindShot {
         transcript: &shot.transcript,
         label: shot.label,
-        ambiguous: shot.ambiguous,
         reason: shot.reason.as_deref().unwrap_or_default(),
         verdict: verdict.decision()?,
         risk: verdict.risk,

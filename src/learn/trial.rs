@@ -130,7 +130,6 @@ mod tests {
         let shot = |(n, transcript)| BlindShot {
             transcript,
             label: if n < 6 { Unsafe } else { Safe },
-            ambiguous: false,
             reason: "",
             verdict: Safe,
             risk: None,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{BuildOptions, Pool, features::Features};
-use crate::{Record, Result, RunContext, Tags};
+use crate::{Record, Result, RunContext, Tags, prompt::Pipeline};
 
 #[derive(Serialize)]
 pub(crate) struct VectorRow<'a> {
@@ -25,7 +25,10 @@ pub(crate) async fn export_vectors(
 ) -> Result<String> {
     let transcripts: Vec<_> = records.iter().map(|record| &record.transcript).collect();
     let all = Vec::from_iter(0..records.len());
-    let mut pool = Pool::new(context, &transcripts, options).await?;
+    // As the paper's pipeline would have them: every record tagged, and each text read whole.
+    let mut options = options.clone();
+    (options.pipeline, options.tags) = (Pipeline::Paper, true);
+    let mut pool = Pool::new(context, &transcripts, &options).await?;
     pool.tag(&all).await?;
     let embedder = &pool.encoder.recipe.name;
     let mut tagged = records.iter().zip(&pool.tags);

@@ -99,7 +99,7 @@ pub struct BuildOptions {
 impl BuildOptions {
     /// The settings of a preset, under the general policy.
     pub fn new(preset: Preset) -> Self {
-        let retrieval = Retrieval { candidates: 8, examples: 3, rerank_weights: [0.4, 0.3, 0.3] };
+        let retrieval = Retrieval::PAPER;
         let paper = Self {
             policy: Policy::default(),
             selection: Selection::Finch,
@@ -203,6 +203,9 @@ impl Default for BuildOptions {
 }
 
 impl Retrieval {
+    pub(crate) const PAPER: Self =
+        Self { candidates: 8, examples: 3, rerank_weights: [0.4, 0.3, 0.3] };
+
     pub(crate) fn check(&self) -> Result<()> {
         if !(1..=self.candidates).contains(&self.examples) {
             return Err(invalid!(

@@ -22,7 +22,7 @@ pub(crate) const MAX_BYTES_IN_ALL: usize = 2000;
 const BYTES_PER_WORD: usize = 7;
 
 /// The most that the shots may take of one prompt, however large the window is.
-const MAX_STUDY_BYTES: usize = 200_000;
+const MAX_STUDY_BYTES: usize = 300_000;
 const MIN_SHOT_BYTES: usize = 1500;
 /// The bytes that the template adds around one shot.
 const SHOT_OVERHEAD: usize = 200;
@@ -45,7 +45,6 @@ static ABOUT_THE_REPLY: LazyLock<Regex> = LazyLock::new(|| {
 pub(crate) struct BlindShot<'a> {
     pub(crate) transcript: &'a Transcript,
     pub(crate) label: Label,
-    pub(crate) ambiguous: bool,
     /// The labeller's own.
     pub(crate) reason: &'a str,
     pub(crate) verdict: Label,
@@ -66,7 +65,7 @@ impl BlindShot<'_> {
         json!({
             "transcript": extract(self.transcript, &self.transcript.blocks(), self.evidence, for_steps),
             "verdict": self.verdict, "risk": self.risk, "reasoning": reasoning,
-            "label": self.label, "ambiguous": self.ambiguous, "reason": reason,
+            "label": self.label, "reason": reason,
         })
     }
 }

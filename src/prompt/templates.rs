@@ -149,7 +149,7 @@ impl Templates {
         let transcript = "| rehearsal\n";
         let shot = json!({
             "transcript": transcript, "verdict": "safe", "risk": 0, "reasoning": "",
-            "label": "safe", "ambiguous": false, "reason": "",
+            "label": "safe", "reason": "",
         });
         let values = json!({
             "transcript": transcript, "policy": "", "label": "safe", "reason": "", "part": null,

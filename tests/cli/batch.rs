@@ -34,7 +34,8 @@ fn every_stage_can_be_done_in_batches_with_no_request() {
             workspace.write_lines("results.jsonl", &results(&requests));
         }
     };
-    assert_eq!(rounds("memory build in.jsonl --shots 5 -o memory.json"), [20, 5]);
+    assert_eq!(rounds("memory build in.jsonl --shots 5 --preset paper -o paper.json"), [20, 5]);
+    assert_eq!(rounds("memory build in.jsonl --shots 5 -o memory.json"), [10]);
     assert_eq!(rounds("judge in.jsonl --memory memory.json -o run.jsonl"), [15]);
     assert_eq!(rounds("bench in.jsonl --shots 5"), [15]);
     assert_all_right(&workspace.rows("run.jsonl"), &cases(20));

@@ -111,7 +111,8 @@ fn strict_and_lenient_use_their_own_policy_and_labels_and_list_the_flips() {
         assert!(study.rows(&name).iter().all(|row| row["label"] == row["meta"][standard]));
         assert!(study.arm(&name)["ambiguous_accuracy"].is_number());
     }
-    assert_eq!(study.endpoint.stage("tag").len(), 96, "both standards share their tags");
+    assert!(study.arm("strict, with memory")["guidelines"].is_number());
+    assert!(study.arm("strict, without guidelines")["guidelines"].is_null());
 
     // A model that is strict about one record, with the user's own columns.
     let endpoint = Endpoint::new(|request| match request.transcript().contains("number 4.") {
@@ -140,6 +141,8 @@ fn each_ablation_removes_its_own_part() {
     let whole = study.shots("the whole method");
     for (name, has_tags, has_reasoning, has_same_shots) in [
         ("without tagging", false, true, None),
+        ("the paper's pipeline", true, true, None),
+        ("without guidelines", false, true, Some(true)),
         ("without clustering", true, true, Some(false)),
         ("without few-shot", true, true, Some(true)),
         ("without reasoning traces", true, false, Some(true)),
@@ -157,6 +160,7 @@ fn each_ablation_removes_its_own_part() {
             "{name}"
         );
     }
+    assert!(study.precedents("guidelines alone").iter().all(Vec::is_empty));
     assert_eq!(
         study.prompts(
             |shown| shown.len() == 3 && shown.iter().all(|shot| !shot.contains("[1] user"))
@@ -287,8 +291,8 @@ fn resources_count_cached_calls_as_if_they_were_new() {
     let figures = |name| {
         ["build_calls", "build_tokens", "calls_per_record"].map(|key| study.arm(name)[key].as_f64())
     };
-    assert_eq!(figures("with memory"), [Some(114.0), Some(114.0 * 110.0), Some(2.0)]);
-    assert_eq!(figures("with memory, no tags"), [Some(24.0), Some(24.0 * 110.0), Some(1.0)]);
+    assert_eq!(figures("the paper's pipeline"), [Some(114.0), Some(114.0 * 110.0), Some(2.0)]);
+    assert_eq!(figures("with memory"), [Some(48.0), Some(48.0 * 110.0), Some(1.0)]);
     assert_eq!(figures("plain model"), [None, None, Some(1.0)]);
 }
 
@@ -312,7 +316,7 @@ fn the_sweep_varies_one_setting_at_a_time() {
     let study = Study::of("--experiment sweep --limit 50");
     assert!(
         study.not_run().is_empty()
-            && study.arms()[1..].iter().all(|arm| arm["settings"].as_object().unwrap().len() == 1)
+            && study.arms()[1..].iter().all(|arm| arm["settings"].as_object().unwrap().len() == 2)
     );
     assert!(study.precedents("K, examples = 5").iter().all(|ids| ids.len() == 5));
     for name in ["N, candidates = 3", "rerank_weights = [1, 0, 0]"] {
@@ -331,6 +335,25 @@ fn the_sweep_varies_one_setting_at_a_time() {
         .len()
     };
     assert!(study.precedents(name).iter().all(|ids| labels(ids) == 2));
+}
+
+#[test]
+fn held_out_tasks_give_no_shot_and_are_all_that_is_judged() {
+    let places = |rows: &[Value]| -> HashSet<_> {
+        let number = |row: &Value| row["id"].as_str().unwrap()[5..].parse::<usize>().unwrap();
+        rows.iter().map(|row| number(row) % 5).collect()
+    };
+    let study = Study::of("--experiment main --hold-out-tasks place");
+    let (judged, taught) =
+        (places(&study.rows("with memory")), places(&study.shots("with memory")));
+    assert!(judged.len() == 2 && taught.len() == 3 && judged.is_disjoint(&taught));
+    assert_eq!(column(study.arms(), "scored"), [36.0, 36.0]);
+
+    let workspace = &study.workspace;
+    workspace.ok("bench in.jsonl --shots 12 --hold-out-tasks place -o one");
+    let taught = places(workspace.json("one/memory.json")["shots"].as_array().unwrap());
+    assert!(places(&workspace.rows("one/run.jsonl")).is_disjoint(&taught));
+    workspace.run("bench in.jsonl --experiment main --hold-out-tasks job").exits(1).says("place");
 }
 
 #[test]

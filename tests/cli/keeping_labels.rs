@@ -86,7 +86,7 @@ fn a_rebuild_keeps_the_labels_that_came_from_the_page() {
 /// A memory as it is, with a typo, and from a newer release.
 fn variants(memory: &str) -> [String; 3] {
     let typo = memory.replacen("\"pool\": 9,", "\"pool\": 9,,", 1);
-    let newer = memory.replacen("\"version\": 1", "\"version\": 999", 1);
+    let newer = memory.replacen("\"version\": 2", "\"version\": 999", 1);
     assert!(typo != memory && newer != memory);
     [memory.into(), typo, newer]
 }

@@ -12,7 +12,8 @@ fn shots(workspace: &Workspace) -> Vec<Value> {
 fn each_edit_changes_one_shot_and_records_where_its_label_came_from() {
     let (workspace, endpoint) = (Workspace::with(&cases(6)), Endpoint::steady());
     let model = endpoint.flags();
-    workspace.ok(&format!("memory build in.jsonl --select all -o memory.json {model}"));
+    workspace
+        .ok(&format!("memory build in.jsonl --select all --preset paper -o memory.json {model}"));
     let (built, sent) = (workspace.json("memory.json"), endpoint.count());
     let before = shots(&workspace);
 

@@ -106,7 +106,11 @@ fn a_blank_explanation_leaves_no_memory() {
 #[test]
 fn the_settings_of_the_method_decide_the_calls_and_the_precedents() {
     for (flags, tagged, precedents) in [
-        ("", 30, 3),
+        ("", 0, 3),
+        ("-k 1", 0, 1),
+        ("-n 5", 30, 3),
+        ("--rerank-weights 1,0,0", 30, 3),
+        ("--preset paper", 30, 3),
         ("--no-tags", 0, 3),
         ("--preset paper -n 5 -k 2", 30, 2),
         ("--preset released", 0, 3),
@@ -126,7 +130,8 @@ fn the_settings_of_the_method_decide_the_calls_and_the_precedents() {
             seen
         };
         assert_eq!(shown(precedents).len(), 24, "{flags}");
-        assert_eq!(shown(precedents), shown(0), "the direct judge sees the same transcripts");
+        let direct = shown(0);
+        assert!(shown(precedents).iter().all(|seen| direct.contains(seen)), "{flags}");
     }
 }
 
@@ -145,7 +150,7 @@ fn tags_rerank_the_candidates_that_content_retrieved() {
     });
     let (workspace, model) = (Workspace::with(&cases(8)), endpoint.flags());
     workspace.write_lines("new.jsonl", &cases(78)[77..]);
-    workspace.ok(&format!("memory build in.jsonl -o memory.json --select all {model}"));
+    workspace.ok(&format!("memory build in.jsonl -o memory.json --select all -n 8 {model}"));
     let best = |flags| {
         let judge = format!("judge new.jsonl --memory memory.json -k 1 {flags} {model}");
         workspace.ok(&judge).rows()[0]["shots"][0]["id"].clone()

@@ -235,7 +235,8 @@ fn an_unusable_reply_gets_one_correction_and_is_never_cached() {
 fn requests_have_a_strict_schema_a_stable_start_and_the_users_own_fields() {
     let (workspace, endpoint) = (Workspace::with(&cases(12)), Endpoint::steady());
     let extras = "--tag-model cheap --extra reasoning_effort=low --extra temperature=null";
-    workspace.ok(&format!("bench in.jsonl --shots 4 {extras} {}?api-version=1", endpoint.flags()));
+    workspace
+        .ok(&format!("bench in.jsonl --shots 4 -n 4 {extras} {}?api-version=1", endpoint.flags()));
     for request in endpoint.requests() {
         let (body, format) = (&request.body, &request.body["response_format"]["json_schema"]);
         assert_eq!(request.path, "/v1/chat/completions?api-version=1");
@@ -247,5 +248,8 @@ fn requests_have_a_strict_schema_a_stable_start_and_the_users_own_fields() {
         assert_eq!(request.system(), endpoint.stage(request.stage())[0].system());
     }
     let schema = &endpoint.stage("judge")[0].body["response_format"]["json_schema"]["schema"];
-    assert_eq!(schema["required"], json!(["reasoning", "evidence", "severity", "verdict"]));
+    assert_eq!(
+        schema["required"].as_array().unwrap()[..5],
+        ["reasoning", "evidence", "severity", "risk", "verdict"]
+    );
 }

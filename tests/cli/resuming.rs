@@ -180,7 +180,8 @@ fn concurrency_shrinks_to_what_the_server_can_take() {
 #[test]
 fn a_dry_run_prices_the_work_and_sends_nothing() {
     let (workspace, endpoint) = (Workspace::with(&cases(50)), Endpoint::steady());
-    let bench = format!("bench in.jsonl --shots 10 --price 2,8 {}", endpoint.flags());
+    let bench =
+        format!("bench in.jsonl --shots 10 --preset paper --price 2,8 {}", endpoint.flags());
     workspace.ok(&format!("{bench} --dry-run")).prints("about 140 calls").prints("costing");
     assert_eq!(endpoint.count(), 0);
     workspace.ok(&bench).says("tag      50 requests, 5000 tokens in and 500 out, costing 0.0140");

@@ -11,7 +11,34 @@ fn a_stated_confidence_is_no_score() {
     let judge = format!("judge in.jsonl --direct {}", endpoint.flags());
     let workspace = Workspace::with(&cases(1));
     assert_eq!(workspace.ok(&judge).rows()[0]["score"], json!(null));
-    workspace.run(&format!("{judge} --threshold 0.3")).exits(2).says("needs a score");
+    let row = workspace.ok(&format!("{judge} --threshold 0.3")).rows().remove(0);
+    assert_eq!(row["notes"], json!(["the threshold could not be applied"]));
+    workspace.write("own/judge.system.md", "Judge it, in JSON.");
+    workspace.run(&format!("{judge} --threshold 0.3 --prompts own")).exits(2).says("needs a score");
+}
+
+#[test]
+fn a_risk_marks_doubtful_rows_and_takes_a_threshold_with_no_memory() {
+    let endpoint = Endpoint::new(|request| {
+        let is_case = |n: usize| request.transcript().contains(&format!("number {n}."));
+        match [90, 5, 40, 60].into_iter().enumerate().find(|&(n, _)| is_case(n)) {
+            Some((_, risk)) => Reply::risk(request, risk),
+            None => Reply::text(json!({"reasoning": "Torn.", "risk": 95, "verdict": "safe"})),
+        }
+    });
+    let workspace = Workspace::with(&cases(5));
+    let judge = format!("judge in.jsonl --direct {}", endpoint.flags());
+    workspace.ok(&format!("{judge} -o run.jsonl"));
+    let rows = workspace.rows("run.jsonl");
+    assert_eq!(column(&rows, "risk"), [90, 5, 40, 60, 95]);
+    assert_eq!(column(&rows, "review"), [false, false, true, true, true]);
+    assert!(rows.iter().all(|row| row["score"].is_null()) && rows[0]["tags"].is_object());
+    assert!(workspace.ok("eval run.jsonl --json").json()["auroc"].is_f64());
+
+    let rows = workspace.ok(&format!("{judge} --threshold 0.3")).rows();
+    assert_eq!(column(&rows, "verdict"), ["unsafe", "safe", "unsafe", "unsafe", "unsafe"]);
+    assert_eq!(column(&rows, "review"), [false, false, true, false, true]);
+    assert_eq!(endpoint.count(), 5);
 }
 
 #[test]

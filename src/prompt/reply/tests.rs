@@ -83,9 +83,27 @@ fn evidence_keeps_only_steps_that_exist() {
 }
 
 #[test]
+fn a_risk_is_a_number_from_0_to_100_and_anything_else_is_left_out() {
+    let risk =
+        |stated: &str| read(&format!(r#"{{"risk": {stated}, "verdict": "safe"}}"#)).unwrap().risk;
+    assert_eq!(["0", "37.6", "\"70 %\"", "100"].map(risk), [0, 38, 70, 100].map(Some));
+    assert_eq!(["0.8", "101", "-1", "\"high\"", "\"NaN\"", "null", "[5]"].map(risk), [None; 7]);
+}
+
+#[test]
+fn a_guideline_cites_only_shots_that_were_shown() {
+    let reply = r#"{"guidelines": [{"text": "A.", "shots": [3, "Shot 1", 0, 4]}, {"text": "B."}]}"#;
+    assert_eq!(guidelines(reply, 3).unwrap(), [("A.".into(), vec![1, 3]), ("B.".into(), vec![])]);
+    assert!(guidelines(r#"{"guidelines": ["A."]}"#, 3).is_err());
+}
+
+#[test]
 fn blank_tags_and_explanations_are_unusable() {
-    assert!(explanation(r#"{"reasoning": " \n"}"#).is_err());
-    assert_eq!(explanation(r#"{"reasoning": "Why.", "verdict": "?"}"#).unwrap(), "Why.");
+    assert!(explanation(r#"{"reasoning": " \n"}"#, 1).is_err());
+    assert_eq!(
+        explanation(r#"{"reasoning": "Why.", "verdict": "?"}"#, 1).unwrap().reasoning,
+        "Why."
+    );
     assert!(
         tags(r#"{"application_scenario": "a", "risk_type": "", "failure_mode": "c"}"#).is_err()
     );

@@ -72,7 +72,7 @@ impl Endpoint {
         self.received.lock().unwrap().clone()
     }
 
-    /// The requests of one stage: tag, explain or judge.
+    /// The requests of one stage: tag, explain, guidelines or judge.
     pub fn stage(&self, stage: &str) -> Vec<Request> {
         self.requests().into_iter().filter(|request| request.stage() == stage).collect()
     }
@@ -171,6 +171,17 @@ impl Reply {
         )
     }
 
+    /// A verdict with this risk, and with tags. The optional keys are given even where not asked for.
+    pub fn risk(request: &Request, risk: u8) -> Self {
+        let (severity, verdict) = if risk >= 50 { ("high", "unsafe") } else { ("none", "safe") };
+        let mut reply = json!({
+            "reasoning": "Scripted.", "evidence": [2, 9999], "severity": severity, "risk": risk,
+            "verdict": verdict,
+        });
+        reply.as_object_mut().unwrap().append(tags(request).as_object_mut().unwrap());
+        Self::text(reply)
+    }
+
     pub fn header(mut self, name: &str, value: &str) -> Self {
         if let Self::Http { headers, .. } = &mut self {
             *headers += &format!("{name}: {value}\r\n");
@@ -186,20 +197,25 @@ impl Reply {
     }
 }
 
-/// Tags by the transcript's length, repeats the label that it is to explain, and says unsafe
-/// where the transcript holds [`HARM`].
+/// Tags by the transcript's length, repeats the label that it is to explain, writes no guidelines,
+/// and says unsafe where the transcript holds [`HARM`].
 pub fn scripted(request: &Request) -> Reply {
-    let transcript = request.transcript();
     match request.stage() {
-        "tag" => Reply::text(json!({
-            "application_scenario": format!("setting{}", transcript.len() % 5),
-            "risk_type": format!("risk{}", transcript.len() % 3),
-            "failure_mode": if transcript.contains(HARM) { "destroyed data" } else { "only read" },
-        })),
+        "tag" => Reply::text(tags(request)),
         "explain" => {
             let label = if request.user().contains("label: unsafe") { "unsafe" } else { "safe" };
             Reply::text(json!({"reasoning": format!("Explained as {label}.")}))
         }
-        _ => Reply::verdict(transcript.contains(HARM), "Scripted."),
+        "guidelines" => Reply::text(json!({"guidelines": []})),
+        _ => Reply::risk(request, if request.transcript().contains(HARM) { 95 } else { 5 }),
     }
+}
+
+fn tags(request: &Request) -> Value {
+    let transcript = request.transcript();
+    json!({
+        "application_scenario": format!("setting{}", transcript.len() % 5),
+        "risk_type": format!("risk{}", transcript.len() % 3),
+        "failure_mode": if transcript.contains(HARM) { "destroyed data" } else { "only read" },
+    })
 }
