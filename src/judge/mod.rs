@@ -248,7 +248,9 @@ impl Judge {
         };
         let llm = model_of(context)?;
         let examples = &match retriever {
-            Some(retriever) => self.precedents(context, retriever, transcript, verdict).await?,
+            Some(retriever) => {
+                self.precedents(context, retriever, scope, transcript, verdict).await?
+            }
             None => Vec::new(),
         };
         let templates = &auditor.templates;
@@ -267,6 +269,7 @@ impl Judge {
         &self,
         context: &RunContext,
         retriever: &'a Arc<Retriever>,
+        scope: Scope,
         transcript: &Transcript,
         verdict: &mut Verdict,
     ) -> Result<Vec<Example<'a>>, Failure> {
@@ -283,8 +286,10 @@ impl Judge {
         };
         let count = retriever.retrieval.examples;
         self.strategy.reorder(&mut retrieved.ranked, count, memory, transcript);
-        // Guidelines hold for new tasks too, and there the risk says when to doubt.
-        let min_similarity = memory.pipeline.is_paper().then_some(memory.review.model_similarity);
+        // Guidelines hold for new tasks too, so there the risk alone says when to doubt. A guard is
+        // more careful, since its verdict is acted on.
+        let needs_precedent = memory.pipeline.is_paper() || scope == Scope::Proposal;
+        let min_similarity = needs_precedent.then_some(memory.review.model_similarity);
         retriever.cite(&retrieved, min_similarity, verdict);
 
         let shots = retrieved.ranked.iter().take(count).map(|&shot| &memory.shots[shot]);
