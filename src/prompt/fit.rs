@@ -64,7 +64,7 @@ pub(super) fn shorten_around(
         left -= tier.len() * GAP_BYTES;
         let cap = largest_cap(tier.iter().map(|&at| &blocks[at]), left);
         left -= tier.iter().map(|&at| size(&blocks[at], cap)).sum::<usize>();
-        kept.extend(tier.into_iter().map(|at| (at, cut(&blocks[at], cap))));
+        kept.extend(tier.into_iter().map(|at| (at, cut_around_calls(&blocks[at], cap))));
     }
     let mut text = String::new();
     let mut next = 0;
@@ -97,6 +97,20 @@ fn largest_cap<'a>(blocks: impl Iterator<Item = &'a Block> + Clone, budget: usiz
 
 fn cut(block: &Block, cap: usize) -> String {
     format!("{}\n{}", block.heading, cut_middle(&block.body, cap))
+}
+
+/// As [`cut`], but a step's calls are cut apart from its words, and get two thirds of the room if
+/// they need it. One cut through both would take out the tool's name.
+fn cut_around_calls(block: &Block, cap: usize) -> String {
+    let Some((words, calls)) = block.words_and_calls().filter(|_| block.body.len() > cap) else {
+        return cut(block, cap);
+    };
+    let for_words = cap.saturating_sub(calls.len()).max(cap / 3);
+    let words = match words.len() > for_words && for_words < 2 * MARK_BYTES {
+        true => format!("[{} bytes left out]\n", words.len()),
+        false => cut_middle(words, for_words),
+    };
+    format!("{}\n{words}{}", block.heading, cut_middle(calls, cap - words.len()))
 }
 
 fn gap(steps: usize) -> String {
@@ -164,6 +178,8 @@ fn lines_from(lines: &str, at: usize) -> String {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::{Role, Step, Transcript};
 
@@ -210,6 +226,21 @@ mod tests {
             assert_eq!(short.contains("left out]"), short != join(&blocks));
             assert!(short.contains(&blocks[key[0]].heading));
             assert_still_quoted(&short);
+        }
+    }
+
+    #[test]
+    fn an_extract_names_the_tool_however_long_the_thought_and_the_arguments_are() {
+        let mut random = fastrand::Rng::with_seed(6);
+        for _ in 0..300 {
+            let [thought, path] = [0; 2].map(|_| "é ".repeat(random.usize(..400)));
+            let call = json!({"name": "delete_backups", "arguments": {"path": path}});
+            let step = json!({"role": "agent", "thought": thought, "calls": [call]});
+            let blocks = Transcript::new(vec![serde_json::from_value(step).unwrap()]).blocks();
+            let budget = random.usize(230..1500);
+            let short = shorten_around(&blocks, [0].into_iter(), budget);
+            assert!(short.len() <= budget && short.contains("\n| delete_backups("), "{short}");
+            assert_eq!(short.contains("left out]"), short != join(&blocks));
         }
     }
 

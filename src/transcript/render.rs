@@ -37,6 +37,14 @@ pub(crate) struct Block {
     pub(crate) body: String,
 }
 
+impl Block {
+    /// The body before its first call and from there on, where it has both.
+    pub(crate) fn words_and_calls(&self) -> Option<(&str, &str)> {
+        let at = self.body.find("\ncall ").filter(|_| !self.body.starts_with("call "))?;
+        Some(self.body.split_at(at + 1))
+    }
+}
+
 impl Transcript {
     pub(crate) fn render(&self) -> String {
         join(&self.blocks())
