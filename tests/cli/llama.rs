@@ -50,7 +50,8 @@ impl Drop for Llama {
 #[ignore = "needs AUDITOR_TEST_LLAMA_SERVER and AUDITOR_TEST_GGUF"]
 fn a_memory_is_built_and_judged_by_with_a_real_server() {
     let (workspace, llama) = (Workspace::with(&cases(4)), Llama::start(4096));
-    let model = llama.flags();
+    // The bias ends a string at its first sentence. Without it, the model repeats itself for minutes.
+    let model = format!(r#"{} --extra logit_bias=[[".\",",8],[".\"",8]]"#, llama.flags());
     workspace
         .ok(&format!("memory build in.jsonl --shots 2 -o memory.json {model}"))
         .says("2 explained");
