@@ -37,7 +37,7 @@ class Works:
             note = f"{limit / took.seconds:.0%} of the limit; at most {server.most_in_flight} in flight"
             print_row(f"Judge {count:,} by an endpoint", who, took, note)
 
-        for flags in (["--direct"], ["--memory", "memory.json", "--no-tags"]):
+        for flags in (["--direct"], ["--memory", "memory.json"]):
             with endpoint.serving() as server:
                 model: list[Word] = ["--model", "m", "--base-url", server.url, "--concurrency", IN_FLIGHT]
                 took = self.bench.median(self.auditor, "judge", made, *flags, *model, "-o", "run.jsonl")
