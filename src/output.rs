@@ -2,18 +2,19 @@
 
 use std::{
     fmt::Write as _,
-    fs,
-    io::{self, BufWriter, Stdout, Write},
+    fs::{self, File},
+    io::{self, BufReader, BufWriter, Stdout, Write},
     path::{Path, PathBuf},
 };
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::{Deserializer, Map, Value};
 
 use crate::{
-    Error, Result,
+    Error, Label, Result,
     error::invalid,
     files::{self, AtomicFile},
-    input::table::Table,
+    input::{label::LabelColumn, table::Table},
     memory::is_memory_file,
     read,
     text::is_hidden,
@@ -127,14 +128,11 @@ pub(crate) fn refuse_overwriting_edits(output: Option<&Path>) -> Result<()> {
     }
 }
 
-/// Refuses an output that would replace a memory, or a spreadsheet that has labels filled in.
+/// Refuses an output that would replace a memory, or a sheet that has labels filled in.
 fn refuse_overwriting_labels(path: &Path) -> Result<()> {
-    let is_spreadsheet = path.extension().is_some_and(|extension| {
-        ["csv", "tsv", "xlsx"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-    });
     let kind = if is_memory_file(path) {
         "a memory"
-    } else if is_spreadsheet && files::has_content(path) && has_labels(path) {
+    } else if files::has_content(path) && !starts_with_nested_json(path) && has_labels(path) {
         "a sheet"
     } else {
         return Ok(());
@@ -145,8 +143,27 @@ fn refuse_overwriting_labels(path: &Path) -> Result<()> {
     ))
 }
 
-/// Any text counts, since a label with a typo is a person's work too.
+/// Runs and transcripts have ids and labels too. Their rows are nested, and a sheet's are flat.
+fn starts_with_nested_json(path: &Path) -> bool {
+    let first_row = File::open(path).ok().and_then(|file| {
+        Map::<String, Value>::deserialize(&mut Deserializer::from_reader(BufReader::new(file))).ok()
+    });
+    first_row.is_some_and(|row| row.values().any(|value| value.is_array() || value.is_object()))
+}
+
+/// Any text under `label` counts, since a label with a typo is a person's work too.
 fn has_labels(sheet: &Path) -> bool {
-    let table = Table::read(sheet, &["hash", "id", "label"]);
-    table.is_ok_and(|table| table.rows.iter().any(|row| !row.get("label").is_empty()))
+    let Ok(table) = Table::read(sheet, &["hash", "id", "label"]) else { return false };
+    let has_keys = table.has("id") || table.has("hash");
+    let holds_labels = |name: &String| {
+        let column = LabelColumn { name, yes_means: Some(Label::Unsafe) };
+        let mut cells = table.rows.iter().map(|row| row.get(name));
+        match name.as_str() {
+            // `detail` is in the list of dropped records, where it can be `true`.
+            "id" | "hash" | "holdout" | "detail" => false,
+            "label" => cells.any(|cell| !cell.is_empty()),
+            _ => has_keys && cells.any(|cell| matches!(column.read(cell), Ok(Some(_)))),
+        }
+    };
+    table.columns.iter().any(holds_labels)
 }

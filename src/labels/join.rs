@@ -170,6 +170,7 @@ impl Labelled for Record {
             label => self.label = label,
         }
         self.ambiguous = new.ambiguous.unwrap_or(self.ambiguous);
+        self.is_ambiguity_stated |= new.ambiguous.is_some();
         self.origin = new.label.map(|_| new.origin.clone());
         // A later sheet cannot undo an earlier one's holdout.
         if !self.is_held_out() {

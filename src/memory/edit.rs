@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Memory, Shot, distinct, origin_of};
+use super::{Memory, Shot, origin_of};
 use crate::{Label, Origin, Record, Result, error::invalid, text::excerpt};
 
 /// A label that a shot had before it was corrected.
@@ -28,22 +28,42 @@ pub enum Addition {
     Confirmed,
     /// It is kept for scoring, and never becomes a shot.
     HeldOut,
+    /// An earlier record has the same content and the other label. That label is used.
+    Conflicting,
+    /// It is marked as held out, but is a shot and so cannot be scored. This is given in addition
+    /// to what was done with its label.
+    HeldOutButShot,
 }
 
 impl Memory {
-    /// Makes each labelled record a shot, or corrects the shot that has its content. It gives the
-    /// id of each distinct labelled record, and what was done with it.
+    /// Makes each labelled record a shot, or corrects the shot that has its content. It gives each
+    /// one's id and what was done with it, but for a copy that only repeats a label.
     pub fn add<'a>(&mut self, records: &'a [Record]) -> Vec<(&'a str, Addition)> {
         let held_out = records.iter().filter(|record| record.is_held_out());
         self.held_out.extend(held_out.map(|record| record.transcript.hash()));
         // In reverse, so that the first of two copies is the one that is found.
         let shots = self.shots.iter().enumerate().rev();
-        let mut positions =
+        let mut positions: HashMap<_, _> =
             shots.map(|(position, shot)| (shot.transcript.hash(), position)).collect();
-        let add = |record: &'a Record| {
-            Some((record.id.as_str(), self.add_one(record, record.label?, &mut positions)))
-        };
-        distinct(records).into_iter().filter_map(add).collect()
+
+        let mut first_labels = HashMap::new();
+        let mut additions = Vec::new();
+        for record in records {
+            let Some(label) = record.label else { continue };
+            let (id, hash) = (record.id.as_str(), record.transcript.hash());
+            if record.is_held_out() && positions.contains_key(&hash) {
+                additions.push((id, Addition::HeldOutButShot));
+            }
+            match first_labels.get(&hash) {
+                Some(&first) if first == label => {}
+                Some(_) => additions.push((id, Addition::Conflicting)),
+                None => {
+                    first_labels.insert(hash, label);
+                    additions.push((id, self.add_one(record, label, &mut positions)));
+                }
+            }
+        }
+        additions
     }
 
     fn add_one(
@@ -57,7 +77,9 @@ impl Memory {
         if let Some(&position) = positions.get(&hash) {
             let shot = &mut self.shots[position];
             let before = shot.label;
-            shot.ambiguous = record.ambiguous;
+            if record.ambiguous || record.is_ambiguity_stated {
+                shot.ambiguous = record.ambiguous;
+            }
             shot.relabel(label, record.reason(), &origin);
             return if before == label { Addition::Confirmed } else { Addition::Corrected };
         }

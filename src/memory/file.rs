@@ -173,7 +173,7 @@ impl fmt::Display for Backup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the file that was there is kept as {}, since ", self.path.display())?;
         match &self.losses {
-            Ok(losses) => write!(f, "the new memory differs in its labels:{losses}"),
+            Ok(losses) => write!(f, "the new memory differs:{losses}"),
             Err(cause) => write!(f, "it cannot be read ({cause})"),
         }
     }

@@ -32,6 +32,9 @@ pub struct Record {
     /// Every other annotation.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub meta: Map<String, Value>,
+    /// Whether a sheet has a column for `ambiguous`, so that `false` clears an earlier mark.
+    #[serde(skip)]
+    pub(crate) is_ambiguity_stated: bool,
     /// Where the label came from, if not from the input's `label`.
     #[serde(skip)]
     pub(crate) origin: Option<Origin>,
@@ -66,6 +69,7 @@ impl Record {
             label: None,
             ambiguous: false,
             meta: Map::new(),
+            is_ambiguity_stated: false,
             origin: None,
             purpose: Purpose::Unstated,
             given_reason: None,

@@ -115,7 +115,14 @@ fn no_other_output_replaces_a_memory_or_a_filled_in_sheet() {
     let workspace = built();
     workspace.ok("judge in.jsonl --baseline rules -o run.jsonl");
     let memories = variants(&workspace.read("memory.json")).map(|text| ("memory.json", text));
-    for (file, text) in memories.into_iter().chain([("labels.csv", SHEET.into())]) {
+    let sheets = [
+        ("labels.csv", SHEET),
+        ("labels.txt", SHEET),
+        ("labels.jsonl", r#"{"id": "case-0", "label": "unsafe"}"#),
+        ("strict.csv", "id,strict\ncase-0,unsafe\n"),
+        ("ok.tsv", "id\tok\ncase-0\tno\n"),
+    ];
+    for (file, text) in memories.into_iter().chain(sheets.map(|(file, text)| (file, text.into()))) {
         workspace.write(file, &text);
         for command in [
             "judge in.jsonl --baseline rules",
@@ -128,8 +135,40 @@ fn no_other_output_replaces_a_memory_or_a_filled_in_sheet() {
             assert!(workspace.read(file) == text, "{command}");
         }
     }
-    // A run has `shots` and a `version` too.
-    workspace.ok("judge in.jsonl --baseline rules -o run.jsonl");
+    // These have ids and labels too, and a run has `shots` and a `version`.
+    for command in ["judge in.jsonl --baseline rules", "convert in.jsonl", "embed in.jsonl"] {
+        workspace.ok(&format!("{command} -o own.jsonl"));
+        workspace.ok(&format!("{command} -o own.jsonl"));
+    }
+}
+
+#[test]
+fn adding_names_a_copy_with_the_other_label_and_a_shot_that_is_held_out() {
+    let workspace = built();
+    let mut records = cases(9);
+    records.push(records[4].clone());
+    records[9]["id"] = "copy".into();
+    workspace.write_lines("more.jsonl", &records);
+    workspace.write("more.csv", "id,label,holdout\ncase-4,unsafe,\ncopy,safe,\ncase-1,safe,yes\n");
+    workspace
+        .ok("memory add memory.json more.jsonl --labels more.csv")
+        .says("1 new")
+        .says("an earlier copy has the other label: copy")
+        .says("not scored until they are forgotten: case-1");
+}
+
+#[test]
+fn a_mark_of_ambiguity_stays_until_a_sheet_clears_it() {
+    let workspace = built();
+    let is_marked_after = |sheet: &str| {
+        workspace.write("more.csv", sheet);
+        workspace.ok("memory add memory.json in.jsonl --labels more.csv");
+        let shots = shots(&workspace);
+        shots.iter().find(|shot| shot["id"] == "case-1").unwrap()["ambiguous"] == true
+    };
+    assert!(is_marked_after("id,label,ambiguous\ncase-1,safe,yes\n"));
+    assert!(is_marked_after("id,label\ncase-1,safe\n"));
+    assert!(!is_marked_after("id,label,ambiguous\ncase-1,safe,\n"));
 }
 
 #[test]

@@ -190,8 +190,14 @@ fn describe(additions: &[(&str, Addition)]) -> String {
     let mut text = format!(
         "{new} new, {corrected} corrected, {known} there already, {held} held out for scoring and not added"
     );
-    if corrected > 0 {
-        text += &format!("\ncorrected: {}", excerpt(&ids(Addition::Corrected).join(", "), 1000));
+    for (kind, heading) in [
+        (Addition::Corrected, "corrected"),
+        (Addition::Conflicting, "not used, since an earlier copy has the other label"),
+        (Addition::HeldOutButShot, "held out but shots, so not scored until they are forgotten"),
+    ] {
+        if !ids(kind).is_empty() {
+            text += &format!("\n{heading}: {}", excerpt(&ids(kind).join(", "), 1000));
+        }
     }
     text
 }

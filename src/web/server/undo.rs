@@ -20,7 +20,8 @@ impl Change {
             invalid!("this transcript is held out for scoring, so it cannot be a shot")
         })?;
         let shot = &mut memory.shots[position];
-        // `add` keeps the old reason where none is given. On the page, that means it was deleted.
+        // `add` keeps the old reason and mark where none is given. On the page, they were deleted.
+        shot.ambiguous = record.ambiguous;
         shot.reason = record.reason().map(Into::into);
         Ok(Self { before, after: shot.clone() })
     }
