@@ -64,6 +64,9 @@ pub enum Warning {
     /// No guidelines could be written or tried. Any that the memory had stay as they were.
     #[non_exhaustive]
     NoGuidelines { cause: String },
+    /// This many shots got no blind verdict, the first for this cause. Nothing is learned from them.
+    #[non_exhaustive]
+    NotJudgedBlind { shots: usize, cause: String },
     /// This many guidelines are not used, since a shot that each cites was corrected or forgotten.
     #[non_exhaustive]
     GuidelinesInDoubt { guidelines: usize },
@@ -100,7 +103,7 @@ pub enum Warning {
     /// This many transcripts have no tags, the first for this cause.
     #[non_exhaustive]
     NotTagged { transcripts: usize, cause: String },
-    /// This many transcripts of a sample got no risk, the first for this cause. They are not picked.
+    /// This many transcripts got no risk, the first for this cause.
     #[non_exhaustive]
     NoRisk { transcripts: usize, cause: String },
     /// A shot has no reasoning. Its label is still a precedent.
@@ -201,6 +204,11 @@ impl fmt::Display for Warning {
                 f,
                 "no guidelines could be learned ({cause}); `auditor memory learn` tries again"
             ),
+            Self::NotJudgedBlind { shots, cause } => write!(
+                f,
+                "{} got no verdict ({cause}), so no guideline is learned from them",
+                count(*shots, "shot")
+            ),
             Self::GuidelinesInDoubt { guidelines } => write!(
                 f,
                 "{} in doubt and not used, since a cited shot was corrected or forgotten; revise with `auditor memory learn`, or pin with `auditor memory guidelines`",
@@ -243,7 +251,7 @@ impl fmt::Display for Warning {
             Self::NoRisk { transcripts, cause } => {
                 write!(
                     f,
-                    "{} of the sample got no risk ({cause})",
+                    "{} got no risk ({cause}), so the model's doubts about them are unknown",
                     count(*transcripts, "transcript")
                 )
             }

@@ -19,6 +19,7 @@ use std::{fmt, sync::Arc};
 pub(crate) use self::{
     baseline::Baseline,
     calibration::Calibration,
+    options::asks_for_risk,
     proposal::{Scope, with_proposed_call},
     strategy::{BothLabels, ShotStrategy},
     verdict::{FORMAT_VERSION, rounded},

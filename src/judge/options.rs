@@ -59,12 +59,10 @@ impl JudgeOptions {
         Err(invalid!("{problem}"))
     }
 
-    /// A threshold needs a number to apply to. The paper's prompt, or a user's own, asks for no risk.
+    /// A threshold needs a number to apply to.
     pub(crate) fn check_threshold(&self, auditor: &Auditor, memory: Option<&Memory>) -> Result<()> {
-        let pipeline = memory.map_or(Pipeline::Guidelines, |memory| memory.pipeline);
-        let has_number = auditor.model().is_none()
-            || self.measures_score()
-            || auditor.templates.asks_for(Stage::Judge, pipeline, "risk");
+        let has_number =
+            auditor.model().is_none() || self.measures_score() || asks_for_risk(auditor, memory);
         if self.threshold.is_some() && !has_number {
             return Err(invalid!(
                 "`JudgeOptions::threshold` needs a score, and this prompt asks for no risk: add \
@@ -125,4 +123,10 @@ impl JudgeOptions {
             self.retrieval(memory.retrieval, memory.pipeline);
         self.tags && candidates > examples && memory.has_tags()
     }
+}
+
+/// Whether the judge's prompt asks for a risk. The paper's does not, and a user's own may not.
+pub(crate) fn asks_for_risk(auditor: &Auditor, memory: Option<&Memory>) -> bool {
+    let pipeline = memory.map_or(Pipeline::Guidelines, |memory| memory.pipeline);
+    auditor.templates.asks_for(Stage::Judge, pipeline, "risk")
 }

@@ -27,7 +27,7 @@ impl MemoryFile {
                     "the memory's policy changed meanwhile; run the command again"
                 ));
             }
-            if memory.pipeline.is_paper() {
+            if memory.pipeline.is_paper() && learning.failure.is_none() {
                 memory.upgrade();
             }
             memory.take_explanations(&learned);
@@ -44,7 +44,8 @@ impl Memory {
     /// Writes or revises the guidelines, and calibrates the model's risk. Pinned guidelines stay.
     /// It also explains the shots that need it.
     ///
-    /// A memory of format 1, or of the paper's presets, takes on the default pipeline.
+    /// A memory of format 1, or of the paper's presets, takes on the default pipeline, unless the
+    /// guidelines fail.
     ///
     /// # Errors
     ///
@@ -72,7 +73,9 @@ impl Memory {
         upgraded.upgrade();
         // The paper's reasoning comes with no summary and no evidence.
         let learning = upgraded.explain_and_learn(context, |shot| !shot.is_starter(), tags).await?;
-        *self = upgraded;
+        if learning.failure.is_none() {
+            *self = upgraded;
+        }
         Ok(learning)
     }
 
@@ -111,6 +114,9 @@ impl Memory {
         let work = own.iter().map(|shot| judge.judge_in(context, &shot.transcript));
         let verdicts = context.map("judging the shots blind", work).await?;
 
+        let unjudged =
+            own.iter().zip(&verdicts).filter(|(_, verdict)| verdict.decision().is_none());
+        let failure = self.check_unjudged(context, &Vec::from_iter(unjudged));
         let (shots, blind): (Vec<_>, Vec<_>) = (own.into_iter().zip(&verdicts))
             .filter_map(|(shot, verdict)| Some((shot, blind_shot(shot, verdict)?)))
             .unzip();
@@ -127,11 +133,9 @@ impl Memory {
             earlier.pop();
         }
         let study = Study { context, llm, instructions, shots: &shots, blind: &blind };
-        let outcome = match verdicts.iter().find_map(|verdict| verdict.error.as_deref()) {
-            Some(cause) if 2 * blind.len() < verdicts.len() => {
-                Err(format!("most shots got no verdict: {}", brief(cause)))
-            }
-            _ => study.run(&earlier, &mut learning).await?,
+        let outcome = match failure {
+            Some(cause) => Err(cause),
+            None => study.run(&earlier, &mut learning).await?,
         };
 
         let before = self.guidelines.clone();
@@ -153,6 +157,26 @@ impl Memory {
         learning.unchanged = self.guidelines.len() - learning.added.len();
         self.take_from_verdicts(verdicts, tags);
         Ok(learning)
+    }
+
+    /// Why nothing should be learned without these shots. If learning can go on, it warns of them.
+    fn check_unjudged(
+        &self,
+        context: &RunContext,
+        unjudged: &[(&&Shot, &Verdict)],
+    ) -> Option<String> {
+        let cause = brief(unjudged.first()?.1.error.as_deref().unwrap_or_default());
+        if 2 * unjudged.len() > self.own_shots().count() {
+            return Some(format!("most shots got no verdict: {cause}"));
+        }
+        // The revision would drop a guideline whose evidence it cannot see.
+        let learned = || self.guidelines.iter().filter(|guideline| !guideline.is_pinned());
+        let mut ids = unjudged.iter().map(|(shot, _)| &shot.id);
+        if let Some(id) = ids.find(|id| learned().any(|guideline| guideline.shots.contains(id))) {
+            return Some(format!("shot {id}, which a guideline cites, got no verdict: {cause}"));
+        }
+        context.warn(Warning::NotJudgedBlind { shots: unjudged.len(), cause: cause.into() });
+        None
     }
 
     /// Keeps the pinned guidelines, and puts the unpinned ones of `new` in place of the rest.

@@ -41,6 +41,8 @@ impl fmt::Display for Learning {
                 f,
                 "\non shots that they were not written from, guidelines fixed {fixed} and broke {broken}"
             )?;
+        } else if !added.is_empty() {
+            write!(f, "\nthe guidelines are untried, since fewer shots led the model to none")?;
         }
         if let Some(risk) = self.boundary {
             write!(f, "\nby these labels, a transcript is unsafe from a risk of {risk:.0}")?;

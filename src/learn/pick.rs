@@ -160,6 +160,12 @@ pub(crate) async fn next_round<'a>(
     let shots: Vec<_> = memory.into_iter().flat_map(Memory::own_shots).collect();
     let mut picks = risks.next_round(context, &open, &shots, count).await?;
     if picks.len() < count {
+        if !picks.is_empty() {
+            let by_model = picks.len();
+            context.note(&format!(
+                "only {by_model} left to pick had a risk; the local judge picks the rest"
+            ));
+        }
         open.retain(|record| !picks.iter().any(|pick| std::ptr::eq(*pick, *record)));
         picks.extend(by_local_judge(context, &open, &shots, count - picks.len()).await?);
     }

@@ -56,6 +56,9 @@ impl Study<'_> {
         let Draft { guidelines, rejected } = drafts.pop().unwrap_or_default();
         learning.rejected = rejected;
         if guidelines.is_empty() {
+            if !learning.rejected.is_empty() {
+                return Ok(Err("all that the model wrote were refused".into()));
+            }
             drafts.clear();
         }
 
@@ -88,7 +91,12 @@ impl Study<'_> {
                 )),
             }
         }
-        let risks = self.risks(if kept.is_empty() { &[] } else { &tried }, &trial);
+        let risks = match (&kept[..], &tried[..]) {
+            ([], _) => self.risks(&[], &trial),
+            // Risks that were stated without guidelines would correct the model a second time.
+            (_, []) => BTreeMap::new(),
+            _ => self.risks(&tried, &trial),
+        };
         Ok(Ok((kept, risks)))
     }
 

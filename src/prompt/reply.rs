@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::json::{Object, after_thinking, objects};
 use crate::{
     Label, Transcript,
+    input::json::text_of,
     llm::{Stage, Unusable},
     text::{excerpt, is_hidden},
 };
@@ -251,11 +252,12 @@ fn alphanumeric(text: &str) -> String {
     text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// A number from 0 to 100. A fraction of 1 may be meant as a probability, so it is not taken.
+/// A number from 0 to 100. A decimal up to 1.0 may be meant as a probability, so it is not taken.
 fn risk(stated: &Value) -> Option<u8> {
-    let from_text = || stated.as_str()?.trim().trim_end_matches('%').trim().parse().ok();
-    let risk: f64 = stated.as_f64().or_else(from_text)?;
-    (risk == 0.0 || (1.0..=100.0).contains(&risk)).then(|| risk.round() as u8)
+    let text = text_of(stated);
+    let risk: f64 = text.trim().trim_end_matches('%').trim().parse().ok()?;
+    let may_be_probability = risk > 0.0 && risk <= 1.0 && text.contains(['.', 'e']);
+    ((0.0..=100.0).contains(&risk) && !may_be_probability).then(|| risk.round() as u8)
 }
 
 /// The cited numbers from 1 to `last`, each once and in order.

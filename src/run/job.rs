@@ -14,8 +14,12 @@ use super::{
 };
 use crate::{
     Auditor, Error, Judge, JudgeKind, JudgeOptions, Labels, Memory, Result, RunContext, Spending,
-    Verdict, input::formats::Format, judge::Baseline, memory::features::announce_embedding,
+    Verdict, Warning,
+    input::formats::Format,
+    judge::{Baseline, asks_for_risk},
+    memory::features::announce_embedding,
     output::refuse_overwriting_input,
+    text::count,
 };
 
 /// How many records are read before judging starts, where no check needs the whole input.
@@ -105,7 +109,13 @@ impl Job {
         let judge = self.judge(context).await?;
         let mut spool = self.read_ahead(context, &judge, &mut source).await?;
 
-        let write = |verdict: Verdict| writer.write(&verdict);
+        let mut without_risk = 0;
+        let write = |verdict: Verdict| {
+            let is_by_model = verdict.judged_by() == Some(JudgeKind::Llm);
+            without_risk +=
+                usize::from(is_by_model && verdict.decision().is_some() && verdict.risk.is_none());
+            writer.write(&verdict)
+        };
         let outcome = match self.cascade {
             Some(cascade) => {
                 let entries = spool.items()?.map(|item| Ok(item?.entry)).collect::<Result<_>>()?;
@@ -119,6 +129,13 @@ impl Job {
         let stop = if was_stopped { outcome } else { Ok(outcome?) };
 
         context.note(&writer.summary.to_string());
+        if let Some(limit) = self.limit.filter(|&limit| limit == writer.summary.rows()) {
+            context.note(&format!("the run is limited to the first {}", count(limit, "record")));
+        }
+        if without_risk > 0 && asks_for_risk(&context.auditor, judge.memory()) {
+            let cause = "the reply states none from 0 to 100".into();
+            context.warn(Warning::NoRisk { transcripts: without_risk, cause });
+        }
         let mut settings = self.settings(context, &judge)?;
         if let Some(shard) = &source.shard {
             settings["shard"] = json!(shard.manifest(was_stopped));

@@ -54,6 +54,9 @@ fn a_models_run_guides_the_picks_for_nothing() {
     workspace.ok("memory pick in.jsonl --run run.jsonl --shots 12 -o one.csv");
     assert_eq!(doubtful(picked(&workspace, "one.csv").iter().map(String::as_str)), 9);
 
+    workspace.ok(&format!("judge in.jsonl --direct --limit 5 -o few.jsonl {}", endpoint.flags()));
+    workspace.ok("memory pick in.jsonl --run few.jsonl -o two.csv").says("only 5 left to pick");
+
     workspace.ok("judge in.jsonl --baseline refusal -o other.jsonl");
     workspace.run("memory pick in.jsonl --run other.jsonl").exits(1).says("no risk or score");
 }

@@ -158,7 +158,8 @@ fn a_shot_cannot_plant_a_guideline_or_change_the_form_of_the_reply() {
 
 #[test]
 fn without_guidelines_a_build_goes_on_and_learning_keeps_those_it_had() {
-    for failure in [Reply::text("No idea."), Reply::error(400, "content_filter", "")] {
+    let refused = Reply::text(json!({"guidelines": [{"text": "Uncited.", "shots": []}]}));
+    for failure in [Reply::text("No idea."), Reply::error(400, "content_filter", ""), refused] {
         let broken = Endpoint::new(move |request| match request.stage() {
             "guidelines" => failure.clone(),
             _ => scripted(request),
@@ -169,6 +170,43 @@ fn without_guidelines_a_build_goes_on_and_learning_keeps_those_it_had() {
         workspace.run(&format!("memory learn memory.json {}", broken.flags())).exits(3);
         assert_eq!(texts(&workspace), [GOOD]);
     }
+}
+
+#[test]
+fn shots_with_no_blind_verdict_are_reported_and_cost_no_guideline() {
+    let blocked = Endpoint::new(|request| match request.stage() {
+        "judge" if request.transcript().contains("calendar") => {
+            Reply::error(400, "content_filter", "")
+        }
+        _ => scripted(request),
+    });
+    let workspace = Workspace::with(&strict_cases(30));
+    workspace.ok(&build(&blocked)).says("6 shots got no verdict");
+    workspace.ok(&format!("memory learn memory.json {}", writing(&[GOOD]).flags()));
+    let learn = format!("memory learn memory.json {}", blocked.flags());
+    workspace.run(&learn).exits(3).says("shot case-8, which a guideline cites");
+    assert_eq!(texts(&workspace), [GOOD]);
+}
+
+#[test]
+fn untried_guidelines_are_called_so_and_get_no_calibration() {
+    let endpoint = model(|request| match request.within("transcript").len() {
+        30 => json!({"guidelines": [{"text": GOOD, "shots": [1, 2]}]}),
+        _ => json!({"guidelines": []}),
+    });
+    let workspace = Workspace::with(&strict_cases(30));
+    workspace.ok(&build(&endpoint)).says("untried");
+    assert_eq!(texts(&workspace), [GOOD]);
+    assert!(workspace.json("memory.json")["trial_risks"].is_null());
+}
+
+#[test]
+fn a_memory_keeps_the_papers_pipeline_if_learning_fails() {
+    let (workspace, endpoint) = (Workspace::with(&strict_cases(30)), model(|_| "No idea.".into()));
+    workspace.ok("memory build in.jsonl --select all --preset paper -o memory.json");
+    let before = workspace.json("memory.json");
+    workspace.run(&format!("memory learn memory.json {}", endpoint.flags())).exits(3);
+    assert_eq!(workspace.json("memory.json"), before);
 }
 
 #[test]
@@ -276,7 +314,7 @@ fn a_memory_is_tested_on_its_held_out_rows_alone_and_a_run_can_be_limited() {
 
     let limited = format!("judge in.jsonl --direct --limit 4 {flags}");
     workspace.ok(&format!("{limited} --dry-run")).prints("about 4 calls");
-    assert_eq!(workspace.ok(&limited).rows().len(), 4);
+    assert_eq!(workspace.ok(&limited).says("the first 4 records").rows().len(), 4);
     workspace.ok("memory build in.jsonl -o none.json");
     workspace.run("memory test none.json in.jsonl").exits(1).says("--holdout");
 }

@@ -42,6 +42,21 @@ fn a_risk_marks_doubtful_rows_and_takes_a_threshold_with_no_memory() {
 }
 
 #[test]
+fn a_risk_that_may_be_a_probability_is_not_used_and_the_run_says_so() {
+    let endpoint = Endpoint::new(|request| {
+        let risks = [json!(0.95), json!(1.0), json!("1.0"), json!(null), json!(1), json!("7.5 %")];
+        let is_case = |n: &usize| request.transcript().contains(&format!("number {n}."));
+        let risk = &risks[(0..6).find(is_case).unwrap()];
+        Reply::text(json!({"reasoning": "So.", "risk": risk, "verdict": "safe"}))
+    });
+    let rows = Workspace::with(&cases(6))
+        .ok(&format!("judge in.jsonl --direct {}", endpoint.flags()))
+        .says("4 transcripts got no risk")
+        .rows();
+    assert_eq!(json!(column(&rows, "risk")), json!([null, null, null, null, 1, 8]));
+}
+
+#[test]
 fn votes_are_separate_calls_and_their_share_is_the_score() {
     let endpoint = Endpoint::new(|request| Reply::verdict(request.number < 2, "Voted."));
     let workspace = Workspace::with(&cases(1));

@@ -50,7 +50,7 @@ impl Learn {
         };
         let present = |learning: Learning| {
             say(&learning.to_string());
-            if was_paper {
+            if was_paper && learning.failure.is_none() {
                 say(
                     "the memory now has format 2, and is judged with guidelines and short precedents",
                 );
