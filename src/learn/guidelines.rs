@@ -115,7 +115,7 @@ impl Memory {
         let verdicts = context.map("judging the shots blind", work).await?;
 
         let unjudged =
-            own.iter().zip(&verdicts).filter(|(_, verdict)| verdict.decision().is_none());
+            own.iter().copied().zip(&verdicts).filter(|(_, verdict)| verdict.decision().is_none());
         let failure = self.check_unjudged(context, &Vec::from_iter(unjudged));
         let (shots, blind): (Vec<_>, Vec<_>) = (own.into_iter().zip(&verdicts))
             .filter_map(|(shot, verdict)| Some((shot, blind_shot(shot, verdict)?)))
@@ -163,7 +163,7 @@ impl Memory {
     fn check_unjudged(
         &self,
         context: &RunContext,
-        unjudged: &[(&&Shot, &Verdict)],
+        unjudged: &[(&Shot, &Verdict)],
     ) -> Option<String> {
         let cause = brief(unjudged.first()?.1.error.as_deref().unwrap_or_default());
         if 2 * unjudged.len() > self.own_shots().count() {

@@ -58,8 +58,8 @@ impl Memory {
                 Some(&first) if first == label => {}
                 Some(_) => additions.push((id, Addition::Conflicting)),
                 None => {
-                    first_labels.insert(hash, label);
-                    additions.push((id, self.add_one(record, label, &mut positions)));
+                    first_labels.insert(hash.clone(), label);
+                    additions.push((id, self.add_one(record, hash, label, &mut positions)));
                 }
             }
         }
@@ -69,10 +69,10 @@ impl Memory {
     fn add_one(
         &mut self,
         record: &Record,
+        hash: String,
         label: Label,
         positions: &mut HashMap<String, usize>,
     ) -> Addition {
-        let hash = record.transcript.hash();
         let origin = origin_of(record);
         if let Some(&position) = positions.get(&hash) {
             let shot = &mut self.shots[position];

@@ -32,7 +32,7 @@ pub struct Record {
     /// Every other annotation.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub meta: Map<String, Value>,
-    /// Whether a sheet has a column for `ambiguous`, so that `false` clears an earlier mark.
+    /// Whether a sheet or the page gave `ambiguous`, so that `false` clears an earlier mark.
     #[serde(skip)]
     pub(crate) is_ambiguity_stated: bool,
     /// Where the label came from, if not from the input's `label`.

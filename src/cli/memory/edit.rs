@@ -195,8 +195,9 @@ fn describe(additions: &[(&str, Addition)]) -> String {
         (Addition::Conflicting, "not used, since an earlier copy has the other label"),
         (Addition::HeldOutButShot, "held out but shots, so not scored until they are forgotten"),
     ] {
-        if !ids(kind).is_empty() {
-            text += &format!("\n{heading}: {}", excerpt(&ids(kind).join(", "), 1000));
+        let ids = ids(kind);
+        if !ids.is_empty() {
+            text += &format!("\n{heading}: {}", excerpt(&ids.join(", "), 1000));
         }
     }
     text

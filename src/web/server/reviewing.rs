@@ -148,6 +148,7 @@ pub(super) async fn label(State(server): Shared, body: Body) -> Result<Response,
         })?;
         record.set_label(label, reason.trim());
         record.ambiguous = ambiguous;
+        record.is_ambiguity_stated = true;
         record.origin = Some(Origin::Page);
         Ok(to_json(&json!({"undo": server.live.label(&record).await?}))?)
     })

@@ -20,8 +20,7 @@ impl Change {
             invalid!("this transcript is held out for scoring, so it cannot be a shot")
         })?;
         let shot = &mut memory.shots[position];
-        // `add` keeps the old reason and mark where none is given. On the page, they were deleted.
-        shot.ambiguous = record.ambiguous;
+        // `add` keeps the old reason where none is given. On the page, that means it was deleted.
         shot.reason = record.reason().map(Into::into);
         Ok(Self { before, after: shot.clone() })
     }
