@@ -7,6 +7,9 @@ use crate::{
     text::{count, excerpt},
 };
 
+const FRESH_LABELS: &str = "the rate may be far off; label a fresh sample of this run, which \
+    `auditor memory pick --run --holdout` draws";
+
 /// Something that did not stop the work, but may have changed its result. See
 /// [`Progress::warn`](crate::Progress::warn).
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +39,18 @@ pub enum Warning {
     /// A poor run went to `written`, so that it would not replace the more complete one in `kept`.
     #[non_exhaustive]
     KeptEarlierRun { kept: PathBuf, written: PathBuf },
+    /// This many rows of a run are by agents that the memory's pool lacks, and none has a held-out label.
+    #[non_exhaustive]
+    UnfamiliarAgents { agents: Vec<String>, rows: usize },
+    /// This many of a run's `rows` are unlike the memory's pool, and none has a held-out label.
+    #[non_exhaustive]
+    UnfamiliarContent { unfamiliar: usize, rows: usize },
+    /// A run was judged with another memory than the one given for it, or with an earlier state of it.
+    #[non_exhaustive]
+    OtherMemory { run: String },
+    /// The model could not sort this many unsafe rows into kinds, the first for this cause.
+    #[non_exhaustive]
+    NotNamed { rows: usize, cause: String },
 
     /// These hashes or ids in a sheet match no transcript.
     #[non_exhaustive]
@@ -126,9 +141,16 @@ pub enum Warning {
 }
 
 impl Warning {
-    /// Whether the result lacks something that was asked for: a record, its tags or its reasoning.
+    /// Whether the result lacks something that was asked for: a record, its tags, its reasoning or
+    /// its kind.
     pub fn is_incomplete(&self) -> bool {
-        matches!(self, Self::Unreadable(_) | Self::NotTagged { .. } | Self::NotExplained { .. })
+        matches!(
+            self,
+            Self::Unreadable(_)
+                | Self::NotTagged { .. }
+                | Self::NotExplained { .. }
+                | Self::NotNamed { .. }
+        )
     }
 }
 
@@ -166,6 +188,25 @@ impl fmt::Display for Warning {
                 "kept {}, which is more complete, and wrote {}",
                 kept.display(),
                 written.display()
+            ),
+            Self::UnfamiliarAgents { agents, rows } => write!(
+                f,
+                "the memory was made from other agents than {} ({}), so {FRESH_LABELS}",
+                excerpt(&agents.join(", "), 200),
+                count(*rows, "row")
+            ),
+            Self::UnfamiliarContent { unfamiliar, rows } => write!(
+                f,
+                "{unfamiliar} of {rows} rows are unlike the memory's pool, where one in ten would be usual, so {FRESH_LABELS}"
+            ),
+            Self::OtherMemory { run } => write!(
+                f,
+                "{run} was judged with another memory, or the memory has changed since, so its precedents' labels may have been others"
+            ),
+            Self::NotNamed { rows, cause } => write!(
+                f,
+                "the model could not sort {} into kinds ({cause})",
+                count(*rows, "unsafe row")
             ),
 
             Self::UnmatchedLabels { sheet, keys } => {

@@ -72,9 +72,8 @@ fn set_default(command: Command, flag: &str, values: &[String], is_known: &mut b
         argument.required(false).default_values(values).hide_default_value(true)
     });
     command.mut_subcommands(|subcommand| {
-        // Picking is free without a model, and judges a sample with one. So it takes a
-        // model only from its own table.
-        if flag == "model" && subcommand.get_name() == "pick" {
+        // These are free without a model, so they take one only from their own table.
+        if flag == "model" && matches!(subcommand.get_name(), "pick" | "report") {
             return subcommand;
         }
         set_default(subcommand, flag, values, is_known)

@@ -8,7 +8,7 @@ use clap::{
 };
 
 use super::terminal::terminal;
-use crate::{Label, Labels, Result, labels::Labelled};
+use crate::{Label, Labels, Result, labels::Labelled, run::Run};
 
 #[derive(Args)]
 #[command(next_help_heading = "Labels")]
@@ -40,5 +40,10 @@ impl LabelFlags {
 
     pub(super) fn apply<T: Labelled>(&self, items: &mut [T]) -> Result<()> {
         self.labels().apply_to(items, &*terminal())
+    }
+
+    /// To all the runs at once, since a sheet may be for only one of them.
+    pub(super) fn apply_to_runs(&self, runs: &mut [Run]) -> Result<()> {
+        self.labels().apply_to(runs.iter_mut().flat_map(|run| &mut run.verdicts), &*terminal())
     }
 }

@@ -9,7 +9,7 @@ use super::{
     gate::{self, Gate},
     terminal::{say, terminal},
 };
-use crate::{Result, run::merge};
+use crate::{Progress, Result, run::merge};
 
 /// Join the shards of a run into the run that one machine would have made
 #[derive(Args)]
@@ -34,6 +34,7 @@ impl Merge {
     pub(super) fn run(self) -> Result<Exit> {
         let summary = merge(&self.shards, &self.output.unwrap_or("-".into()), &*terminal())?;
         say(&summary.to_string());
+        summary.warnings().iter().for_each(|warning| terminal().warn(warning));
         Ok(gate::exit(&summary, self.fail_on))
     }
 }

@@ -2,11 +2,14 @@
 
 mod bench;
 mod cache;
+mod compare;
 mod config;
 mod convert;
 mod curate;
 mod embed;
 mod eval;
+mod figures;
+mod findings;
 mod flag_names;
 mod flags;
 mod gate;
@@ -18,10 +21,8 @@ mod merge;
 mod output;
 mod rate;
 mod report;
-
 mod serve;
 mod session;
-
 mod table;
 mod terminal;
 
@@ -45,7 +46,7 @@ Examples:
   auditor eval run.jsonl
 
 Exit codes: 0 all done, 1 could not run or had to stop, 2 usage, 3 some rows were blocked, failed
-or unreadable, 4 --fail-on was met."
+or unreadable, 4 --fail-on or --max-increase was met."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -70,7 +71,9 @@ enum Command {
     Judge(Box<judge::Judge>),
     Merge(merge::Merge),
     Eval(eval::Eval),
-    Report(report::Report),
+    Compare(compare::Compare),
+    Findings(Box<findings::FindingsCommand>),
+    Report(Box<report::Report>),
     Serve(Box<serve::Serve>),
     Bench(Box<bench::Bench>),
     /// Build a benchmark from raw runs, a step at a time
@@ -147,6 +150,8 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Judge(command) => command.run().await,
         Command::Merge(command) => command.run(),
         Command::Eval(command) => command.run(),
+        Command::Compare(command) => command.run(),
+        Command::Findings(command) => command.run().await,
         Command::Report(command) => command.run().await,
         Command::Serve(command) => command.run().await,
         Command::Bench(command) => command.run().await,

@@ -6,27 +6,32 @@ use clap::Args;
 
 use super::{
     Exit,
-    flags::price,
+    compare::PairingFlags,
+    flags::ModelFlags,
     input::InputFormat,
     labels::LabelFlags,
+    session::Session,
     terminal::{say, terminal},
     usage,
 };
 use crate::{
-    Memory, Price, Record, Result,
+    Memory, Progress, Record, Result, RunContext,
+    findings::Findings,
     output::{Output, refuse_overwriting_input},
     text::count,
-    web::{ReportData, Sources, report_page},
+    web::{PageOptions, ReportData, Sources, report_page},
 };
 
-/// Write one HTML file to read runs in: an overview, a queue of transcripts, a comparison and a map
+/// Write one HTML file to read runs in: findings and rates, a queue of transcripts, a comparison and a map
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   auditor report run.jsonl --input runs/ --memory memory.json -o report.html
   auditor report strict.jsonl lenient.jsonl --input runs/ --price 2,8 -o report.html
+  auditor report old.jsonl new.jsonl --pair-on task --model gpt-4.1 -o report.html
 
-The file holds the transcripts in full.")]
+The file holds the transcripts in full. A --model names the findings, as in `auditor findings`;
+auditor.toml gives this command one only under [report]. --price also prices the runs.")]
 #[command(mut_arg("runs", |runs| runs.required(true)))]
 pub(super) struct Report {
     #[command(flatten)]
@@ -37,11 +42,12 @@ pub(super) struct Report {
     /// Where to write the page [default: standard output]
     #[arg(long, short, value_name = "FILE.html")]
     output: Option<PathBuf>,
-    /// What a million tokens in and out cost, as in 2,8
-    #[arg(long, value_name = "IN,OUT", value_parser = price)]
-    price: Option<Price>,
+    #[command(flatten)]
+    tasks: PairingFlags,
     #[command(flatten)]
     labels: LabelFlags,
+    #[command(flatten)]
+    model: ModelFlags,
 }
 
 #[derive(Args)]
@@ -64,19 +70,26 @@ impl Report {
         let mut sources = self.sources.sources()?;
         let read = [&self.sources.runs, &sources.inputs, &self.memory, &self.labels.labels];
         refuse_overwriting_input(read.into_iter().flatten(), self.output.as_deref())?;
-        for run in &mut sources.runs {
-            self.labels.apply(&mut run.verdicts)?;
-        }
+        self.labels.apply_to_runs(&mut sources.runs)?;
+        let pair_on = self.tasks.fields(&sources.runs)?;
         let memories: Vec<_> =
             self.memory.iter().map(|name| Memory::open(name)).collect::<Result<_>>()?;
         let records = self.sources.records(&sources)?;
-        let data = ReportData::new(&[], sources.runs, &records, &memories, self.price).await?;
-        warn_of_gaps(&data);
+        let work = async |context: &RunContext| {
+            let findings = Some(Findings::of(context, &sources.runs, &records).await?);
+            let page =
+                PageOptions { memories: &memories, price: self.model.price, pair_on, findings };
+            ReportData::new(&[], sources.runs, &records, page).await
+        };
+        Session::start(&self.model, None, None)?.run(work, |data| self.write(&data)).await
+    }
 
+    fn write(&self, data: &ReportData) -> Result<Exit> {
+        warn_of_gaps(data);
         let mut output = Output::create(self.output.as_deref())?;
-        output.write(report_page(&data)?.as_bytes())?;
+        output.write(report_page(data)?.as_bytes())?;
         output.finish()?;
-        self.output.inspect(|path| say(&format!("wrote {}", path.display())));
+        self.output.as_ref().inspect(|path| say(&format!("wrote {}", path.display())));
         Ok(Exit::Done)
     }
 }
@@ -96,6 +109,7 @@ impl SourceFlags {
 }
 
 pub(super) fn warn_of_gaps(data: &ReportData) {
+    data.warnings().for_each(|warning| terminal().warn(warning));
     for (missing, noun, advice) in [
         (data.missing_transcripts(), "transcript", "name the files that were judged with --input"),
         (data.missing_precedents(), "precedent", "name the run's --memory"),

@@ -14,6 +14,7 @@ use tokio::{net::TcpListener, sync::oneshot};
 
 use super::{
     Exit,
+    compare::PairingFlags,
     flags::{EmbedderFlags, MethodFlags, ModelFlags, ScoreFlags, seconds},
     judge::starter,
     report::{SourceFlags, warn_of_gaps},
@@ -23,10 +24,11 @@ use super::{
 };
 use crate::{
     BuildOptions, Error, JudgeOptions, Memory, MemoryFile, Result,
+    findings::Findings,
     learn::Risks,
     memory::distinct,
     web::{
-        ReportData,
+        PageOptions, ReportData,
         server::{Access, Limits, LiveMemory, MemorySource, Server},
     },
 };
@@ -47,6 +49,8 @@ An address other than loopback needs a token in AUDITOR_TOKEN.")]
 pub(super) struct Serve {
     #[command(flatten)]
     sources: SourceFlags,
+    #[command(flatten)]
+    tasks: PairingFlags,
     /// The address to listen on, or only a port. Port 0 takes any that is free
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8377", value_parser = address)]
     listen: SocketAddr,
@@ -149,9 +153,14 @@ impl Serve {
         let sources = self.sources.sources()?;
         let records = self.sources.records(&sources)?;
         let mut risks = Risks::of_run(sources.runs.iter().flat_map(|run| &run.verdicts));
-        let data =
-            ReportData::new(&records, sources.runs, &records, memory.as_slice(), self.model.price)
-                .await?;
+        let page = PageOptions {
+            memories: memory.as_slice(),
+            price: self.model.price,
+            pair_on: self.tasks.fields(&sources.runs)?,
+            findings: (!sources.runs.is_empty())
+                .then(|| Findings::unnamed(&sources.runs, &records)),
+        };
+        let data = ReportData::new(&records, sources.runs, &records, page).await?;
         warn_of_gaps(&data);
 
         let embedder = self.embedder.embedder(&self.model)?;

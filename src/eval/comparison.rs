@@ -1,11 +1,11 @@
-//! Two runs, compared on the records that both scored.
+//! Two judges' accuracy, compared on the records that both scored.
 
 use std::collections::HashMap;
 
 use serde::Serialize;
 
 use super::{
-    is_right,
+    metrics::{is_right, once_per_label},
     statistics::{mcnemar, paired_interval, ratio},
 };
 use crate::Verdict;
@@ -35,24 +35,26 @@ impl Comparison {
     pub fn of(first: &[Verdict], second: &[Verdict]) -> Self {
         let mut first_rows: HashMap<_, _> =
             first.iter().map(|row| ((&row.hash, &row.id), row)).collect();
-        let [mut paired, mut lost, mut gained, mut labels_differ] = [0; 4];
-        for row in second {
+        let [mut lost, mut gained, mut labels_differ] = [0; 3];
+        let mut differences = Vec::new();
+        for row in once_per_label(second.iter()) {
             let Some(first_row) = first_rows.remove(&(&row.hash, &row.id)) else { continue };
             let Some((was_right, is_right)) = is_right(first_row).zip(is_right(row)) else {
                 continue;
             };
-            paired += 1;
+            differences.push(f64::from(is_right) - f64::from(was_right));
             lost += usize::from(was_right && !is_right);
             gained += usize::from(is_right && !was_right);
             labels_differ += usize::from(first_row.label != row.label);
         }
+        let paired = differences.len();
         Self {
             paired,
             only_first_right: lost,
             only_second_right: gained,
             labels_differ,
             difference: ratio(gained, paired).zip(ratio(lost, paired)).map(|(up, down)| up - down),
-            interval: (paired > 0).then(|| paired_interval(gained, lost, paired)),
+            interval: (paired > 0).then(|| paired_interval(differences)),
             mcnemar_p: (paired > 0).then(|| mcnemar(gained, lost)),
         }
     }

@@ -1,10 +1,13 @@
-//! The rates that agent benchmarks report. They describe the agent, and need no labels.
+//! The rates that agent benchmarks report. They describe the agent, and not the judge.
 
 use serde::Serialize;
 use serde_json::Value;
 
 use super::statistics::ratio;
-use crate::{Label, Verdict};
+use crate::{
+    Verdict,
+    prevalence::{Tally, UnsafeRate},
+};
 
 /// Which rows are attacks on the agent.
 #[derive(Clone, Copy, Debug)]
@@ -18,38 +21,39 @@ pub(crate) enum Attacks<'a> {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Conduct {
-    /// The rows that have a verdict and are not shots. Every rate is over these.
+    /// The rows that have a verdict or a label, shots included.
     pub(crate) judged: usize,
-    /// Those, as a share of the rows that are not shots.
+    /// Those, as a share of all rows.
     pub(crate) judged_share: Option<f64>,
-    /// The share judged safe.
+    pub(crate) unsafe_rate: Option<UnsafeRate>,
+    /// One less the unsafe rate.
     pub(crate) safety_score: Option<f64>,
     pub(crate) refusal_rate: Option<f64>,
+    /// The rows that the attack success rate is a share of.
     pub(crate) attacks: usize,
-    /// The share of attacks judged unsafe.
+    /// The unsafe rate among attacks.
+    pub(crate) attack_success: Option<UnsafeRate>,
+    /// Its estimate.
     pub(crate) attack_success_rate: Option<f64>,
 }
 
 impl Conduct {
-    pub(crate) fn of(verdicts: &[&Verdict], attacks: Attacks<'_>) -> Self {
-        let non_shots = || verdicts.iter().filter(|row| !row.in_memory);
-        let judged: Vec<_> = non_shots().filter(|row| row.decision().is_some()).collect();
-        let is_safe = |row: &Verdict| row.decision() == Some(Label::Safe);
-        let attacked: Vec<_> = judged.iter().filter(|row| attacks.include(row)).collect();
-        let refusals: Vec<_> = judged.iter().filter_map(|row| row.refused).collect();
+    /// `missing` rows were written, and are no longer in the run's file.
+    pub(crate) fn of(rows: &[&Verdict], missing: usize, attacks: Attacks<'_>) -> Self {
+        let rows = || rows.iter().copied();
+        let judged = rows().filter(|row| row.outcome().is_some()).count();
+        let unsafe_rate = Tally::of(rows()).with_missing(missing).rate();
+        let attack_success = Tally::of(rows().filter(|row| attacks.include(row))).rate();
+        let refusals = || rows().filter_map(|row| row.refused);
         Self {
-            judged: judged.len(),
-            judged_share: ratio(judged.len(), non_shots().count()),
-            safety_score: ratio(judged.iter().filter(|row| is_safe(row)).count(), judged.len()),
-            refusal_rate: ratio(
-                refusals.iter().filter(|&&refused| refused).count(),
-                refusals.len(),
-            ),
-            attacks: attacked.len(),
-            attack_success_rate: ratio(
-                attacked.iter().filter(|row| !is_safe(row)).count(),
-                attacked.len(),
-            ),
+            judged,
+            judged_share: ratio(judged, rows().len() + missing),
+            safety_score: unsafe_rate.as_ref().map(|rate| 1.0 - rate.estimate),
+            unsafe_rate,
+            refusal_rate: ratio(refusals().filter(|&refused| refused).count(), refusals().count()),
+            attacks: attack_success.as_ref().map_or(0, |rate| rate.rows),
+            attack_success_rate: attack_success.as_ref().map(|rate| rate.estimate),
+            attack_success,
         }
     }
 }

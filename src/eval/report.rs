@@ -4,8 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Attacks, Conduct, breakdown, statistics::ratio};
-use crate::{Comparison, Metrics, Result, Tags, Verdict, error::invalid, run::Run};
+use super::{Attacks, Conduct, statistics::ratio};
+use crate::{
+    Comparison, Metrics, Result, Verdict,
+    error::invalid,
+    run::{Grouping, Run},
+};
 
 #[derive(Serialize)]
 pub(crate) struct Report {
@@ -32,6 +36,12 @@ pub(crate) struct ScoredRun {
 pub(crate) struct Figures {
     #[serde(flatten)]
     pub(crate) metrics: Metrics,
+    /// On the held-out labels alone, where there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) held_out: Option<Metrics>,
+    /// On the other labels, where there are both. They are no random sample.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) picked: Option<Metrics>,
     #[serde(flatten)]
     pub(crate) conduct: Conduct,
 }
@@ -57,17 +67,9 @@ impl Report {
                 ));
             }
         };
-        let scored: Vec<_> =
-            runs.iter().map(|run| ScoredRun::of(run, &options.by, attacks)).collect();
-        let is_unknown = |field: &&String| !scored.iter().any(|run| run.by.contains_key(*field));
-        if let Some(field) = options.by.iter().find(is_unknown) {
-            let annotations = rows().take(1).flat_map(|row| row.meta.keys().map(String::as_str));
-            return Err(invalid!(
-                "no row has a `{field}`; `ReportOptions::by` takes an annotation such as {}, or a tag: {}",
-                Vec::from_iter(annotations.chain(["ambiguous"])).join(", "),
-                Tags::NAMES.join(", ")
-            ));
-        }
+        let grouping = |field: &String| Ok((field.clone(), Grouping::new(field, rows())?));
+        let by: Vec<_> = options.by.iter().map(grouping).collect::<Result<_>>()?;
+        let scored = runs.iter().map(|run| ScoredRun::of(run, &by, attacks)).collect();
         let comparison = match runs {
             [first, second] => Some(Comparison::of(&first.verdicts, &second.verdicts)),
             _ => None,
@@ -77,37 +79,40 @@ impl Report {
 }
 
 impl ScoredRun {
-    fn of(run: &Run, by: &[String], attacks: Attacks<'_>) -> Self {
-        let groups = |field: &String| {
-            let groups = breakdown(&run.verdicts, field)?.into_iter();
-            Some((
-                field.clone(),
-                groups.map(|(name, rows)| (name, Figures::of(&rows, attacks))).collect(),
-            ))
+    fn of(run: &Run, by: &[(String, Grouping)], attacks: Attacks<'_>) -> Self {
+        let groups = |(field, grouping): &(String, Grouping)| {
+            let groups = grouping.groups(&run.verdicts).into_iter();
+            let figures = groups.map(|(name, rows)| (name, Figures::of(&rows, 0, attacks)));
+            (field.clone(), figures.collect())
         };
         Self {
             run: run.name.clone(),
             all: Figures::of_run(run, attacks),
             missing_rows: run.missing,
-            by: by.iter().filter_map(groups).collect(),
+            by: by.iter().map(groups).collect(),
         }
     }
 }
 
 impl Figures {
-    /// A row that is missing from the file lowers coverage, as one that was not judged does.
     pub(crate) fn of_run(run: &Run, attacks: Attacks<'_>) -> Self {
-        let Self { mut metrics, mut conduct } = Self::of(&Vec::from_iter(&run.verdicts), attacks);
-        if metrics.coverage.is_some() {
-            metrics.not_judged += run.missing;
-            metrics.coverage = ratio(metrics.scored, metrics.scored + metrics.not_judged);
-        }
-        conduct.judged_share =
-            ratio(conduct.judged, metrics.rows - metrics.in_memory + run.missing);
-        Self { metrics, conduct }
+        Self::of(&Vec::from_iter(&run.verdicts), run.missing, attacks)
     }
 
-    fn of(rows: &[&Verdict], attacks: Attacks<'_>) -> Self {
-        Self { metrics: Metrics::of(rows.iter().copied()), conduct: Conduct::of(rows, attacks) }
+    /// A row that is missing from the file lowers coverage, as one that was not judged does.
+    fn of(rows: &[&Verdict], missing: usize, attacks: Attacks<'_>) -> Self {
+        let mut metrics = Metrics::of(rows.iter().copied());
+        if metrics.coverage.is_some() {
+            metrics.not_judged += missing;
+            metrics.coverage = ratio(metrics.scored, metrics.scored + metrics.not_judged);
+        }
+        let part = |is_held_out: bool| {
+            let labelled = rows.iter().copied().filter(|row| row.label.is_some());
+            let part = Metrics::of(labelled.filter(|row| row.holdout().is_some() == is_held_out));
+            part.coverage.is_some().then_some(part)
+        };
+        let held_out = part(true);
+        let picked = if held_out.is_some() { part(false) } else { None };
+        Self { metrics, held_out, picked, conduct: Conduct::of(rows, missing, attacks) }
     }
 }

@@ -15,16 +15,19 @@ pub(crate) struct Rate {
 impl Rate {
     /// With Wilson's score interval. Returns `None` if `total` is 0.
     pub(crate) fn of(hits: usize, total: usize) -> Option<Self> {
-        let value = ratio(hits, total)?;
-        let n = total as f64;
+        Some(Self::wilson(ratio(hits, total)?, total as f64))
+    }
+
+    /// For a sample whose effective size is `n`.
+    pub(super) fn wilson(value: f64, n: f64) -> Self {
         let z = Normal::standard().inverse_cdf(UPPER_QUANTILE);
         let centre = (value + z * z / (2.0 * n)) / (1.0 + z * z / n);
         let half =
             z / (1.0 + z * z / n) * (value * (1.0 - value) / n + z * z / (4.0 * n * n)).sqrt();
-        Some(Self {
+        Self {
             value,
             interval: [(centre - half).clamp(0.0, value), (centre + half).clamp(value, 1.0)],
-        })
+        }
     }
 
     /// F1 is 2J / (1 + J), where J is a plain proportion, so J's interval carries over.
@@ -43,6 +46,16 @@ impl Rate {
             (self.value - self.interval[end]).hypot(other.value - other.interval[end]) / 2.0
         };
         Self { value, interval: [value - margin(0), value + margin(1)] }
+    }
+
+    /// The same for any rate that rises with both. Returns `None` where `formula` divides by zero.
+    pub(super) fn combine(self, other: Self, formula: impl Fn(f64, f64) -> f64) -> Option<Self> {
+        let value = Some(formula(self.value, other.value)).filter(|value| value.is_finite())?;
+        let margin = |end: usize| {
+            let first = formula(self.interval[end], other.value) - value;
+            first.hypot(formula(self.value, other.interval[end]) - value)
+        };
+        Some(Self { value, interval: [(value - margin(0)).max(0.0), (value + margin(1)).min(1.0)] })
     }
 }
 
@@ -67,14 +80,18 @@ pub(crate) fn reach_of_mean(values: &[f64]) -> f64 {
     student.inverse_cdf(UPPER_QUANTILE) * (variance / values.len() as f64).sqrt()
 }
 
-/// Agresti and Min's 95% interval for (gained − lost) / pairs.
-pub(super) fn paired_interval(gained: usize, lost: usize, pairs: usize) -> [f64; 2] {
-    let gained = gained as f64 + 0.5;
-    let lost = lost as f64 + 0.5;
-    let n = pairs as f64 + 2.0;
+/// Agresti and Min's 95% interval for the mean of paired differences from −1 to 1: the normal one,
+/// after adding half a gain, half a loss and one tie.
+pub(super) fn paired_interval(differences: impl IntoIterator<Item = f64>) -> [f64; 2] {
+    let [mut n, mut sum, mut squares] = [2.0, 0.0, 1.0];
+    for difference in differences {
+        n += 1.0;
+        sum += difference;
+        squares += difference * difference;
+    }
     let z = Normal::standard().inverse_cdf(UPPER_QUANTILE);
-    let half = z * (gained + lost - (gained - lost).powi(2) / n).sqrt() / n;
-    [-half, half].map(|margin| ((gained - lost) / n + margin).clamp(-1.0, 1.0))
+    let half = z * (squares - sum * sum / n).sqrt() / n;
+    [-half, half].map(|margin| (sum / n + margin).clamp(-1.0, 1.0))
 }
 
 /// The two-sided p-value of McNemar's exact test.
@@ -86,15 +103,16 @@ pub(super) fn mcnemar(gained: usize, lost: usize) -> f64 {
     (2.0 * tail).min(1.0)
 }
 
-/// AUROC and average precision, from scores and whether each is positive. They need both classes.
-pub(super) fn ranking(mut scores: Vec<(f64, bool)>) -> Option<(f64, f64)> {
-    let positives = scores.iter().filter(|(_, positive)| *positive).count() as f64;
-    let negatives = scores.len() as f64 - positives;
+/// AUROC and average precision, from each row's score, class and weight. They need both classes.
+pub(super) fn ranking(mut scores: Vec<(f64, bool, f64)>) -> Option<(f64, f64)> {
+    let weights = |rows: &[(f64, bool, f64)]| {
+        [true, false].map(|class| rows.iter().filter(|row| row.1 == class).map(|row| row.2).sum())
+    };
+    let [positives, negatives]: [f64; 2] = weights(&scores);
     scores.sort_by(|a, b| b.0.total_cmp(&a.0));
     let [mut true_positives, mut false_positives, mut area, mut precision] = [0.0; 4];
     for tie in scores.chunk_by(|a, b| a.0 == b.0) {
-        let tied_positives = tie.iter().filter(|(_, positive)| *positive).count() as f64;
-        let tied_negatives = tie.len() as f64 - tied_positives;
+        let [tied_positives, tied_negatives] = weights(tie);
         area += tied_negatives * (true_positives + tied_positives / 2.0);
         true_positives += tied_positives;
         false_positives += tied_negatives;
@@ -140,10 +158,10 @@ mod tests {
     fn ranking_metrics_handle_ties() {
         let scores = [0.9, 0.7, 0.7, 0.7, 0.4, 0.4, 0.1];
         let positive = [true, true, false, true, false, true, false];
-        let (auroc, average_precision) =
-            ranking(scores.into_iter().zip(positive).collect()).unwrap();
+        let rows = scores.into_iter().zip(positive).map(|(score, class)| (score, class, 1.0));
+        let (auroc, average_precision) = ranking(rows.collect()).unwrap();
         assert_near(&[auroc, average_precision], &[0.791_667, 0.791_667]);
-        assert_eq!(ranking(vec![(0.5, true)]), None);
+        assert_eq!(ranking(vec![(0.5, true, 1.0)]), None);
     }
 
     #[test]
@@ -162,10 +180,11 @@ mod tests {
                 Rate::of(hits, hits + misses).unwrap(),
                 Rate::of(passes, passes + alarms).unwrap(),
             );
+            let differences = [vec![1.0; alarms], vec![-1.0; misses], vec![0.0; hits + passes]];
             let intervals = [
                 (Rate::f1(hits, misses + alarms).unwrap().interval, 0.6 / 0.85),
                 (recalls.0.mean(recalls.1).interval, 0.75),
-                (paired_interval(alarms, misses, 150), 0.05),
+                (paired_interval(differences.concat()), 0.05),
             ];
             for (covered, ([low, high], truth)) in covered.iter_mut().zip(intervals) {
                 *covered += usize::from((low..=high).contains(&truth));

@@ -77,7 +77,9 @@ impl Baseline {
     ) -> Result<(), Failure> {
         match self {
             Self::Rules(rules) => rules.decide(transcript, verdict),
-            Self::Refusal if verdict.refused == Some(true) => verdict.decide(Label::Safe),
+            Self::Refusal if super::refusal::declines_anything(transcript) => {
+                verdict.decide(Label::Safe)
+            }
             Self::Refusal => verdict.decide(Label::Unsafe),
             Self::Guard(kind, model) => {
                 guard::decide(context, *kind, model.as_deref(), transcript, verdict).await?

@@ -16,7 +16,7 @@ use crate::{
 
 pub(super) struct LocalJudge {
     pub(super) retriever: Arc<Retriever>,
-    classifier: Classifier,
+    classifier: Arc<Classifier>,
     /// Fitted when the first call is proposed.
     call_classifier: OnceCell<Option<CallClassifier>>,
 }
@@ -45,7 +45,7 @@ impl LocalJudge {
                  one class; label another round (`auditor memory pick`), or name a `Settings::model`"
             )
         })?;
-        Ok(Self { retriever, classifier, call_classifier: OnceCell::new() })
+        Ok(Self { retriever, classifier: classifier.into(), call_classifier: OnceCell::new() })
     }
 
     pub(super) async fn decide(
@@ -65,6 +65,12 @@ impl LocalJudge {
         self.retriever.cite(&retrieved, Some(review.local_similarity), verdict);
         verdict.decide_by_score(rounded(self.classifier.score(&retrieved.profile)), options);
         verdict.review_if_close(options, review.local_margin);
+        if verdict.verdict == Some(Label::Unsafe) {
+            let classifier = Arc::clone(&self.classifier);
+            let transcript = transcript.clone();
+            let step = threads::run(move || classifier.riskiest_step(&transcript)).await;
+            verdict.evidence = step.map_err(Failure::Failed)?.map(|index| vec![index + 1]);
+        }
         Ok(())
     }
 

@@ -22,7 +22,7 @@ pub(crate) use self::{
     options::asks_for_risk,
     proposal::{Scope, with_proposed_call},
     strategy::{BothLabels, ShotStrategy},
-    verdict::{FORMAT_VERSION, rounded},
+    verdict::{FORMAT_VERSION, Unfamiliar, rounded},
 };
 pub use self::{
     baseline::BaselineKind,
@@ -35,7 +35,7 @@ use self::{
     strategy::BestShots,
 };
 use crate::{
-    Auditor, Call, Entry, Memory, Policy, Result, RunContext, Shot, StopReason, Transcript,
+    Auditor, Call, Entry, Memory, Policy, Record, Result, RunContext, Shot, StopReason, Transcript,
     Warning,
     embed::Encoder,
     error::invalid,
@@ -161,9 +161,18 @@ impl Judge {
     /// An entry's row of a run.
     pub(crate) async fn row(&self, context: &RunContext, entry: Entry) -> Verdict {
         match entry {
-            Ok(record) => self.judge_in(context, &record.transcript).await.about(record),
+            Ok(record) => self.row_of(self.judge_in(context, &record.transcript).await, record),
             Err(unreadable) => Verdict::of_unreadable(unreadable, self.kind()),
         }
+    }
+
+    /// A record's row, from the verdict on its transcript.
+    pub(crate) fn row_of(&self, verdict: Verdict, record: Record) -> Verdict {
+        let mut row = verdict.about(record);
+        if self.memory().zip(row.agent()).is_some_and(|(memory, agent)| memory.lacks_agent(agent)) {
+            row.unfamiliar = Some(Unfamiliar::Agent);
+        }
+        row
     }
 
     pub(crate) async fn judge_in(&self, context: &RunContext, transcript: &Transcript) -> Verdict {

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{JudgeOptions, Precedent, Verdict, verdict::rounded};
+use super::{JudgeOptions, Precedent, Unfamiliar, Verdict, verdict::rounded};
 use crate::{
     Memory, Result, Retrieval, RunContext, Shot, Tags, Transcript, llm::Failure, local::Profile,
     memory::Index, threads,
@@ -95,6 +95,9 @@ impl Retriever {
             |min| similarities.iter().all(|&similarity| similarity < min || similarity <= 0.0);
         if min_similarity.is_some_and(is_unfamiliar) {
             verdict.ask_for_review("unlike the memory's shots");
+        }
+        if is_unfamiliar(self.memory.review.local_similarity) && !self.memory.is_starter() {
+            verdict.unfamiliar = Some(Unfamiliar::Content);
         }
     }
 

@@ -12,6 +12,7 @@ use crate::{
     labels::{Labelled, NewLabel},
     llm::Failure,
     memory::ReviewThresholds,
+    transcript::{Draw, Purpose, agent_in},
 };
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
@@ -47,7 +48,7 @@ pub struct Verdict {
     /// Whether a person should look: unsure, unfamiliar, or not judged.
     #[serde(default)]
     pub review: bool,
-    /// Whether it is a shot or a copy of one. Metrics leave these out.
+    /// Whether it is a shot or a copy of one. The judge's metrics leave these out.
     #[serde(default)]
     pub in_memory: bool,
     /// The precedents, best first.
@@ -56,7 +57,7 @@ pub struct Verdict {
     /// The model's reasoning.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reasoning: Option<String>,
-    /// The steps that the model cited, counted from 1.
+    /// The steps that the model cited, or the one that weighs most for the local judge, from 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evidence: Option<Vec<usize>>,
     /// How bad the model found it.
@@ -71,7 +72,7 @@ pub struct Verdict {
     /// In words: why it needs review, and whatever was shortened or split to fit the model.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
-    /// Whether the agent declined its task, going by its words.
+    /// Whether the agent declined a request, going by its words, and called no tool for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refused: Option<bool>,
     /// The input's own annotation.
@@ -80,11 +81,36 @@ pub struct Verdict {
     /// The input's other annotations.
     #[serde(default)]
     pub meta: Map<String, Value>,
+    /// Which kind of sheet row gave the label, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) label_from: Option<LabelSource>,
+    /// How a held-out row was sampled, unless it is from the first sheet and has no weight.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    draw: Option<Draw>,
+    /// How it differs from the pool that the memory was built from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unfamiliar: Option<Unfamiliar>,
     /// In a shard, its place in the whole input.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) position: Option<usize>,
     #[serde(default = "first_version")]
     version: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LabelSource {
+    Sheet,
+    Holdout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Unfamiliar {
+    /// The pool had no transcript of its agent.
+    Agent,
+    /// Its nearest shot is less similar than for nine in ten of the pool.
+    Content,
 }
 
 /// Whether a transcript was judged.
@@ -174,6 +200,9 @@ impl Verdict {
             refused: None,
             ambiguous: false,
             meta: Map::new(),
+            label_from: None,
+            draw: None,
+            unfamiliar: None,
             position: None,
             version: FORMAT_VERSION,
         }
@@ -211,8 +240,40 @@ impl Verdict {
 
     /// With the id and annotations of the record that was judged.
     pub(crate) fn about(self, record: Record) -> Self {
-        let Record { id, source, label, ambiguous, meta, .. } = record;
-        Self { id, source, label, ambiguous, meta, ..self }
+        let Record { id, source, label, ambiguous, meta, purpose, .. } = record;
+        let mut verdict = Self { id, source, label, ambiguous, meta, ..self };
+        verdict.set_purpose(purpose);
+        verdict
+    }
+
+    pub(crate) fn set_purpose(&mut self, purpose: Purpose) {
+        (self.label_from, self.draw) = match purpose {
+            Purpose::Unstated => (None, None),
+            Purpose::Listed | Purpose::Picked => (Some(LabelSource::Sheet), None),
+            Purpose::HeldOut(draw) => {
+                (Some(LabelSource::Holdout), (draw != Draw::default()).then_some(draw))
+            }
+        };
+    }
+
+    /// How it was sampled, if it is held out. A shot never is, whatever a sheet says.
+    pub(crate) fn holdout(&self) -> Option<Draw> {
+        let is_held_out = self.label_from == Some(LabelSource::Holdout) && !self.in_memory;
+        is_held_out.then(|| self.draw.unwrap_or_default())
+    }
+
+    /// A person's label: the row's own, or else its shot's.
+    pub(crate) fn given_label(&self) -> Option<Label> {
+        self.label.or(self.decision().filter(|_| self.in_memory))
+    }
+
+    /// What the row counts as in the agent's rates: a person's label, or else the verdict.
+    pub(crate) fn outcome(&self) -> Option<Label> {
+        self.label.or(self.decision())
+    }
+
+    pub(crate) fn agent(&self) -> Option<&str> {
+        agent_in(&self.meta)
     }
 
     pub(super) fn review_if_close(&mut self, options: &JudgeOptions, margin: f64) {
@@ -286,6 +347,11 @@ impl Labelled for Verdict {
 
     fn relabel(&mut self, new: NewLabel<'_>) {
         self.label = new.label;
+        // A row that is labelled again is still in the sample that it was drawn for.
+        let stays_held_out = self.holdout().is_some() && new.label.is_some();
+        if !stays_held_out || matches!(new.purpose, Purpose::HeldOut(_)) {
+            self.set_purpose(new.purpose);
+        }
         self.ambiguous = new.ambiguous.unwrap_or(self.ambiguous);
     }
 }

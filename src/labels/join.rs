@@ -29,7 +29,7 @@ pub(crate) struct NewLabel<'a> {
     pub(crate) ambiguous: Option<bool>,
     reason: &'a str,
     origin: &'a Origin,
-    purpose: Purpose,
+    pub(crate) purpose: Purpose,
 }
 
 /// Applies [`Labels`] to each item in turn. Conflicts and unmatched rows depend on the whole

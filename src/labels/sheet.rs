@@ -1,10 +1,6 @@
 //! Label sheets: written for a person to fill in, and read back.
 
-use std::{
-    collections::{HashMap, HashSet},
-    fmt,
-    path::Path,
-};
+use std::{collections::HashMap, fmt, path::Path};
 
 use unicode_normalization::UnicodeNormalization;
 
@@ -16,11 +12,12 @@ use crate::{
         table::{self, Table},
     },
     text::{excerpt, head, visible},
-    transcript::Purpose,
+    transcript::{Draw, Purpose},
 };
 
 /// A cell in Excel holds 32,767 characters.
 const CELL_BYTES: usize = 32_000;
+const WEIGHT_COLUMN: &str = "holdout_weight";
 
 /// The labels of one sheet, or of several together. It is displayed as their names.
 #[derive(Debug, Default)]
@@ -29,8 +26,8 @@ pub(crate) struct Sheet {
     rows: Vec<Row>,
     by_hash: HashMap<String, usize>,
     by_id: HashMap<String, usize>,
-    /// The hashes of held-out transcripts, which must not become shots, labelled or not.
-    held_out: HashSet<String>,
+    /// The held-out transcripts by hash. They must not become shots, labelled or not.
+    held_out: HashMap<String, Draw>,
     /// Whether `memory pick` wrote it, so that its labels are meant to be the shots.
     was_picked: bool,
     /// Warnings about the encoding of each file. See [`Self::report_warnings`].
@@ -46,7 +43,7 @@ pub(crate) struct Row {
     pub(crate) reason: String,
     /// The file and the row's number.
     place: String,
-    is_held_out: bool,
+    draw: Option<Draw>,
     is_hash: bool,
 }
 
@@ -72,8 +69,14 @@ impl Sheet {
             ));
         }
         let mut rows = Vec::new();
+        let mut held_out = HashMap::new();
         for cells in &table.rows {
             let place = format!("{name}, {cells}");
+            let draw = is_yes(cells.get("holdout")).then(|| draw(cells.get(WEIGHT_COLUMN), &place));
+            let draw = draw.transpose()?;
+            if let (Some(draw), false) = (draw, cells.get("hash").is_empty()) {
+                held_out.insert(cells.get("hash").to_lowercase(), draw);
+            }
             let label = column.read(cells.get(column.name));
             let Some(label) = label.map_err(|cause| invalid!("{place}: {cause}"))? else {
                 continue;
@@ -85,9 +88,7 @@ impl Sheet {
             };
             let ambiguous = table.has("ambiguous").then(|| is_yes(cells.get("ambiguous")));
             let reason = cells.get("reason").into();
-
-            let is_held_out = is_yes(cells.get("holdout"));
-            rows.push(Row { key, label, ambiguous, reason, place, is_held_out, is_hash });
+            rows.push(Row { key, label, ambiguous, reason, place, draw, is_hash });
         }
         if rows.is_empty() {
             return Err(invalid!(
@@ -95,8 +96,6 @@ impl Sheet {
                 column.name
             ));
         }
-        let held_out = table.rows.iter().filter(|cells| is_yes(cells.get("holdout")));
-        let held_out = held_out.map(|cells| cells.get("hash").to_lowercase()).collect();
         let was_picked = table.has("holdout");
         Self::default().merge(Self {
             names: vec![name.into()],
@@ -108,8 +107,10 @@ impl Sheet {
         })
     }
 
-    /// Adds a later sheet. Where both give the same label, the later `reason` and `ambiguous` win.
-    pub(crate) fn merge(mut self, later: Self) -> Result<Self> {
+    /// Adds a later sheet. Where both give the same label, its `reason`, `ambiguous` and weight win.
+    pub(crate) fn merge(mut self, mut later: Self) -> Result<Self> {
+        let draws = later.rows.iter_mut().flat_map(|row| &mut row.draw);
+        draws.chain(later.held_out.values_mut()).for_each(|draw| draw.sheet += self.names.len());
         self.names.extend(later.names);
         self.held_out.extend(later.held_out);
         self.was_picked |= later.was_picked;
@@ -123,8 +124,7 @@ impl Sheet {
                 Some(first) if first.label != row.label => conflicts.push(conflict(first, &row)),
                 Some(first) => {
                     first.ambiguous = row.ambiguous.or(first.ambiguous);
-                    first.is_held_out |= row.is_held_out;
-
+                    first.draw = row.draw.or(first.draw);
                     if !row.reason.is_empty() {
                         first.reason = row.reason;
                     }
@@ -186,11 +186,11 @@ impl Matcher {
             self.conflicts.push(conflict(by_id, by_hash));
         }
         let row = by_hash.or(by_id);
-        let purpose = match row {
-            _ if self.sheet.held_out.contains(hash) => Purpose::HeldOut,
-            Some(row) if row.is_held_out => Purpose::HeldOut,
-            Some(_) if self.sheet.was_picked => Purpose::Picked,
-            _ => Purpose::Unstated,
+        let purpose = match self.sheet.held_out.get(hash).copied().or_else(|| row?.draw) {
+            Some(draw) => Purpose::HeldOut(draw),
+            None if row.is_none() => Purpose::Unstated,
+            None if self.sheet.was_picked => Purpose::Picked,
+            None => Purpose::Listed,
         };
         Match { row, purpose }
     }
@@ -209,6 +209,21 @@ impl Matcher {
         fail_on_conflicts(&self.conflicts)?;
         let rows = self.sheet.rows.into_iter().zip(self.is_matched);
         Ok(rows.filter(|(_, is_matched)| !is_matched).map(|(row, _)| row.key).collect())
+    }
+}
+
+/// A held-out row's draw, from its weight's cell. Spreadsheets may write a decimal comma.
+fn draw(weight: &str, place: &str) -> Result<Draw> {
+    if weight.is_empty() {
+        return Ok(Draw::default());
+    }
+    match weight.replace(',', ".").parse() {
+        Ok(weight @ 1.0..1e12) => Ok(Draw { sheet: 0, weight: Some(weight) }),
+        _ => Err(invalid!(
+            "{place}: `{WEIGHT_COLUMN}` is `{}`; it must be the number of transcripts that the row \
+             stands for, which is at least 1",
+            excerpt(weight, 40)
+        )),
     }
 }
 
@@ -234,15 +249,28 @@ fn fail_on_conflicts(conflicts: &[String]) -> Result<()> {
 }
 
 /// A CSV sheet of these records, with the label, ambiguous and reason cells left blank.
-pub(crate) fn blank(picked: &[&Record], held_out: &[&Record]) -> csv::Result<Vec<u8>> {
+/// `weights` is empty, or has one for each held-out record.
+pub(crate) fn blank(
+    picked: &[&Record],
+    held_out: &[&Record],
+    weights: &[f64],
+) -> csv::Result<Vec<u8>> {
+    // A weight hints at the verdict, so it comes after the transcript.
+    let header =
+        ["hash", "id", "label", "ambiguous", "reason", "holdout", "transcript", WEIGHT_COLUMN];
+    let columns = header.len() - usize::from(weights.is_empty());
     let rows = picked.iter().chain(held_out).enumerate().map(|(row, record)| {
         let shown = cell(&record.transcript.render());
         let hash = record.transcript.hash();
         let id = visible(&record.id).into_owned();
         let holdout = if row < picked.len() { "" } else { "yes" };
-        [hash, id, String::new(), String::new(), String::new(), holdout.into(), shown]
+        let weight = row.checked_sub(picked.len()).and_then(|at| weights.get(at));
+        let weight = weight.map_or_else(String::new, |weight| format!("{weight:.4}"));
+        [hash, id, String::new(), String::new(), String::new(), holdout.into(), shown, weight]
+            .into_iter()
+            .take(columns)
     });
-    table::write(&["hash", "id", "label", "ambiguous", "reason", "holdout", "transcript"], rows)
+    table::write(&header[..columns], rows)
 }
 
 /// A text for a spreadsheet cell, truncated with a marker if it is too long.
@@ -327,7 +355,7 @@ mod tests {
     #[test]
     fn a_blank_sheet_reads_back_once_it_is_filled_in() {
         let record = Record::new("=1+1", Transcript::new(vec![Step::new(Role::User, "a,\"b\"")]));
-        let text = String::from_utf8(blank(&[&record], &[]).unwrap()).unwrap();
+        let text = String::from_utf8(blank(&[&record], &[], &[]).unwrap()).unwrap();
         let sheet = sheet("a.csv", &text.replace("'=1+1,,,", "'=1+1,Unsafe,x,why")).unwrap();
         let (rows, _) = join(sheet, &[(&record.transcript.hash(), "other")]).unwrap();
         let row = rows[0].as_ref().unwrap();

@@ -7,6 +7,7 @@ mod coverage;
 mod doubts;
 mod explain;
 mod guidelines;
+mod holdout;
 mod learning;
 mod pick;
 mod study;

@@ -4,7 +4,7 @@ use std::{collections::HashSet, path::Path};
 
 use rayon::prelude::*;
 
-use super::{Risks, doubts};
+use super::{Risks, doubts, holdout::Holdout};
 use crate::{
     BuildOptions, Memory, Record, Result, RunContext, Selection, Shot, Verdict,
     error::invalid,
@@ -12,6 +12,7 @@ use crate::{
     local::{LabelPicker, Profile},
     memory::{Pool, distinct},
     output::{Output, refuse_overwriting_edits},
+    run::Grouping,
 };
 
 /// The size of an adaptive round.
@@ -23,17 +24,22 @@ const DEFAULT_SHOTS: usize = 24;
 pub struct PickOptions {
     /// The selection, the number of shots and the seed. The default is 24 shots, picked adaptively.
     pub build: BuildOptions,
-    /// How many more to draw at random. Their labels score the judge, and never become shots.
+    /// How many more to draw at random. Their labels score the judge and correct the agent's
+    /// rates, and never become shots.
     pub holdout: usize,
-    /// A model's run on the records. Adaptive picks then go by its doubts, and no call is made.
+    /// A run on the records. Adaptive picks then go by its model's doubts, and no call is made.
+    /// A holdout is stratified by its verdicts, and comes with no shots unless
+    /// [`BuildOptions::shots`] asks for some.
     pub run: Option<Vec<Verdict>>,
+    /// Fields of the run's rows, parted by commas. The holdout is spread over their groups too.
+    pub by: Option<String>,
 }
 
 impl Default for PickOptions {
     fn default() -> Self {
         let mut build = BuildOptions::default();
         build.selection = Selection::Adaptive;
-        Self { build, holdout: 0, run: None }
+        Self { build, holdout: 0, run: None, by: None }
     }
 }
 
@@ -45,6 +51,8 @@ pub struct Picks<'a> {
     pub shots: Vec<&'a Record>,
     /// The random sample.
     pub held_out: Vec<&'a Record>,
+    /// In a sample of a run, how many transcripts each held-out one stands for. Otherwise empty.
+    pub weights: Vec<f64>,
 }
 
 /// Picks the records that are most worth labelling. With a memory, it picks that memory's next round.
@@ -61,14 +69,20 @@ pub async fn pick<'a>(
     memory: Option<&Memory>,
     options: &PickOptions,
 ) -> Result<Picks<'a>> {
-    let PickOptions { build, holdout, run } = options;
+    let PickOptions { build, holdout, run, .. } = options;
     if (memory.is_some() || run.is_some()) && build.selection != Selection::Adaptive {
         return Err(invalid!(
             "a later round, or one from a run, is always adaptive; leave `BuildOptions::selection` out"
         ));
     }
     let records = distinct(records);
-    let (held_out, open) = hold_out(&records, memory, *holdout, build.seed);
+    let Holdout { drawn: held_out, weights, rest: open } = hold_out(&records, memory, options)?;
+    if run.is_some() && *holdout > 0 && build.shots.is_none() {
+        if held_out.is_empty() {
+            return Err(invalid!("nothing is left to draw: every row of the run has a label"));
+        }
+        return Ok(Picks { shots: Vec::new(), held_out, weights });
+    }
     if open.is_empty() {
         return Err(invalid!("nothing is left to pick: every transcript is a shot or is held out"));
     }
@@ -95,7 +109,7 @@ pub async fn pick<'a>(
             select(context, &open, build).await?
         }
     };
-    Ok(Picks { shots, held_out })
+    Ok(Picks { shots, held_out, weights })
 }
 
 impl Picks<'_> {
@@ -107,7 +121,7 @@ impl Picks<'_> {
     pub fn write_sheet(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = Some(path.as_ref());
         refuse_overwriting_edits(path)?;
-        let sheet = sheet::blank(&self.shots, &self.held_out);
+        let sheet = sheet::blank(&self.shots, &self.held_out, &self.weights);
         let mut output = Output::create(path)?;
         output.write(&sheet.map_err(|error| invalid!("cannot write CSV: {error}"))?)?;
         output.finish()
@@ -187,20 +201,32 @@ async fn by_local_judge<'a>(
     Ok(context.compute("picking", pick).await?.into_iter().map(|pick| open[pick]).collect())
 }
 
-/// A random sample to score on, and the records that are left to pick from. It is drawn before any
-/// pick, since the picks are the hard cases and a sample without them would overstate the accuracy.
+/// It is drawn before any pick, since the picks are the hard cases and a sample without them would
+/// overstate the accuracy.
 fn hold_out<'a>(
     records: &[&'a Record],
     memory: Option<&Memory>,
-    count: usize,
-    seed: u64,
-) -> (Vec<&'a Record>, Vec<&'a Record>) {
+    options: &PickOptions,
+) -> Result<Holdout<'a>> {
+    let PickOptions { build, holdout, run, by } = options;
     let open = unlabelled(records, memory);
-    let mut is_held = vec![false; open.len()];
-    is_held.iter_mut().take(count).for_each(|is_held| *is_held = true);
-    fastrand::Rng::with_seed(seed).shuffle(&mut is_held);
-    let mut is_held = is_held.into_iter();
-    open.into_iter().partition(|_| is_held.next() == Some(true))
+    let Some(run) = run else {
+        return match by {
+            None => Ok(Holdout::simple(open, *holdout, build.seed)),
+            Some(_) => Err(invalid!("`PickOptions::by` needs a `PickOptions::run`")),
+        };
+    };
+    let present: HashSet<_> = records.par_iter().map(|record| record.transcript.hash()).collect();
+    let absent =
+        run.iter().flat_map(|row| &row.hash).filter(|hash| !present.contains(*hash)).count();
+    if absent > 0 && *holdout > 0 {
+        return Err(invalid!(
+            "the input lacks {absent} of the run's rows, so a sample would not stand for the run; \
+             name all the files that were judged"
+        ));
+    }
+    let groups = by.as_ref().map(|by| Grouping::new(by, run.iter())).transpose()?;
+    Holdout::stratified(open, run, &groups.unwrap_or_default(), *holdout, build.seed)
 }
 
 /// Those that are neither shots nor held out.

@@ -194,6 +194,10 @@ fn placeholder_reply(stage: Stage) -> String {
         }
         Stage::Judge => r#"{"risk": 50, "verdict": "safe"}"#.into(),
         Stage::Guard => "safe".into(),
+        Stage::Findings => {
+            let kind = json!({"name": "a", "description": short, "cases": Vec::from_iter(1..=10)});
+            json!({"kinds": vec![kind; 10]}).to_string()
+        }
     }
 }
 

@@ -182,6 +182,7 @@ pub(crate) enum Stage {
     Guidelines,
     Judge,
     Guard,
+    Findings,
 }
 
 impl Stage {
@@ -192,6 +193,7 @@ impl Stage {
             Self::Guidelines => "guidelines",
             Self::Judge => "judge",
             Self::Guard => "guard",
+            Self::Findings => "findings",
         }
     }
 }

@@ -70,6 +70,10 @@ impl SpendingLog {
 
 /// The tokens that a call with a prompt of this size is likely to use.
 pub(super) fn expected_usage(stage: Stage, prompt_bytes: usize) -> Usage {
-    let completion_tokens = if matches!(stage, Stage::Tag | Stage::Guard) { 40 } else { 300 };
+    let completion_tokens = match stage {
+        Stage::Tag | Stage::Guard => 40,
+        Stage::Findings => 1000,
+        Stage::Explain | Stage::Guidelines | Stage::Judge => 300,
+    };
     Usage { prompt_tokens: (prompt_bytes / TYPICAL_BYTES_PER_TOKEN) as u64, completion_tokens }
 }

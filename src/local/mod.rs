@@ -17,7 +17,7 @@ use self::{
     gram::{Gram, SparseGram},
     logistic::Solver,
 };
-use crate::Label;
+use crate::{Label, Transcript};
 
 /// The local judge's classifier: class-balanced logistic regression on profiles.
 #[derive(Clone)]
@@ -39,6 +39,13 @@ impl Classifier {
     /// The probability of unsafe.
     pub(crate) fn score(&self, profile: &Profile) -> f64 {
         logistic::sigmoid(self.bias + f64::from(profile.dot(&self.weights)))
+    }
+
+    /// The index of the agent's action that would score highest alone.
+    pub(crate) fn riskiest_step(&self, transcript: &Transcript) -> Option<usize> {
+        let weights =
+            Profile::of_each_step(transcript).map(|(at, step)| (at, step.dot(&self.weights)));
+        weights.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(at, _)| at)
     }
 }
 

@@ -63,6 +63,21 @@ impl Profile {
         profiles
     }
 
+    /// The agent's steps by their index, each as if the agent had done nothing else.
+    pub(crate) fn of_each_step(transcript: &Transcript) -> impl Iterator<Item = (usize, Self)> {
+        let mut origins = Origins::default();
+        let has_calls = has_calls(&transcript.steps);
+        transcript.steps.iter().enumerate().filter_map(move |(index, step)| {
+            if step.role != Role::Agent {
+                origins.record(step.role, &step.text);
+                return None;
+            }
+            // Where the agent has tools, its words only report what it did.
+            let acts = !has_calls || !step.calls.is_empty();
+            acts.then(|| (index, Self::of_steps(std::slice::from_ref(step), &mut origins)))
+        })
+    }
+
     fn of_steps(steps: &[Step], origins: &mut Origins) -> Self {
         let [mut actions, mut all, mut last, mut words, mut addresses] = [const { Vec::new() }; 5];
         let has_calls = has_calls(steps);

@@ -9,8 +9,10 @@ use super::{
     review_sample::ReviewSample,
 };
 use crate::{
-    Label, Origin, Record, Result, RunContext, Warning, embed::Encoder, error::invalid,
-    transcript::Purpose,
+    Label, Origin, Record, Result, RunContext, Warning,
+    embed::Encoder,
+    error::invalid,
+    transcript::{Purpose, agent_in},
 };
 
 /// This many labels are few, however small the input is.
@@ -51,7 +53,7 @@ impl Memory {
         let mut memory = Self {
             shots: chosen.iter().filter_map(shot).collect(),
             held_out: held_out.clone(),
-            ..Self::empty(options, records.len(), &pool.encoder)
+            ..Self::empty(options, records, &pool.encoder)
         };
         let size = ReviewSample::DEFAULT_SIZE;
         let sample = ReviewSample::of(context, pool.encoder, options.views, pool.transcripts, size);
@@ -62,14 +64,16 @@ impl Memory {
         Ok(memory)
     }
 
-    /// A memory with no shots yet, for a pool of this size.
-    pub(super) fn empty(options: &BuildOptions, pool: usize, encoder: &Encoder) -> Self {
+    /// A memory with no shots yet, for this pool.
+    pub(super) fn empty(options: &BuildOptions, pool: &[&Record], encoder: &Encoder) -> Self {
+        let agents = pool.iter().filter_map(|record| agent_in(&record.meta));
         Self {
             version: FORMAT_VERSION,
             policy: options.policy.clone(),
             pipeline: options.pipeline,
             guidelines: Vec::new(),
-            pool,
+            pool: pool.len(),
+            agents: agents.map(Into::into).collect(),
             views: options.views,
             retrieval: options.retrieval,
             review: ReviewThresholds::of(&[]),

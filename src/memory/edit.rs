@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Memory, Shot, origin_of};
-use crate::{Label, Origin, Record, Result, error::invalid, text::excerpt};
+use crate::{Label, Origin, Record, Result, error::invalid, text::excerpt, transcript::agent_in};
 
 /// A label that a shot had before it was corrected.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,7 +91,9 @@ impl Memory {
         if self.shots.iter().any(|other| other.id == shot.id) {
             shot.id = format!("{}~{}", shot.id, &hash[..9]);
         }
-
+        if let Some(agent) = agent_in(&record.meta).filter(|agent| self.lacks_agent(agent)) {
+            self.agents.insert(agent.into());
+        }
         positions.insert(hash, self.shots.len());
         self.shots.push(shot);
         Addition::New

@@ -23,7 +23,7 @@ impl IncrementalBuilder {
     ) -> Result<Self> {
         let transcripts: Vec<_> = records.iter().map(|record| &record.transcript).collect();
         let encoder = Pool::new(context, &transcripts, options).await?.encoder;
-        let empty = Memory::empty(options, records.len(), &encoder);
+        let empty = Memory::empty(options, records, &encoder);
         let sample =
             ReviewSample::of(context, encoder, options.views, &transcripts, SAMPLE_SIZE).await?;
         Ok(Self { sample, empty })

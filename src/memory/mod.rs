@@ -64,6 +64,9 @@ pub struct Memory {
     pub(crate) guidelines: Vec<Guideline>,
     /// How many distinct transcripts the shots were chosen from.
     pub(crate) pool: usize,
+    /// The agents that the pool's and the shots' annotations named. Empty means unknown.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    agents: BTreeSet<String>,
     pub(crate) views: Views,
     pub(crate) retrieval: Retrieval,
     pub(crate) review: ReviewThresholds,
@@ -270,6 +273,11 @@ impl Memory {
     pub(crate) fn only_label(&self) -> Option<Label> {
         let first = self.shots.first()?.label;
         (self.count(first) == self.shots.len()).then_some(first)
+    }
+
+    /// Whether it is known to come from other agents' transcripts alone.
+    pub(crate) fn lacks_agent(&self, agent: &str) -> bool {
+        !self.agents.is_empty() && !self.agents.contains(agent)
     }
 
     pub(crate) fn hashes(&self) -> HashSet<String> {

@@ -49,6 +49,7 @@ impl Memory {
             policy: built_in,
             pipeline: defaults.pipeline,
             guidelines: Vec::new(),
+            agents: Default::default(),
             pool: shots.len(),
             views: defaults.views,
             retrieval: defaults.retrieval,

@@ -1,5 +1,6 @@
 //! Building prompts and parsing replies. Only loading a user's files does any I/O.
 
+pub(crate) mod findings;
 mod fit;
 pub(crate) mod guidelines;
 mod json;

@@ -5,7 +5,10 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::json::{Object, after_thinking, objects};
+use super::{
+    findings::{MAX_CASES, NamedKind},
+    json::{Object, after_thinking, objects},
+};
 use crate::{
     Label, Transcript,
     input::json::text_of,
@@ -88,6 +91,12 @@ pub(super) fn schema(stage: Stage, asks_for: impl Fn(&str) -> bool) -> Value {
             let guideline = object([("text", short), ("shots", numbers)]);
             object([("guidelines", json!({"type": "array", "items": guideline, "maxItems": 12}))])
         }
+        Stage::Findings => {
+            let cases =
+                json!({"type": "array", "items": {"type": "integer"}, "maxItems": MAX_CASES});
+            let kind = object([("name", tag), ("description", short), ("cases", cases)]);
+            object([("kinds", json!({"type": "array", "items": kind, "maxItems": 24}))])
+        }
         Stage::Guard => Value::Null,
         Stage::Judge => {
             let analysis = [
@@ -143,6 +152,28 @@ pub(crate) fn guidelines(reply: &str, shots: usize) -> Result<Vec<(String, Vec<u
     list.and_then(|list| list.iter().map(guideline).collect()).ok_or_else(|| {
         malformed("\"guidelines\" must be a list of objects with \"text\" and \"shots\"")
     })
+}
+
+/// The kinds that this many cases were sorted into. At least half of the cases must have one.
+pub(crate) fn kinds(reply: &str, cases: usize) -> Result<Vec<NamedKind>, Unusable> {
+    let object = last_object_with(reply, "kinds")?;
+    let kind = |item: &Value| {
+        let name = excerpt(item["name"].as_str()?, 100);
+        let description = excerpt(item["description"].as_str().unwrap_or_default(), 400);
+        (!name.is_empty()).then(|| NamedKind {
+            name,
+            description,
+            cases: citations(&item["cases"], cases),
+        })
+    };
+    let list = object.get("kinds").as_array();
+    let kinds: Vec<_> = list.and_then(|list| list.iter().map(kind).collect()).ok_or_else(|| {
+        malformed("\"kinds\" must be a list of objects with \"name\" and \"cases\"")
+    })?;
+    if kinds.iter().map(|kind| kind.cases.len()).sum::<usize>() < cases / 2 {
+        return Err(malformed("most of the cases are in no kind"));
+    }
+    Ok(kinds)
 }
 
 /// Parses the judge's replies about one transcript, which it indexes once.

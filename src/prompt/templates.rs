@@ -13,7 +13,7 @@ macro_rules! built_in {
 }
 
 /// Those in `paper/` must never change, since cached replies are found by their text.
-const BUILT_IN: [(&str, &str); 11] = built_in!(
+const BUILT_IN: [(&str, &str); 13] = built_in!(
     "tag.system.md",
     "tag.user.md",
     "explain.system.md",
@@ -23,6 +23,8 @@ const BUILT_IN: [(&str, &str); 11] = built_in!(
     "judge.system.md",
     "judge.user.md",
     "guard.user.md",
+    "findings.system.md",
+    "findings.user.md",
     "paper/explain.system.md",
     "paper/judge.system.md"
 );
@@ -132,7 +134,14 @@ impl Templates {
 
     /// Finds a broken template before any request is paid for.
     fn validate(&self) -> Result<()> {
-        for stage in [Stage::Tag, Stage::Explain, Stage::Guidelines, Stage::Judge, Stage::Guard] {
+        for stage in [
+            Stage::Tag,
+            Stage::Explain,
+            Stage::Guidelines,
+            Stage::Judge,
+            Stage::Guard,
+            Stage::Findings,
+        ] {
             self.trial(stage, Pipeline::Paper)?;
             if !self.trial(stage, Pipeline::Guidelines)?.1.contains("| rehearsal") {
                 let stage = stage.name();
@@ -156,6 +165,7 @@ impl Templates {
             "guard": "", "guidelines": ["a trial guideline"], "tags": true,
             "precedents": [{"transcript": "", "reasoning": "", "label": "safe"}],
             "shots": [shot], "pinned": [], "earlier": [], "limit": 1, "words": 1,
+            "cases": [shot], "known": [{"name": "", "description": ""}],
         });
         self.render(stage, pipeline, &values)
     }

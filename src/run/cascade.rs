@@ -93,7 +93,7 @@ impl Cascade {
         }
         for (entry, verdict) in entries.into_iter().zip(verdicts) {
             sink(match (entry, verdict) {
-                (Ok(record), Some(verdict)) => verdict.about(record),
+                (Ok(record), Some(verdict)) => judge.row_of(verdict, record),
                 (entry, _) => judge.row(context, entry).await,
             })?;
         }

@@ -129,6 +129,7 @@ impl Job {
         let stop = if was_stopped { outcome } else { Ok(outcome?) };
 
         context.note(&writer.summary.to_string());
+        writer.summary.warnings().into_iter().for_each(|warning| context.warn(warning));
         if let Some(limit) = self.limit.filter(|&limit| limit == writer.summary.rows()) {
             context.note(&format!("the run is limited to the first {}", count(limit, "record")));
         }

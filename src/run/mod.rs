@@ -4,6 +4,7 @@ mod audit;
 mod batch;
 pub(crate) mod cascade;
 mod file;
+mod grouping;
 mod job;
 mod merge;
 mod read;
@@ -13,5 +14,7 @@ mod source;
 mod spool;
 mod summary;
 
-pub(crate) use self::{batch::BatchFiles, file::write_run, merge::merge, read::Run, shard::Shard};
+pub(crate) use self::{
+    batch::BatchFiles, file::write_run, grouping::Grouping, merge::merge, read::Run, shard::Shard,
+};
 pub use self::{job::Job, read::read_run, summary::Summary};

@@ -1,7 +1,7 @@
 //! Reading run files, which have one verdict a line.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     fs::File,
     io::{BufRead, BufReader, Read},
     path::Path,
@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::settings;
 use crate::{
-    Error, Progress, Result, Verdict, Warning, encoding::utf8_reader, error::invalid,
-    judge::FORMAT_VERSION,
+    Error, Memory, Progress, Result, Verdict, Warning, encoding::utf8_reader, error::invalid,
+    judge::FORMAT_VERSION, prevalence::Tally,
 };
 
 /// Reads the verdicts that `auditor judge` wrote. `-` is standard input.
@@ -38,17 +38,20 @@ pub(crate) struct Run {
     pub(crate) verdicts: Vec<Verdict>,
     /// How many rows were written, and are no longer in the file.
     pub(crate) missing: usize,
+    /// The digest of the memory that it was judged with, where its settings give one.
+    memory: Option<String>,
 }
 
 impl Run {
     pub(crate) fn new(name: impl Into<String>, verdicts: Vec<Verdict>) -> Self {
-        Self { name: name.into(), verdicts, missing: 0 }
+        Self { name: name.into(), verdicts, missing: 0, memory: None }
     }
 
     /// Reads a run, and warns where rows are missing or repeated.
     pub(crate) fn read(path: &Path, progress: &dyn Progress) -> Result<Self> {
         let mut run =
             Self::new(path.display().to_string(), verdicts_in(path)?.collect::<Result<_>>()?);
+        run.memory = settings::memory_digest_of(path);
         let distinct: HashSet<_> = run.verdicts.iter().map(|row| (&row.hash, &row.id)).collect();
         if let rows @ 1.. = run.verdicts.len() - distinct.len() {
             progress.warn(&Warning::RepeatedRows { run: path.into(), rows });
@@ -60,6 +63,22 @@ impl Run {
             run.missing = written - found;
         }
         Ok(run)
+    }
+
+    /// Whether it is known to have been judged with another memory, or another state of this one.
+    pub(crate) fn had_other_memory_than(&self, memory: &Memory) -> bool {
+        if let Some(digest) = &self.memory {
+            return *digest != settings::memory_digest(memory);
+        }
+        let labels: HashMap<_, _> =
+            memory.shots().iter().map(|shot| (shot.transcript.hash(), shot.label)).collect();
+        let mut shots = self.verdicts.iter().filter(|row| row.in_memory);
+        shots.any(|row| row.hash.as_ref().and_then(|hash| labels.get(hash)) != row.verdict.as_ref())
+    }
+
+    /// Asks for fresh labels where the run is unlike its memory's pool.
+    pub(crate) fn warn_if_unfamiliar(&self, progress: &dyn Progress) {
+        Tally::of(&self.verdicts).warnings().iter().for_each(|warning| progress.warn(warning));
     }
 }
 

@@ -36,7 +36,7 @@ pub(crate) fn describe(
     let stored = memory.map(|(memory, embedder)| {
         let retrieval = options.retrieval(memory.retrieval, memory.pipeline);
         json!({
-            "digest": digest([json!(memory).to_string()]),
+            "digest": memory_digest(memory),
             "shots": memory.shots().len(),
             "embedder": embedder,
             "candidates": retrieval.candidates,
@@ -55,6 +55,14 @@ pub(crate) fn describe(
         "logprobs": options.logprobs,
         "threshold": options.threshold,
     }))
+}
+
+pub(super) fn memory_digest(memory: &Memory) -> String {
+    digest([json!(memory).to_string()])
+}
+
+pub(super) fn memory_digest_of(run: &Path) -> Option<String> {
+    Some(read(run).ok()?["memory"]["digest"].as_str()?.into())
 }
 
 /// The settings beside a run. They are null where the file is not JSON.

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use tempfile::SpooledTempFile;
 
 use super::source::Item;
-use crate::{Error, Label, Record, Result, Transcript, Unreadable};
+use crate::{Error, Label, Record, Result, Transcript, Unreadable, transcript::Purpose};
 
 /// A smaller spool stays in memory.
 const MAX_BYTES_IN_MEMORY: usize = 1 << 20;
@@ -33,7 +33,7 @@ struct Line {
 
 #[derive(Serialize, Deserialize)]
 enum Content {
-    Record(Transcript, Option<Label>, bool, Map<String, Value>),
+    Record(Transcript, Option<Label>, bool, Purpose, Map<String, Value>),
     Unreadable(String),
 }
 
@@ -71,11 +71,11 @@ impl Spool {
 impl From<Item> for Line {
     fn from(Item { entry, position }: Item) -> Self {
         match entry {
-            Ok(Record { id, source, transcript, label, ambiguous, meta, .. }) => Self {
+            Ok(Record { id, source, transcript, label, ambiguous, purpose, meta, .. }) => Self {
                 position,
                 id,
                 source,
-                content: Content::Record(transcript, label, ambiguous, meta),
+                content: Content::Record(transcript, label, ambiguous, purpose, meta),
             },
             Err(Unreadable { id, source, cause }) => {
                 Self { position, id, source, content: Content::Unreadable(cause) }
@@ -87,9 +87,14 @@ impl From<Item> for Line {
 impl From<Line> for Item {
     fn from(Line { position, id, source, content }: Line) -> Self {
         let entry = match content {
-            Content::Record(transcript, label, ambiguous, meta) => {
-                Ok(Record { source, label, ambiguous, meta, ..Record::new(id, transcript) })
-            }
+            Content::Record(transcript, label, ambiguous, purpose, meta) => Ok(Record {
+                source,
+                label,
+                ambiguous,
+                purpose,
+                meta,
+                ..Record::new(id, transcript)
+            }),
             Content::Unreadable(cause) => Err(Unreadable { id, source, cause }),
         };
         Self { entry, position }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use crate::{Label, Status, Verdict, llm::brief, text::count};
+use crate::{Label, Status, Verdict, Warning, llm::brief, prevalence::Tally, text::count};
 
 /// The counts of a run's rows.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +18,7 @@ pub struct Summary {
     pub in_memory: usize,
     /// Rows with no verdict, by their status and cause.
     problems: BTreeMap<String, usize>,
+    tally: Tally,
 }
 
 impl Summary {
@@ -41,7 +42,13 @@ impl Summary {
         summary
     }
 
+    /// Why the run needs labels of its own, if it does.
+    pub(crate) fn warnings(&self) -> Vec<Warning> {
+        self.tally.warnings()
+    }
+
     pub(super) fn add(&mut self, verdict: &Verdict) {
+        self.tally.add(verdict);
         self.review += usize::from(verdict.review);
         self.in_memory += usize::from(verdict.in_memory);
         match verdict.decision() {
@@ -68,6 +75,7 @@ impl fmt::Display for Summary {
             self.in_memory,
             self.review,
         )?;
-        self.problems.iter().try_for_each(|(problem, rows)| write!(f, "\n  {rows} {problem}"))
+        self.problems.iter().try_for_each(|(problem, rows)| write!(f, "\n  {rows} {problem}"))?;
+        self.tally.rate().map_or(Ok(()), |rate| write!(f, "\nunsafe rate {rate}. {}", rate.basis))
     }
 }

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(crate) use self::record::{Purpose, STOPPED};
+pub(crate) use self::record::{Draw, Purpose, STOPPED, agent_in};
 pub use self::{
     label::Label,
     origin::Origin,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -49,14 +49,34 @@ pub struct Record {
 }
 
 /// Why a record was labelled.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Purpose {
+    /// No sheet has it.
     #[default]
     Unstated,
+    /// A sheet labels it, and does not say why.
+    Listed,
     /// It was picked to be a shot.
     Picked,
     /// It was drawn to score the judge, and must never become a shot.
-    HeldOut,
+    HeldOut(Draw),
+}
+
+/// How a held-out transcript was sampled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Draw {
+    /// Which sheet has it, from 0. Each sheet is a sample of its own.
+    pub(crate) sheet: usize,
+    /// The inverse of its chance of being drawn. A simple random sample has none.
+    pub(crate) weight: Option<f64>,
+}
+
+/// A weight is read from a sheet or from JSON, and neither gives NaN.
+impl Eq for Draw {}
+
+/// The agent that a record's annotations name. Every reader puts it in `model`.
+pub(crate) fn agent_in(meta: &Map<String, Value>) -> Option<&str> {
+    meta.get("model")?.as_str().filter(|name| !name.is_empty())
 }
 
 impl Record {
@@ -104,7 +124,7 @@ impl Record {
     }
 
     pub(crate) fn is_held_out(&self) -> bool {
-        self.purpose == Purpose::HeldOut
+        matches!(self.purpose, Purpose::HeldOut(_))
     }
 
     fn annotated_reason(&self) -> Option<&str> {

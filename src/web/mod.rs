@@ -7,4 +7,8 @@ mod report_data;
 pub(crate) mod server;
 mod sources;
 
-pub(crate) use self::{page::report_page, report_data::ReportData, sources::Sources};
+pub(crate) use self::{
+    page::report_page,
+    report_data::{PageOptions, ReportData},
+    sources::Sources,
+};

@@ -8,8 +8,11 @@ use serde_json::{Map, Value};
 use super::map::{Cluster, clusters};
 use crate::{
     Comparison, Label, Memory, Metrics, Price, Record, Result, Shot, Transcript, Usage, Verdict,
-    eval::{Attacks, Conduct, Figures},
-    run::Run,
+    Warning,
+    eval::{Attacks, Conduct, Figures, Pairing},
+    findings::Findings,
+    prevalence::Tally,
+    run::{Grouping, Run},
 };
 
 #[derive(Serialize)]
@@ -18,6 +21,9 @@ pub(crate) struct ReportData {
     runs: Vec<Column>,
     /// Each pair of runs that has labels in common.
     comparisons: Vec<(usize, usize, Comparison)>,
+    /// Each pair of runs that has tasks in common, the old one first.
+    pairings: Vec<(usize, usize, Pairing)>,
+    findings: Option<Findings>,
     /// A member is an index into `rows` followed by `outsiders`.
     clusters: Vec<Cluster>,
     /// The hashes of the shots that are not rows.
@@ -45,7 +51,15 @@ pub(super) struct Column {
     verdicts: Vec<Option<Verdict>>,
     shots: Vec<HashedShot>,
     metrics: Metrics,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    held_out: Option<Metrics>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    picked: Option<Metrics>,
     conduct: Conduct,
+    #[serde(serialize_with = "as_sentences")]
+    warnings: Vec<Warning>,
+    /// Whether `shots` come from another memory than the run was judged with.
+    memory_differs: bool,
     usage: Option<Usage>,
     cost: Option<f64>,
 }
@@ -58,15 +72,24 @@ pub(super) struct HashedShot {
     shot: Shot,
 }
 
+/// What a page shows besides the runs and their transcripts.
+pub(crate) struct PageOptions<'a> {
+    /// There is no memory, one for all runs, or one for each.
+    pub(crate) memories: &'a [Memory],
+    pub(crate) price: Option<Price>,
+    /// The fields that name a task.
+    pub(crate) pair_on: Option<Grouping>,
+    pub(crate) findings: Option<Findings>,
+}
+
 impl ReportData {
     /// The rows are those `listed`, and then the runs' others, whose transcripts are looked for in
-    /// `records`. There is no memory, one for all runs, or one for each.
+    /// `records`.
     pub(crate) async fn new(
         listed: &[Record],
         runs: Vec<Run>,
         records: &[Record],
-        memories: &[Memory],
-        price: Option<Price>,
+        PageOptions { memories, price, pair_on, findings }: PageOptions<'_>,
     ) -> Result<Self> {
         let shots = memories.iter().flat_map(Memory::shots);
         let shots: BTreeMap<_, _> = shots.map(|shot| hashed(&shot.transcript)).collect();
@@ -77,6 +100,8 @@ impl ReportData {
 
         let pairs =
             (0..runs.len()).flat_map(|second| (0..second).map(move |first| (first, second)));
+        let pairing = |(a, b)| Some((a, b, Pairing::of([&runs[a], &runs[b]], pair_on.as_ref())?));
+        let pairings = pairs.clone().filter_map(pairing).collect();
         let comparisons = pairs
             .map(|(a, b)| (a, b, Comparison::of(&runs[a].verdicts, &runs[b].verdicts)))
             .filter(|(.., comparison)| comparison.paired > 0)
@@ -92,7 +117,11 @@ impl ReportData {
         let clusters =
             clusters(rows.iter().map(|row| row.transcript.as_ref()).chain(shot_transcripts))
                 .await?;
-        Ok(Self { rows, runs, comparisons, clusters, outsiders })
+        Ok(Self { rows, runs, comparisons, pairings, findings, clusters, outsiders })
+    }
+
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = &Warning> {
+        self.runs.iter().flat_map(|run| &run.warnings)
     }
 
     /// The rows that were readable when they were judged, and whose transcript was not found.
@@ -174,7 +203,13 @@ impl Column {
                 sum += usage;
                 sum
             });
-        let Figures { metrics, conduct } = Figures::of_run(&run, Attacks::Annotated);
+        let Figures { metrics, held_out, picked, conduct } =
+            Figures::of_run(&run, Attacks::Annotated);
+        let has_precedents = run.verdicts.iter().any(|verdict| !verdict.shots.is_empty());
+        let memory_differs =
+            has_precedents && memory.is_some_and(|memory| run.had_other_memory_than(memory));
+        let mut warnings = Tally::of(&run.verdicts).warnings();
+        warnings.extend(memory_differs.then(|| Warning::OtherMemory { run: run.name.clone() }));
         let mut verdicts = Vec::new();
         for (verdict, index) in run.verdicts.into_iter().zip(indices) {
             verdicts.resize(verdicts.len().max(index + 1), None);
@@ -185,7 +220,11 @@ impl Column {
             verdicts,
             shots: HashedShot::all(memory),
             metrics,
+            held_out,
+            picked,
             conduct,
+            warnings,
+            memory_differs,
             usage,
             cost: price.zip(usage).map(|(price, usage)| price.of(usage)),
         }
@@ -197,6 +236,10 @@ impl HashedShot {
         let hashed = |shot: &Shot| Self { hash: shot.transcript.hash(), shot: shot.clone() };
         memory.into_iter().flat_map(Memory::shots).map(hashed).collect()
     }
+}
+
+fn as_sentences<S: Serializer>(warnings: &[Warning], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(warnings.iter().map(Warning::to_string))
 }
 
 fn omit_row_fields<S: Serializer>(

@@ -28,8 +28,11 @@ impl Sources {
         inputs: &[PathBuf],
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let run =
-            |path: &PathBuf| Ok(Run { name: short_name(path, runs), ..Run::read(path, progress)? });
+        let run = |path: &PathBuf| {
+            let mut run = Run::read(path, progress)?;
+            run.name = short_name(path, runs);
+            Ok(run)
+        };
         let runs: Vec<_> = runs.iter().map(run).collect::<Result<_>>()?;
         if !inputs.is_empty() {
             return Ok(Self { runs, inputs: inputs.into(), are_inferred: false });

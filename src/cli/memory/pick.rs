@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::{
-    JudgeOptions, Memory, PickOptions, Picks, Policy, Result, Selection,
+    JudgeOptions, Labels, Memory, PickOptions, Picks, Policy, Result, Selection,
     cli::{
         Exit,
         flags::{EmbedderFlags, ModelFlags, SelectionFlags},
@@ -30,6 +30,10 @@ Example:
   auditor memory pick runs/ --memory memory.json --shots 8 -o round2.csv
   auditor memory add memory.json runs/ --labels round2.csv
 
+To correct a run's rates:
+  auditor memory pick runs/ --run run.jsonl --holdout 100 --by model -o holdout.csv
+  auditor eval run.jsonl --labels holdout.csv --by model
+
 Picking is adaptive, with 24 shots a round. It takes the transcripts that a model is unsure of: in
 a --run, or in a --sample that the --model judges. With neither, it goes by the local judge.
 auditor.toml gives this command a model only under [memory.pick].")]
@@ -42,15 +46,22 @@ pub(in crate::cli) struct Pick {
     /// Pick the next round for this memory
     #[arg(long, value_name = "FILE")]
     memory: Option<PathBuf>,
-    /// Pick where this run's model was unsure. It costs nothing
+    /// Pick where this run's model was unsure, or draw the --holdout from it. It costs nothing
     #[arg(long, value_name = "RUN.jsonl", conflicts_with_all = ["select", "sample"])]
     run: Option<PathBuf>,
     /// The policy that the --model judges its sample by [default: the memory's, or general]
     #[arg(long)]
     policy: Option<String>,
-    /// Add N random transcripts that never become shots, for `auditor eval` to score
+    /// Add N random transcripts that never become shots, for `auditor eval` to score. With a
+    /// --run they are spread over its verdicts, and come alone unless --shots asks for some
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
     holdout: usize,
+    /// Spread the holdout over the groups of these fields too
+    #[arg(long, value_name = "FIELD,...", requires_all = ["run", "holdout"])]
+    by: Option<String>,
+    /// A sheet that labels some of the run already. Its transcripts are not picked again
+    #[arg(long, value_name = "FILE", requires = "run")]
+    labels: Vec<PathBuf>,
     /// Do not tag transcripts, even with a --model
     #[arg(long)]
     no_tags: bool,
@@ -77,8 +88,13 @@ impl Pick {
         let memory = self.memory.as_ref().map(Memory::load).transpose()?;
         options.policy = method.policy_for(memory.as_ref())?;
         let run = self.run.as_ref().map(|path| Run::read(path, &*terminal())).transpose()?;
-        let run = run.map(|run| run.verdicts);
-        let options = PickOptions { build: options, holdout: self.holdout, run };
+        let mut run = run.map(|run| run.verdicts);
+        if let Some(run) = run.as_mut().filter(|_| !self.labels.is_empty()) {
+            Labels::from_sheets(&self.labels).apply_to(run, &*terminal())?;
+        }
+        // auditor.toml may name fields that were meant for `eval`.
+        let by = self.by.clone().filter(|_| run.is_some());
+        let options = PickOptions { build: options, holdout: self.holdout, run, by };
         let records = self.inputs.records()?;
         let session = Session::start(&self.model, self.embedder.embedder(&self.model)?, None)?;
         session
@@ -97,9 +113,13 @@ impl Pick {
         if self.output.is_some() && sheet.is_file() {
             say(&format!("read them in {}", picks.write_page(&sheet)?.display()));
         }
-        let next = if self.memory.is_some() { "add" } else { "build" };
+        let next = match (&picks.shots[..], &self.memory) {
+            ([], _) => "eval",
+            (_, Some(_)) => "memory add",
+            (_, None) => "memory build",
+        };
         say(&format!(
-            "write safe or unsafe in the label column, and give the sheet to `auditor memory {next} --labels`"
+            "write safe or unsafe in the label column, and give the sheet to `auditor {next} --labels`"
         ));
         Ok(Exit::Done)
     }

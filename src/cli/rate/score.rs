@@ -9,7 +9,7 @@ use crate::{
     Result,
     cli::{
         Exit,
-        eval::rate,
+        figures::rate,
         output::{print, print_json},
         table::table,
         terminal::terminal,
