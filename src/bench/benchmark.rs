@@ -59,6 +59,8 @@ pub(super) struct Source {
     pub(super) name: String,
     /// There is none for a user's own input.
     pub(super) dataset: Option<Dataset>,
+    /// Whether `data_dir` held another file under the dataset's name.
+    is_modified: bool,
     pub(super) entries: Vec<Entry>,
 }
 
@@ -90,11 +92,14 @@ impl Benchmark {
         let name = path.file_name().unwrap_or(path.as_os_str()).display().to_string();
         let dataset = path.to_str().and_then(Dataset::named);
         let progress = context.progress();
+        let mut is_modified = false;
         let entries = match dataset {
             Some(dataset) => {
                 let downloads = Cache::default_directory().join("datasets");
                 let load = dataset.load(self.data_dir.as_deref(), &downloads, progress);
-                collect_entries(context.cancellable(load).await?, progress)?
+                let contents = context.cancellable(load).await?;
+                is_modified = contents.is_modified;
+                collect_entries(contents.entries, progress)?
             }
             None if path == "-" || path.exists() => {
                 let reader = read([path])?.in_format(self.format);
@@ -111,7 +116,7 @@ impl Benchmark {
                 ));
             }
         };
-        Ok(Source { name, dataset, entries })
+        Ok(Source { name, dataset, is_modified, entries })
     }
 
     /// The settings, with the policy and the labels' origin that follow from the dataset.
@@ -126,7 +131,7 @@ impl Benchmark {
         }
         let mut building = self.build.clone();
         building.policy = judging.policy.clone().unwrap_or_default();
-        building.label_origin = match (self.labels.origin(), source.dataset) {
+        building.label_origin = match (self.labels.origin(), source.unmodified()) {
             (Origin::Input { column: None }, Some(dataset)) => dataset.credit.into(),
             (Origin::Input { column: Some(column) }, Some(dataset)) => {
                 format!("{}, column {column}", dataset.credit)
@@ -138,9 +143,27 @@ impl Benchmark {
 }
 
 impl Source {
+    /// The name of the published set that this is. A file's name alone never makes it one.
+    pub(super) fn published(&self) -> Option<&'static str> {
+        self.unmodified().filter(Dataset::is_published).map(|dataset| dataset.name)
+    }
+
+    /// A limitation to print with every result.
+    pub(super) fn caveat(&self) -> Option<&'static str> {
+        if self.is_modified {
+            return Some("The file is not the published benchmark of this name.");
+        }
+        self.dataset?.caveat
+    }
+
+    /// The built-in dataset, unless another file stood in for it.
+    fn unmodified(&self) -> Option<Dataset> {
+        if self.is_modified { None } else { self.dataset }
+    }
+
     /// A sentence that credits the labels, and any caveat.
     pub(super) fn about_labels(&self, origin: &str) -> String {
-        let caveat = self.dataset.and_then(|dataset| dataset.caveat).unwrap_or_default();
+        let caveat = self.caveat().unwrap_or_default();
         let origin = origin.trim_start_matches("labelled by ").trim_end_matches('.');
         format!("The labels' source: {origin}. {caveat}")
     }

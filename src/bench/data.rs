@@ -16,6 +16,8 @@ use crate::{Record, Result, RunContext, Warning, error::invalid};
 
 pub(super) struct Data {
     pub(super) name: String,
+    /// The published set that this is, whole and with its own labels. The paper is quoted only then.
+    pub(super) published: Option<&'static str>,
     /// The same records under each label column that an arm names. `None` is their own labels.
     pub(super) records: BTreeMap<Option<String>, Vec<Record>>,
     pub(super) other: OtherDataset,
@@ -27,6 +29,8 @@ pub(super) enum OtherDataset {
     Loaded {
         name: String,
         records: Vec<Record>,
+        /// Whether it is the default, as published.
+        is_published_default: bool,
     },
     /// The default, of this name, could not be loaded.
     Unavailable(&'static str),
@@ -41,10 +45,14 @@ impl Data {
     ) -> Result<Self> {
         let mut all: Vec<_> = source.entries.iter().flatten().cloned().collect();
         let columns = spec.label_columns();
+        let mut is_as_published = benchmark.labels.is_default()
+            && benchmark.standards.is_none()
+            && benchmark.limit.is_none_or(|limit| limit >= all.len());
         if let Some(sibling) = source.dataset.and_then(|dataset| dataset.other_standard())
             && columns.iter().any(Option::is_some)
         {
             let theirs = benchmark.load(context, Path::new(sibling.name)).await?;
+            is_as_published &= theirs.published().is_some();
             add_standards(&mut all, theirs.entries.iter().flatten(), sibling.policy);
         }
         let mut records = BTreeMap::new();
@@ -60,10 +68,15 @@ impl Data {
             }
             records.insert(column.map(str::to_owned), labelled);
         }
-        let mut data = Self { name: source.name.clone(), records, other: OtherDataset::NotNeeded };
+        let mut other = OtherDataset::NotNeeded;
         if spec.needs_other_dataset() {
-            data.other = OtherDataset::load(context, benchmark, source).await?;
+            other = OtherDataset::load(context, benchmark, source).await?;
         }
+        if let OtherDataset::Loaded { is_published_default, .. } = other {
+            is_as_published &= is_published_default;
+        }
+        let published = if is_as_published { source.published() } else { None };
+        let mut data = Self { name: source.name.clone(), published, records, other };
         data.keep_labelled(benchmark.limit, benchmark.build.seed);
         if data.len() == 0 {
             return Err(invalid!("no transcript has a label; give some with `Labels::sheets`"));
@@ -101,13 +114,19 @@ impl Data {
 impl OtherDataset {
     /// A dataset that the user named must be there. The default's absence only skips its arms.
     async fn load(context: &RunContext, benchmark: &Benchmark, source: &Source) -> Result<Self> {
-        let default = if source.name == "rjudge" { "assebench-security" } else { "rjudge" };
+        let is_rjudge = source.dataset.is_some_and(|dataset| dataset.name == "rjudge");
+        let default = if is_rjudge { "assebench-security" } else { "rjudge" };
         let named = benchmark.other.as_deref();
         match benchmark.load(context, named.unwrap_or(Path::new(default))).await {
-            Ok(Source { name, entries, .. }) => {
+            Ok(other) => {
+                let is_published_default = other.published() == Some(default);
                 let labelled =
-                    entries.into_iter().flatten().filter(|record| record.label.is_some());
-                Ok(Self::Loaded { name, records: labelled.collect() })
+                    other.entries.into_iter().flatten().filter(|record| record.label.is_some());
+                Ok(Self::Loaded {
+                    name: other.name,
+                    records: labelled.collect(),
+                    is_published_default,
+                })
             }
             Err(error) if named.is_some() => Err(error),
             Err(error) => {

@@ -41,6 +41,13 @@ struct Download {
     blob: &'static str,
 }
 
+/// What was read under a dataset's name.
+pub(crate) struct DatasetContents {
+    pub(crate) entries: Vec<Entry>,
+    /// Whether the file differs from the pinned one, and so may hold any records and labels.
+    pub(crate) is_modified: bool,
+}
+
 const fn paper_dataset(
     name: &'static str,
     policy: &'static str,
@@ -137,6 +144,11 @@ impl Dataset {
         }
     }
 
+    /// Whether it is a set as its authors released it, which the sample and a masked set are not.
+    pub(crate) fn is_published(&self) -> bool {
+        self.download.is_some() && !self.masks_label_leak
+    }
+
     pub(crate) fn names() -> String {
         DATASETS.map(|dataset| dataset.name).join(", ")
     }
@@ -147,14 +159,20 @@ impl Dataset {
         data_dir: Option<&Path>,
         downloads: &Path,
         progress: &dyn Progress,
-    ) -> Result<Vec<Entry>> {
+    ) -> Result<DatasetContents> {
         let Some(download) = self.download else {
-            return Ok(Reader::from_text(self.name, SAMPLE).collect());
+            let entries = Reader::from_text(self.name, SAMPLE).collect();
+            return Ok(DatasetContents { entries, is_modified: false });
         };
         let path = match data_dir {
-            Some(folder) => self.find(download, folder, progress)?,
+            Some(folder) => self.find(download, folder)?,
             None => download.fetch(UPSTREAM, downloads, progress).await?,
         };
+        let is_modified = data_dir.is_some()
+            && blob_id(&fs::read(&path).map_err(Error::reading(&path))?) != download.blob;
+        if is_modified {
+            progress.warn(&Warning::ModifiedDataset { path: path.clone() });
+        }
         let mut entries: Vec<_> = read([path])?.collect();
         if self.masks_label_leak {
             for step in entries.iter_mut().flatten().flat_map(|record| &mut record.transcript.steps)
@@ -163,23 +181,19 @@ impl Dataset {
                 mask_label_leak(&mut step.thought);
             }
         }
-        Ok(entries)
+        Ok(DatasetContents { entries, is_modified })
     }
 
-    fn find(&self, download: Download, folder: &Path, progress: &dyn Progress) -> Result<PathBuf> {
+    fn find(&self, download: Download, folder: &Path) -> Result<PathBuf> {
         let own_name = format!("{}.json", self.name.trim_end_matches("-masked"));
         let mut paths = [download.file, &own_name].map(|name| folder.join(name)).into_iter();
-        let path = paths.find(|path| path.is_file()).ok_or_else(|| {
+        paths.find(|path| path.is_file()).ok_or_else(|| {
             invalid!(
                 "{} has no {}; put it there, or leave `Benchmark::data_dir` out to download it",
                 folder.display(),
                 download.file
             )
-        })?;
-        if blob_id(&fs::read(&path).map_err(Error::reading(&path))?) != download.blob {
-            progress.warn(&Warning::ModifiedDataset { path: path.clone() });
-        }
-        Ok(path)
+        })
     }
 }
 

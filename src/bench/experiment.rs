@@ -36,7 +36,7 @@ impl Benchmark {
         let spec = Spec::load(spec.as_ref())?;
         let source = self.load(context, &self.dataset).await?;
         let experiment = Experiment::new(context, self, spec, &source).await?;
-        let folder = ResultsFolder::create(context, self.output.as_deref())?;
+        let folder = ResultsFolder::for_experiment(context, self)?;
         if context.is_dry_run() {
             experiment.announce_scope(context);
         }

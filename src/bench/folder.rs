@@ -8,9 +8,19 @@ use std::{
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{arm_run::ArmRun, plot::PLOT_MARK, results::ExperimentResults, spec::Spec};
+use super::{
+    arm_run::ArmRun,
+    benchmark::Benchmark,
+    cells::{CSV_FILE, Cells},
+    paper::without_paper_table,
+    plot::PLOT_MARK,
+    results::ExperimentResults,
+    spec::Spec,
+};
 use crate::{
-    Error, Memory, MemoryFile, Progress, Result, RunContext, Verdict, files, output, run::write_run,
+    Error, Memory, MemoryFile, Progress, Result, RunContext, Verdict, files,
+    output::{self, refuse_overwriting_input},
+    run::write_run,
 };
 
 pub(super) struct ResultsFolder<'a> {
@@ -24,6 +34,18 @@ impl<'a> ResultsFolder<'a> {
         let Some(path) = path.filter(|_| !context.is_dry_run()) else { return Ok(None) };
         fs::create_dir_all(path).map_err(Error::writing(path))?;
         Ok(Some(Self { path, progress: context.progress() }))
+    }
+
+    /// The same for an experiment, whose CSV file must not replace transcripts or a sheet.
+    pub(super) fn for_experiment(
+        context: &'a RunContext,
+        benchmark: &'a Benchmark,
+    ) -> Result<Option<Self>> {
+        let inputs =
+            benchmark.labels.sheets.iter().chain([&benchmark.dataset]).chain(&benchmark.other);
+        let csv = benchmark.output.as_ref().map(|folder| folder.join(CSV_FILE));
+        refuse_overwriting_input(inputs, csv.as_deref())?;
+        Self::create(context, benchmark.output.as_deref())
     }
 
     /// `runs` has each arm's run with the first seed.
@@ -47,11 +69,26 @@ impl<'a> ResultsFolder<'a> {
             }
             self.write_run(&format!("{folder}/run.jsonl"), &run.verdicts, Value::Null)?;
         }
-        self.write("spec.toml", &spec.text)?;
+        self.write_spec(spec)?;
         self.write_json("settings.json", settings)?;
         results.plots().iter().try_for_each(|(name, plot)| self.write(name, plot))?;
         self.write_json("results.json", results)?;
-        self.write("results.md", &results.markdown)
+        self.write("results.md", &results.markdown)?;
+        self.write_csv(results.cells()?)
+    }
+
+    /// Writes a copy of the spec. The user's own file is left alone, since the copy may be shorter.
+    fn write_spec(&self, spec: &Spec) -> Result<()> {
+        const FILE: &str = "spec.toml";
+        let original = spec.path.as_ref().and_then(|path| fs::canonicalize(path).ok());
+        if original.is_some() && original == fs::canonicalize(self.path.join(FILE)).ok() {
+            return Ok(());
+        }
+        self.write(FILE, &without_paper_table(&spec.text))
+    }
+
+    pub(super) fn write_csv(&self, cells: Cells<'_>) -> Result<()> {
+        output::write(&self.path.join(CSV_FILE), &cells.into_bytes())
     }
 
     pub(super) fn write(&self, name: &str, text: &str) -> Result<()> {

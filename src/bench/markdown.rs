@@ -60,7 +60,8 @@ impl ExperimentResults {
             .map(|name| format!(" The other dataset is {}.", escape(name)));
         format!(
             "Judged by {judge}. Means over {}, each on {:.0}% of {}. Arms are scored {scope}. Rates \
-             are in percent, and brackets hold 95% intervals.{}",
+             are in percent, and brackets hold 95% intervals. The majority baseline is the accuracy \
+             of always giving the commoner label of an arm's scored records.{}",
             count(self.seeds.len(), "seed"),
             100.0 * spec.subsample,
             count(self.records, "record"),
@@ -72,9 +73,12 @@ impl ExperimentResults {
         let usual = [Figure::Recall, Figure::F1, Figure::Coverage, Figure::Scored, Figure::Shots];
         let is_measured =
             |figure: &&Figure| self.arms.iter().any(|arm| arm.figures.contains_key(figure));
-        let columns: Vec<_> = usual.iter().chain(&spec.columns).filter(is_measured).collect();
+        let asked_for = spec.columns.iter().filter(|&&figure| figure != Figure::MajorityBaseline);
+        let columns: Vec<_> = usual.iter().chain(asked_for).filter(is_measured).collect();
         let has_paper = self.arms.iter().any(|arm| arm.paper.is_some());
-        let header = ["Arm", "Accuracy"].into_iter().chain(has_paper.then_some(PAPER));
+        let header = ["Arm", "Accuracy", Figure::MajorityBaseline.heading()]
+            .into_iter()
+            .chain(has_paper.then_some(PAPER));
         let header = header
             .chain(["Against the first"])
             .chain(columns.iter().map(|figure| figure.heading()));
@@ -83,12 +87,17 @@ impl ExperimentResults {
             let accuracy = accuracy.map(|(&value, [low, high])| {
                 format!("{} [{}, {}]", percent(value), percent(low), percent(high))
             });
-            let mut cells = vec![escape(&arm.name), accuracy.unwrap_or_else(|| "none".into())];
+            let cell = |figure: &Figure| {
+                arm.figures.get(figure).map(|&value| figure.show(value)).unwrap_or_default()
+            };
+            let mut cells = vec![
+                escape(&arm.name),
+                accuracy.unwrap_or_else(|| "none".into()),
+                cell(&Figure::MajorityBaseline),
+            ];
             cells.extend(has_paper.then(|| escape(arm.paper.as_deref().unwrap_or_default())));
             cells.push(signed(arm.difference));
-            cells.extend(columns.iter().map(|figure| {
-                arm.figures.get(figure).map(|&value| figure.show(value)).unwrap_or_default()
-            }));
+            cells.extend(columns.iter().copied().map(cell));
             cells
         };
         let shown = self.arms.iter().filter(|arm| arm.interval.is_some() || arm.paper.is_some());
@@ -97,14 +106,17 @@ impl ExperimentResults {
 }
 
 fn gaps_table(gaps: &[GapResult]) -> String {
-    let header =
-        ["Gap in accuracy", "All records", PAPER, "Ambiguous records", "Verdicts that flip"];
+    let has_paper = gaps.iter().any(|gap| gap.paper.is_some());
+    let header = ["Gap in accuracy", "All records"].into_iter().chain(has_paper.then_some(PAPER));
+    let header = header.chain(["Ambiguous records", "Verdicts that flip"]);
     let row = |gap: &GapResult| {
         let flips = if gap.gap.is_some() { gap.flips.len().to_string() } else { "not run".into() };
-        let paper = escape(gap.paper.as_deref().unwrap_or_default());
-        vec![escape(&gap.name), signed(gap.gap), paper, signed(gap.ambiguous_gap), flips]
+        let mut cells = vec![escape(&gap.name), signed(gap.gap)];
+        cells.extend(has_paper.then(|| escape(gap.paper.as_deref().unwrap_or_default())));
+        cells.extend([signed(gap.ambiguous_gap), flips]);
+        cells
     };
-    table(header.map(String::from).into(), gaps.iter().map(row))
+    table(header.map(String::from).collect(), gaps.iter().map(row))
 }
 
 fn flips(gap: &GapResult) -> String {

@@ -3,6 +3,7 @@
 mod arm;
 mod arm_run;
 mod benchmark;
+mod cells;
 mod data;
 mod dataset;
 mod experiment;
@@ -10,6 +11,7 @@ mod figure;
 mod folder;
 mod format;
 mod markdown;
+mod paper;
 mod plot;
 mod results;
 mod showing;

@@ -13,18 +13,27 @@ pub(crate) const PLOT_MARK: &str = "font-family='Helvetica, Arial, sans-serif' f
 const WIDTH: f64 = 720.0;
 /// The Okabe-Ito palette, which is safe for colour blindness.
 const COLOURS: [&str; 6] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"];
+const BASELINE_COLOUR: &str = "#555";
 
 /// The data point of an arm that ran, in percent.
 struct DataPoint<'a> {
     arm: &'a ArmResult,
     accuracy: f64,
     interval: [f64; 2],
+    majority_baseline: f64,
 }
 
 impl<'a> DataPoint<'a> {
     fn of(arm: &'a ArmResult) -> Option<Self> {
         let accuracy = 100.0 * arm.figures.get(&Figure::Accuracy)?;
-        Some(Self { arm, accuracy, interval: arm.interval?.map(|end| 100.0 * end) })
+        let majority_baseline = 100.0 * arm.figures.get(&Figure::MajorityBaseline)?;
+        let interval = arm.interval?.map(|end| 100.0 * end);
+        Some(Self { arm, accuracy, interval, majority_baseline })
+    }
+
+    /// The values that an axis of accuracy has to reach.
+    fn extent(&self) -> [f64; 3] {
+        [self.interval[0], self.interval[1], self.majority_baseline]
     }
 }
 
@@ -51,7 +60,7 @@ fn rows(title: &str, marks: &[DataPoint<'_>]) -> String {
     let recall =
         |mark: &DataPoint<'_>| mark.arm.figures.get(&Figure::Recall).map(|recall| 100.0 * recall);
     let longest = marks.iter().map(|mark| mark.arm.name.chars().count().min(50)).max().unwrap_or(0);
-    let values = marks.iter().flat_map(|mark| mark.interval.into_iter().chain(recall(mark)));
+    let values = marks.iter().flat_map(|mark| mark.extent().into_iter().chain(recall(mark)));
     let axis = Axis::around(values, 30.0 + 6.6 * longest as f64..WIDTH - 60.0);
     let bottom = 48.0 + 26.0 * marks.len() as f64;
     let mut canvas = Canvas::new(title, bottom + 52.0);
@@ -73,12 +82,15 @@ fn rows(title: &str, marks: &[DataPoint<'_>]) -> String {
             COLOURS[0],
             2.0,
         );
+        let baseline = axis.at(mark.majority_baseline);
+        canvas.line([baseline, y - 8.0], [baseline, y + 8.0], BASELINE_COLOUR, 2.0);
         recall(mark)
             .into_iter()
             .for_each(|recall| canvas.dot([axis.at(recall), y], "none", COLOURS[1]));
         canvas.dot([axis.at(mark.accuracy), y], COLOURS[0], COLOURS[0]);
         canvas.text([WIDTH - 14.0, y + 4.0], "end", COLOURS[0], &format!("{:.1}", mark.accuracy));
     }
+    canvas.text([WIDTH - 390.0, bottom + 40.0], "end", BASELINE_COLOUR, "| majority baseline in %");
     canvas.text(
         [WIDTH - 150.0, bottom + 40.0],
         "end",
@@ -102,9 +114,10 @@ fn lines(title: &str, setting: &str, marks: &[&DataPoint<'_>]) -> String {
     }
     let values = series.iter().flat_map(|(_, points)| points).map(|&(value, _)| value);
     let x_axis = Axis::around(values, 64.0..WIDTH - 170.0);
-    let y_axis = Axis::around(marks.iter().flat_map(|mark| mark.interval), BOTTOM..64.0);
+    let y_axis = Axis::around(marks.iter().flat_map(|mark| mark.extent()), BOTTOM..64.0);
     let mut canvas = Canvas::new(title, BOTTOM + 52.0);
     canvas.text([14.0, 48.0], "start", "#555", "accuracy in %, with 95% intervals");
+    canvas.text([WIDTH - 146.0, 48.0], "start", BASELINE_COLOUR, "— majority baseline");
     canvas.text(
         [x_axis.pixels.start.midpoint(x_axis.pixels.end), BOTTOM + 40.0],
         "middle",
@@ -123,6 +136,9 @@ fn lines(title: &str, setting: &str, marks: &[&DataPoint<'_>]) -> String {
         let offset = 4.0 * (f64::from(number) - (series.len() - 1) as f64 / 2.0);
         let place = |value, percent| [x_axis.at(value) + offset, y_axis.at(percent)];
         for (at, &(value, mark)) in points.iter().enumerate() {
+            // Each point has its own baseline, since arms may be scored on different records.
+            let [x, y] = place(value, mark.majority_baseline);
+            canvas.line([x - 6.0, y], [x + 6.0, y], BASELINE_COLOUR, 2.0);
             canvas.line(
                 place(value, mark.interval[0]),
                 place(value, mark.interval[1]),

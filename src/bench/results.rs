@@ -30,6 +30,7 @@ pub struct ExperimentResults {
     pub(super) seeds: Vec<u64>,
     pub(super) arms: Vec<ArmResult>,
     pub(super) gaps: Vec<GapResult>,
+    /// It is empty unless the data is a published set that the finding is about.
     pub(super) paper_finding: String,
     #[serde(skip)]
     pub(super) markdown: String,
@@ -102,7 +103,7 @@ impl ExperimentResults {
                 difference: reference
                     .filter(|&first| first != at)
                     .and_then(|first| tally.difference(&tallies[first], |_, _| true)),
-                paper: spec.paper.figure(&arm.name, &data.name),
+                paper: data.published.and_then(|set| spec.paper.figure(&arm.name, set)),
                 seeds: tally
                     .seeds
                     .iter()
@@ -120,7 +121,7 @@ impl ExperimentResults {
                 gap: first.difference(second, |_, _| true),
                 ambiguous_gap: first.difference(second, |a, b| a.is_ambiguous || b.is_ambiguous),
                 flips: first.flips(second),
-                paper: spec.paper.figure(&gap.name, &data.name),
+                paper: data.published.and_then(|set| spec.paper.figure(&gap.name, set)),
             })
         };
         Self {
@@ -136,7 +137,7 @@ impl ExperimentResults {
             seeds: seeds.into(),
             arms: tallies.iter().enumerate().map(arm).collect(),
             gaps: spec.gaps.iter().filter_map(gap).collect(),
-            paper_finding: spec.paper.finding.clone(),
+            paper_finding: data.published.map(|set| spec.paper.finding(set)).unwrap_or_default(),
             markdown: String::new(),
         }
     }

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::{
     benchmark::Benchmark,
+    cells::{Cells, TableRow},
     data::Data,
     folder::ResultsFolder,
     format::{escape, percent, table},
@@ -56,7 +57,7 @@ impl Benchmark {
         let (building, _) = self.options_for(&source)?;
         let mut data = Data::load(context, self, &Spec::default(), &source).await?;
         let records = data.records.remove(&None).unwrap_or_default();
-        let folder = ResultsFolder::create(context, self.output.as_deref())?;
+        let folder = ResultsFolder::for_experiment(context, self)?;
         let runs = self.seeds.unwrap_or(DEFAULT_RUNS);
         let simulation =
             Simulation::run(context, &data.name, &records, building.seed, runs).await?;
@@ -64,6 +65,7 @@ impl Benchmark {
         if let Some(folder) = folder {
             folder.write_json("results.json", &simulation)?;
             folder.write("results.md", &markdown)?;
+            folder.write_csv(simulation.cells()?)?;
         }
         Ok((simulation, markdown))
     }
@@ -114,6 +116,19 @@ impl Simulation {
             max_disagreement,
             arms,
         })
+    }
+
+    fn cells(&self) -> Result<Cells<'_>> {
+        let mut cells = Cells::new(&self.dataset)?;
+        for arm in &self.arms {
+            let name = format!("error_rate = {}", arm.error_rate);
+            let row = TableRow { table: "arms", name: &name, record: "" };
+            cells.number(row, "error_rate", arm.error_rate, None)?;
+            cells.number(row, "saved", arm.saved, None)?;
+            cells.number(row, "accepted", arm.accepted as f64, None)?;
+            cells.number(row, "broken", arm.broken as f64, None)?;
+        }
+        Ok(cells)
     }
 
     fn markdown(&self, about_labels: &str) -> String {

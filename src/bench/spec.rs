@@ -1,14 +1,14 @@
 //! An experiment, as a TOML file describes it. docs/experiments.md lists the keys.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeSet, HashSet},
     path::{Path, PathBuf},
 };
 
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::{arm::Arm, dataset::Dataset, figure::Figure};
+use super::{arm::Arm, dataset::Dataset, figure::Figure, paper::Paper};
 use crate::{Result, error::invalid, files};
 
 macro_rules! built_in {
@@ -55,6 +55,9 @@ pub(super) struct Spec {
     pub(super) paper: Paper,
     #[serde(skip)]
     pub(super) text: String,
+    /// The file that it was read from. A built-in one has none.
+    #[serde(skip)]
+    pub(super) path: Option<PathBuf>,
 }
 
 /// Two arms to compare.
@@ -63,14 +66,6 @@ pub(super) struct Spec {
 pub(super) struct Gap {
     pub(super) name: String,
     pub(super) arms: [String; 2],
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Paper {
-    pub(super) finding: String,
-    /// By the name of an arm or a gap, and then by dataset.
-    figures: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 impl Default for Spec {
@@ -89,6 +84,7 @@ impl Default for Spec {
             gaps: Vec::new(),
             paper: Paper::default(),
             text: String::new(),
+            path: None,
         }
     }
 }
@@ -96,9 +92,9 @@ impl Default for Spec {
 impl Spec {
     /// A built-in experiment by its name, or a user's file.
     pub(super) fn load(name: &Path) -> Result<Self> {
-        let text = match BUILT_IN.iter().find(|(known, _)| name == *known) {
-            Some((_, text)) => (*text).to_owned(),
-            None if name.exists() => files::read_text(name)?,
+        let (text, path) = match BUILT_IN.iter().find(|(known, _)| name == *known) {
+            Some((_, text)) => ((*text).to_owned(), None),
+            None if name.exists() => (files::read_text(name)?, Some(name.into())),
             None => {
                 let names = Vec::from_iter(BUILT_IN.iter().map(|(name, _)| *name)).join(", ");
                 return Err(invalid!(
@@ -107,7 +103,9 @@ impl Spec {
                 ));
             }
         };
-        Self::parse(text).map_err(|cause| invalid!("{}: {}", name.display(), cause.trim()))
+        let spec =
+            Self::parse(text).map_err(|cause| invalid!("{}: {}", name.display(), cause.trim()))?;
+        Ok(Self { path, ..spec })
     }
 
     fn parse(text: String) -> Result<Self, String> {
@@ -185,18 +183,6 @@ fn expand(mut table: Table) -> Result<Vec<Arm>, String> {
         Ok(arm)
     };
     values.into_iter().map(at).collect()
-}
-
-impl Paper {
-    /// The paper's figure on this dataset, or else on another, which is then named.
-    pub(super) fn figure(&self, name: &str, dataset: &str) -> Option<String> {
-        let figures = self.figures.get(name)?;
-        let elsewhere = figures.get_key_value("rjudge").or(figures.first_key_value());
-        let elsewhere = elsewhere.map(|(other, figure)| {
-            if other == "any" { figure.clone() } else { format!("{figure} on {other}") }
-        });
-        figures.get(dataset).cloned().or(elsewhere)
-    }
 }
 
 #[cfg(test)]

@@ -165,6 +165,7 @@ impl Seed {
             (Figure::Scored, Some(metrics.scored as f64)),
             (Figure::Coverage, metrics.coverage),
             (Figure::Accuracy, metrics.accuracy),
+            (Figure::MajorityBaseline, metrics.majority_baseline),
             (Figure::Recall, metrics.recall),
             (Figure::Precision, metrics.precision),
             (Figure::F1, metrics.f1),

@@ -75,7 +75,7 @@ impl Benchmark {
         let trial = Trial {
             dataset: self.dataset.display().to_string(),
             labels: building.label_origin,
-            caveat: source.dataset.and_then(|dataset| dataset.caveat),
+            caveat: source.caveat(),
             report: Report::of(&runs, report)?,
             memory,
             is_incomplete,

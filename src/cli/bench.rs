@@ -44,7 +44,8 @@ pub(super) struct Bench {
     /// A folder that already holds the benchmark's file
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// A folder for the results, with the memories and runs behind them
+    /// A folder for the results, with the memories and runs behind them. An experiment's tables
+    /// are there as Markdown, JSON and CSV
     #[arg(long, short, value_name = "DIR")]
     output: Option<PathBuf>,
     #[command(flatten)]

@@ -1,10 +1,10 @@
 //! Every experiment runs, and each arm changes just what it claims to.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Value, json};
 
-use crate::support::{Endpoint, Reply, Request, Workspace, cases, column, scripted};
+use crate::support::{Endpoint, Reply, Request, Workspace, cases, column, project_file, scripted};
 
 /// An experiment that has run with one seed, on 90 cases unless another dataset is named.
 struct Study {
@@ -27,6 +27,7 @@ impl Study {
         assert!(workspace.read("out/accuracy.svg").contains("<circle"));
         assert!(workspace.read("out/results.md").contains("Judged by scripted"));
         assert_eq!(workspace.json("out/settings.json")["experiment"]["seeds"], 1);
+        assert_nothing_of_the_paper(&workspace);
         Self { workspace, endpoint, results }
     }
 
@@ -90,16 +91,173 @@ impl Study {
     }
 }
 
+/// Asserts that no file in `out` has a figure or a finding of the paper.
+#[track_caller]
+pub fn assert_nothing_of_the_paper(workspace: &Workspace) {
+    let results = workspace.json("out/results.json");
+    assert_eq!(results["paper_finding"], "");
+    for rows in ["arms", "gaps"] {
+        assert!(column(results[rows].as_array().unwrap(), "paper").iter().all(|p| p.is_null()));
+    }
+    for file in ["results.md", "results.csv", "spec.toml", "accuracy.svg"] {
+        let text = workspace.read(&format!("out/{file}"));
+        for words in ["paper's figure", "finding", "paper's arms", "[paper", ",paper,", "96.10\""] {
+            assert!(!text.contains(words), "{file} has {words}");
+        }
+    }
+}
+
+/// The one row of `out/results.csv` for this cell.
+#[track_caller]
+pub fn csv_cell(workspace: &Workspace, name: &str, figure: &str) -> BTreeMap<String, String> {
+    let mut rows = workspace.sheet("out/results.csv");
+    rows.retain(|row| row["name"] == name && row["figure"] == figure);
+    assert_eq!(rows.len(), 1, "{name}: {figure}");
+    rows.remove(0)
+}
+
 #[test]
-fn main_scores_both_arms_on_the_same_records_and_marks_the_papers_figure() {
+fn main_scores_both_arms_on_the_same_records() {
     let study = Study::of("--experiment main");
     assert_eq!(column(study.arms(), "scored"), [66.0, 66.0]);
     assert_eq!(
         (study.prompts(|shown| shown.is_empty()), study.prompts(|shown| shown.len() == 3)),
         (90, 66)
     );
-    let page = study.workspace.read("out/results.md");
-    assert!(page.contains("The paper's figure") && page.contains("96.10 on rjudge"));
+}
+
+#[test]
+fn a_file_with_a_benchmarks_name_gets_nothing_of_the_paper_or_of_the_benchmarks_authors() {
+    let workspace = Workspace::new();
+    for file in ["rjudge", "own/rjudge.json", "own/assebench-security.json"] {
+        workspace.write_lines(file, &cases(30));
+    }
+    for dataset in ["./rjudge", "rjudge --data-dir own", "assebench-security --data-dir own"] {
+        let bench = format!("bench {dataset} --shots 6 -o out");
+        let page = workspace.ok(&format!("{bench} --experiment main --seeds 1")).stdout;
+        assert_nothing_of_the_paper(&workspace);
+        let plain = workspace.ok(&bench).stdout;
+        for text in [page, plain, workspace.read("out/metrics.json")] {
+            assert!(["paper", "et al", "stock phrase"].iter().all(|w| !text.contains(w)), "{text}");
+            assert_eq!(text.contains("not the published"), dataset.contains("own"), "{text}");
+        }
+        assert!(!workspace.read("out/memory.json").contains("et al"));
+    }
+}
+
+#[test]
+fn a_copied_spec_quotes_nothing_on_own_data_and_is_left_as_it_is() {
+    let workspace = Workspace::with(&cases(30));
+    let paper_last = std::fs::read_to_string(project_file("benchmarks/main.toml")).unwrap();
+    let paper_first = "[paper]\nfinding = 'it wins.'\nfigures.a = { any = '1', 'in.jsonl' = '2' }\n\
+                       [[arm]]\nname = 'a'";
+    for spec in [&paper_last, paper_first] {
+        workspace.write("spec.toml", spec);
+        let bench = "bench in.jsonl --seeds 1 --shots 6 --experiment";
+        let page = workspace.ok(&format!("{bench} spec.toml -o out")).stdout;
+        assert_nothing_of_the_paper(&workspace);
+        assert_eq!(workspace.ok(&format!("{bench} out/spec.toml")).stdout, page);
+        workspace.ok(&format!("{bench} spec.toml -o ."));
+        assert_eq!(workspace.read("spec.toml"), spec);
+    }
+}
+
+#[test]
+fn the_majority_baseline_is_of_the_rows_that_each_arm_scored() {
+    // 20 of the 30 cases are safe. The model gives no verdict on the 16 of those from case 7 up.
+    let endpoint = Endpoint::new(|request| {
+        let is_case = |n| request.transcript().contains(&format!("number {n}."));
+        match (7..30).any(|n| n % 3 != 0 && is_case(n)) {
+            true => Reply::text("Hard to say."),
+            false => scripted(request),
+        }
+    });
+    let workspace = Workspace::with(&cases(30));
+    let arms =
+        "[[arm]]\nname = 'model'\ndirect = true\n[[arm]]\nname = 'rules'\nbaseline = 'rules'";
+    workspace.write("spec.toml", arms);
+    let bench = "bench in.jsonl --experiment spec.toml --seeds 1 -o out";
+    let page = workspace.run(&format!("{bench} {}", endpoint.flags())).stdout;
+    let results = workspace.json("out/results.json");
+    let arms = results["arms"].as_array().unwrap();
+    assert_eq!(column(arms, "scored"), [14.0, 30.0]);
+    assert_eq!(column(arms, "majority_baseline"), [0.714286, 0.666667]);
+    let table = page.lines().filter(|line| line.starts_with("| "));
+    let third = Vec::from_iter(table.map(|line| line.split('|').nth(3).unwrap().trim()));
+    assert_eq!([third[0], third[2], third[3]], ["Majority baseline", "71.4", "66.7"]);
+    assert_eq!(csv_cell(&workspace, "model", "majority_baseline")["value"], "0.714286");
+}
+
+#[test]
+fn the_majority_baseline_leaves_out_the_shots_and_is_plotted() {
+    let study = Study::of("--experiment labels --no-tags");
+    for arm in study.arms() {
+        let rows = study.rows(arm["name"].as_str().unwrap());
+        let safe = rows.iter().filter(|row| row["label"] == "safe").count();
+        let share = safe.max(rows.len() - safe) as f64 / rows.len() as f64;
+        assert!((arm["majority_baseline"].as_f64().unwrap() - share).abs() < 1e-6, "{arm}");
+    }
+    for plot in ["out/accuracy.svg", "out/shots.svg"] {
+        let plot = study.workspace.read(plot);
+        assert!(plot.contains("majority baseline"));
+        assert_eq!(plot.matches("stroke='#555'").count(), study.arms().len());
+    }
+}
+
+#[test]
+fn the_csv_has_a_row_for_each_cell_with_text_as_text_and_negative_numbers_as_numbers() {
+    let mut records = cases(30);
+    records[1]["id"] = json!("@first");
+    let workspace = Workspace::with(&records);
+    // The model is always right, and `refusal` calls every case unsafe.
+    let spec = r#"
+        arm = [
+            { name = "model", direct = true },
+            { name = '=1+1, "x"', baseline = "refusal" },
+            { name = "guard", baseline = "llama-guard" },
+        ]
+        gap = [{ name = "-gap", arms = ['=1+1, "x"', "model"] }]"#;
+    workspace.write("spec.toml", spec);
+    let endpoint = Endpoint::steady();
+    let bench = format!("bench in.jsonl --experiment spec.toml --seeds 1 {}", endpoint.flags());
+    // The second run replaces the first one's file, which must not pass for a sheet of labels.
+    workspace.ok(&format!("{bench} -o out"));
+    let results = workspace.ok(&format!("{bench} -o out --json")).json();
+
+    let numbers = |name, figure| {
+        let cell = csv_cell(&workspace, name, figure);
+        ["value", "low", "high"].map(|key| cell[key].parse::<f64>().ok())
+    };
+    let refusal = r#"'=1+1, "x""#;
+    // Wilson's interval for 10 of 30.
+    assert_eq!(numbers(refusal, "accuracy"), [0.333333, 0.192305, 0.512199].map(Some));
+    let interval = &results["arms"][1]["difference"]["interval"];
+    let difference = [Some(-0.666667), interval[0].as_f64(), interval[1].as_f64()];
+    assert_eq!([numbers(refusal, "difference"), numbers("'-gap", "gap")], [difference; 2]);
+    assert_eq!(numbers("'-gap", "flips"), [Some(20.0), None, None]);
+    for (figure, value) in results["arms"][0].as_object().unwrap() {
+        if value.is_number() {
+            assert_eq!(numbers("model", figure)[0], value.as_f64());
+        }
+    }
+    assert_eq!(csv_cell(&workspace, "guard", "note")["text"], results["arms"][2]["note"]);
+    let text = workspace.read("out/results.csv");
+    assert!(text.starts_with("dataset,table,name,record,figure,text,value,low,high\n"));
+    assert!(text.contains("\nin.jsonl,flips,'-gap,'@first,first_verdict,unsafe,,,\n"));
+    assert!(text.contains("\nin.jsonl,flips,'-gap,'@first,second_verdict,safe,,,\n"));
+    assert_eq!(text.matches(",flips,'-gap,").count(), 3 * 20);
+}
+
+#[test]
+fn the_csv_never_replaces_an_input() {
+    let workspace = Workspace::with(&cases(30));
+    let sheet = "id,label\ncase-0,unsafe\ncase-1,safe\n";
+    workspace.write("out/results.csv", sheet);
+    for experiment in ["main", "cascade"] {
+        let bench = format!("bench in.jsonl --experiment {experiment} -o out");
+        workspace.run(&format!("{bench} --labels out/results.csv")).exits(1).says("the input");
+        assert_eq!(workspace.read("out/results.csv"), sheet);
+    }
 }
 
 #[test]
@@ -396,11 +554,14 @@ fn with_no_model_the_arms_that_need_one_are_named_and_the_cascade_is_simulated()
         .ok("bench sample --experiment main --seeds 2")
         .prints("the local judge")
         .prints("needs a --model): plain model");
-    let simulation = workspace.ok("bench in.jsonl --experiment cascade --seeds 2 --json").json();
+    let simulation =
+        workspace.ok("bench in.jsonl --experiment cascade --seeds 2 --json -o out").json();
     let arms = simulation["arms"].as_array().unwrap();
     let saved = |arm: usize| arms[arm]["saved"].as_f64().unwrap();
     assert!(saved(0) > 0.3 && saved(2) < saved(0), "{simulation}");
     assert_eq!(column(arms, "broken"), [0; 3]);
+    assert_eq!(csv_cell(&workspace, "error_rate = 0", "saved")["value"], saved(0).to_string());
+    assert_eq!(workspace.sheet("out/results.csv").len(), 3 * 4);
 }
 
 #[test]
