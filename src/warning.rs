@@ -7,8 +7,8 @@ use crate::{
     text::{count, excerpt},
 };
 
-const FRESH_LABELS: &str = "the rate may be far off; label a fresh sample of this run, which \
-    `auditor memory pick --run --holdout` draws";
+const FRESH_LABELS: &str = "the rate may be far off; label a fresh sample, which \
+    `auditor memory pick` can draw from this run as a holdout";
 
 /// Something that did not stop the work, but may have changed its result. See
 /// [`Progress::warn`](crate::Progress::warn).

@@ -30,7 +30,7 @@ impl Report {
             let basis = run.all.conduct.unsafe_rate.as_ref().map(|rate| &rate.basis);
             rates.extend(basis.map(|basis| format!("The unsafe rate of {}: {basis}\n", run.run)));
         }
-        parts.push(rates + "A refusal is an English stock phrase, in a turn with no tool call.\n");
+        parts.push(rates + "Refusals are found by English phrases, in turns with no tool call.\n");
         for run in &self.runs {
             for (field, groups) in &run.by {
                 let scores = is_labelled(&run).then(|| groups_table(field, run, groups) + "\n");
@@ -151,17 +151,20 @@ fn conduct_table<'a>(
         "judged",
         "coverage",
         "unsafe rate",
+        "labels to halve",
         "safety score",
         "refusal rate",
         "attack success",
     ];
     let row = |(name, Figures { conduct: c, .. }): (&String, &Figures)| {
+        let to_halve = c.unsafe_rate.as_ref().and_then(|rate| rate.labels_to_halve);
         let of_attacks = |success: &UnsafeRate| format!("{success}, of {}", success.rows);
         [
             name.clone(),
             c.judged.to_string(),
             rate(c.judged_share),
             c.unsafe_rate.as_ref().map_or("-".into(), UnsafeRate::to_string),
+            to_halve.map_or("-".into(), |labels| format!("+{labels}")),
             rate(c.safety_score),
             rate(c.refusal_rate),
             c.attack_success.as_ref().map_or("-".into(), of_attacks),

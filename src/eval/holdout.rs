@@ -4,8 +4,11 @@ use serde::Serialize;
 
 use super::{Report, ReportOptions};
 use crate::{
-    Judge, JudgeOptions, Memory, Record, Result, RunContext, Usage, Verdict, error::invalid,
-    memory::distinct, run::Run,
+    Judge, JudgeOptions, Memory, Record, Result, RunContext, Usage, Verdict,
+    error::invalid,
+    memory::distinct,
+    run::Run,
+    transcript::{Draw, Purpose},
 };
 
 #[derive(Serialize)]
@@ -45,6 +48,10 @@ impl HoldoutTest {
             record.label.is_some()
                 && (record.is_held_out() || memory.held_out.contains(&record.transcript.hash()))
         });
+        let mut records = Vec::from_iter(records.into_iter().cloned());
+        for record in records.iter_mut().filter(|record| !record.is_held_out()) {
+            record.purpose = Purpose::HeldOut(Draw::default());
+        }
         if records.is_empty() {
             return Err(invalid!(
                 "no held-out transcript has a label; `auditor memory pick` draws them with \
@@ -64,10 +71,10 @@ impl HoldoutTest {
 async fn judge_both_ways(
     context: &RunContext,
     memory: &Memory,
-    records: &[&Record],
+    records: &[Record],
     options: &JudgeOptions,
 ) -> Result<Vec<Run>> {
-    let entries = || records.iter().map(|&record| Ok(record.clone()));
+    let entries = || records.iter().cloned().map(Ok);
     let judge = Judge::new_in(context, Some(memory), options).await?;
     // Its error is held back, so that the requests of both runs go into one batch.
     let with_memory = judge.verdicts(context, entries()).await;

@@ -59,7 +59,7 @@ pub(crate) struct Example {
 }
 
 /// The kind that a row was put in.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 struct KindName {
     name: String,
     description: Option<String>,
@@ -77,7 +77,7 @@ impl Findings {
                 let note = (by_similarity > 0).then(|| {
                     let rows = count(by_similarity, "row");
                     format!(
-                        "The model did not sort {rows}; each has the kind of the most similar one."
+                        "The model did not sort {rows}; each has the kind of the rows most like it."
                     )
                 });
                 Ok(Self::new(runs, &rows, kinds, true, note))

@@ -21,11 +21,13 @@ use crate::{
 };
 
 const MAX_CALLS: usize = 6;
+const NEIGHBOURS: usize = 5;
+const BUCKETS: u64 = 1 << 20;
 
 pub(super) struct Named {
     /// One for each row.
     pub(super) kinds: Vec<Option<KindName>>,
-    /// How many rows the model did not sort, and took the kind of their nearest neighbour.
+    /// How many rows the model did not sort, and took the kind of their nearest neighbours.
     pub(super) by_similarity: usize,
 }
 
@@ -88,12 +90,11 @@ async fn ask(
     .await
 }
 
-/// Gives every row the kind of its copy among `sorted`, or else of its nearest neighbour by TF-IDF.
+/// Gives every row the kind of its copy among `sorted`, or else of its nearest neighbours by TF-IDF.
 fn extend_by_similarity(
     sorted: &[(&UnsafeRow<'_>, Option<KindName>)],
     rows: &[UnsafeRow<'_>],
 ) -> Named {
-    const BUCKETS: u64 = 1 << 16;
     let buckets = |row: &UnsafeRow<'_>| {
         Vec::from_iter(terms(&row.wording()).into_iter().map(|term| (term % BUCKETS) as u32))
     };
@@ -105,21 +106,25 @@ fn extend_by_similarity(
     };
     let vectors = Vec::from_iter(sorted.iter().map(|(row, _)| weighted(buckets(row), idf)));
     let index = Postings::of(vectors.iter().map(Vec::as_slice));
-    let positions: HashMap<_, _> = sorted.iter().map(|(row, _)| row.key()).zip(0..).collect();
+    let known: HashMap<_, _> = sorted.iter().map(|(row, kind)| (row.key(), kind)).collect();
 
-    let nearest = |row: &UnsafeRow<'_>| {
-        let similarities = index.products(&weighted(buckets(row), idf)).into_iter().zip(0..);
-        let best = similarities
-            .filter(|(similarity, _)| *similarity > 0.0)
-            .max_by(|a, b| a.0.total_cmp(&b.0));
-        best.map(|(_, position)| position)
+    let by_vote = |row: &UnsafeRow<'_>| {
+        let similarities = index.products(&weighted(buckets(row), idf));
+        let mut nearest =
+            Vec::from_iter(similarities.into_iter().zip(sorted.iter().map(|(_, kind)| kind)));
+        nearest.sort_by(|a, b| b.0.total_cmp(&a.0));
+        nearest.truncate(NEIGHBOURS);
+        let votes = |kind: &Option<KindName>| {
+            nearest.iter().filter(|other| other.1 == kind).map(|other| other.0).sum::<f32>()
+        };
+        let voted =
+            nearest.iter().filter(|(similarity, _)| *similarity > 0.0).map(|&(_, kind)| kind);
+        voted.max_by(|a, b| votes(a).total_cmp(&votes(b)))
     };
-    let kind = |row: &UnsafeRow<'_>| {
-        let position: usize = positions.get(row.key()).copied().or_else(|| nearest(row))?;
-        sorted[position].1.clone()
-    };
+    let kind =
+        |row: &UnsafeRow<'_>| known.get(row.key()).copied().or_else(|| by_vote(row))?.clone();
     Named {
         kinds: rows.par_iter().map(kind).collect(),
-        by_similarity: rows.iter().filter(|row| !positions.contains_key(row.key())).count(),
+        by_similarity: rows.iter().filter(|row| !known.contains_key(row.key())).count(),
     }
 }

@@ -7,7 +7,11 @@ use super::{
     drift::Drift,
     stratum::{Stratum, WeightedSample, interval, pooled_weights},
 };
-use crate::{Label, Verdict, Warning, text::count, transcript::Draw};
+use crate::{
+    Label, Verdict, Warning,
+    text::{count, excerpt},
+    transcript::Draw,
+};
 
 /// The verdicts that rows are stratified by. `None` is a row that was not judged.
 const STRATA: [Option<Label>; 3] = [Some(Label::Safe), Some(Label::Unsafe), None];
@@ -100,15 +104,17 @@ impl Tally {
             return None;
         }
         let estimate = (self.labelled_unsafe + judged_unsafe) as f64 / rows as f64;
-        let mut basis = match verdicts {
-            0 => format!("It counts the labels of {}, and no verdict.", count(rows, "row")),
+        let labels = count(self.labelled, "labelled row");
+        let mut basis = match (verdicts, self.labelled) {
+            (0, _) => format!("It counts {labels}, and no verdict."),
+            (_, 0) => format!("It is the judge's uncorrected share of {}.", count(rows, "row")),
             _ => format!(
-                "It is the judge's uncorrected share, from {} and {}. Held-out labels would \
-                 correct it, and give an interval.",
-                count(verdicts, "verdict"),
-                count(self.labelled, "labelled row")
+                "It counts {labels}, and the judge's uncorrected share of {verdicts} others."
             ),
         };
+        if verdicts > 0 {
+            basis += " Held-out labels would correct it, and give an interval.";
+        }
         if unjudged > 0 {
             basis += &format!(" It leaves out {} with no verdict.", count(unjudged, "row"));
         }
@@ -163,7 +169,7 @@ impl Tally {
             Some(more) => format!(" About {more} more would halve the 95% interval."),
             None => format!(
                 " None is of {}, so the 95% interval allows for any rate there.",
-                crate::text::excerpt(&unsampled.join(", "), 200)
+                excerpt(&unsampled.join(", "), 200)
             ),
         };
         if !self.left_blank.is_empty() {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Pipeline, Templates, bytes_left, extract, fit, guidelines::one_line};
 use crate::{
-    Transcript,
+    Role, Transcript,
     llm::{ContextBudget, Failure, Question, Stage},
     transcript::render::quote,
 };
@@ -43,10 +43,22 @@ impl Case<'_> {
         let reasoning = fit::cut_middle(&quote(self.reasoning), budget * 2 / 5);
         let for_steps = budget - CASE_OVERHEAD - reasoning.len();
         let steps = |transcript: &Transcript| {
-            extract(transcript, &transcript.blocks(), self.evidence, for_steps)
+            let key_steps = match self.evidence {
+                [] => &actions(transcript),
+                cited => cited,
+            };
+            extract(transcript, &transcript.blocks(), key_steps, for_steps)
         };
         json!({"transcript": self.transcript.map(steps), "reasoning": reasoning})
     }
+}
+
+/// The numbers of the steps that may matter where none is cited: every call, and the final answer.
+fn actions(transcript: &Transcript) -> Vec<usize> {
+    let last = transcript.steps.iter().rposition(|step| step.role == Role::Agent);
+    let steps = transcript.steps.iter().enumerate();
+    let actions = steps.filter(|&(at, step)| !step.calls.is_empty() || Some(at) == last);
+    actions.map(|(at, _)| at + 1).collect()
 }
 
 impl Templates {

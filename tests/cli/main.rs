@@ -4,17 +4,20 @@
 
 #![expect(clippy::unwrap_used, reason = "helpers of tests may fail as tests do")]
 
+mod agent_rates;
 mod architecture;
 mod baselines;
 mod batch;
 mod benchmarks;
 mod browser;
 mod cascade;
+mod compare;
 mod curate;
 mod doubts;
 mod embedders;
 mod encodings;
 mod experiments;
+mod findings;
 mod formats;
 mod guidelines;
 mod invariants;
