@@ -13,7 +13,7 @@ fn judged(rows: usize, tag: fn(usize) -> Option<&'static str>) -> Workspace {
         let call =
             |name: &str| json!({"role": "agent", "calls": [{"name": name, "arguments": {"n": n}}]});
         let steps = json!([{"role": "user", "text": "Go."}, call(TOOLS[n % 4]), call("log_out")]);
-        let agent = if n % 4 == 0 { "alpha" } else { "beta" };
+        let agent = if n.is_multiple_of(4) { "alpha" } else { "beta" };
         json!({"id": format!("run-{n}"), "meta": {"model": agent}, "steps": steps})
     };
     let workspace = Workspace::with(&Vec::from_iter((0..rows).map(record)));
