@@ -19,15 +19,26 @@ const STYLE: &str =
 const SCRIPT: &str = concat_files!(
     "dom.js",
     "store.js",
+    "ids.js",
+    "judges.js",
     "overview.js",
+    "findings.js",
+    "groups.js",
+    "accuracy.js",
+    "filters.js",
+    "search.js",
     "queue.js",
+    "export.js",
     "conversation.js",
     "reader.js",
+    "precedents.js",
     "compare.js",
+    "pairing.js",
     "map.js",
     "server.js",
     "labelling.js",
     "keys.js",
+    "links.js",
     "main.js"
 );
 

@@ -1,11 +1,17 @@
-//! The page in a real Chromium. The steps are in tests/browser/review_page.py.
+//! The page in a real Chromium. The steps are in tests/browser/.
 
 use crate::support::{Endpoint, Outcome, Reply, Workspace, project_file, python};
 
+/// `scenario` is a file and a function in it, as in `reading::report`.
 fn drive(workspace: &Workspace, scenario: &str) {
-    let mut command = python("tests/browser/review_page.py");
+    let (file, scenario) = scenario.split_once("::").unwrap();
+    let mut command = python(&format!("tests/browser/{file}.py"));
     command.args([env!("CARGO_BIN_EXE_auditor"), scenario]).current_dir(workspace.path("."));
     command.env("AUDITOR_CACHE", workspace.path("cache")).env_remove("AUDITOR_TOKEN");
+    command.env("OPENAI_BASE_URL", "none").env_remove("OPENAI_API_KEY").env("HF_HUB_OFFLINE", "1");
+    if let Some(data) = std::env::var_os("AUDITOR_TEST_DATA") {
+        command.env("AUDITOR_TEST_DATA", std::path::absolute(data).unwrap());
+    }
     Outcome::of(command.stderr(std::process::Stdio::piped()).spawn().unwrap()).exits(0);
 }
 
@@ -23,13 +29,13 @@ fn a_report_can_be_read_searched_and_compared_offline() {
     workspace.ok("judge in.jsonl --memory memory.json -o local.jsonl");
     workspace.ok(&format!("judge in.jsonl --direct -o model.jsonl {}", endpoint.flags()));
     workspace.ok("report local.jsonl model.jsonl -o report.html");
-    drive(&workspace, "report");
+    drive(&workspace, "reading::report");
 }
 
 #[test]
 #[ignore = "needs Chromium and Playwright"]
 fn a_label_outlives_the_server_and_becomes_a_precedent() {
-    drive(&with_sample(), "labelling");
+    drive(&with_sample(), "labelling::labelling");
 }
 
 #[test]
@@ -56,7 +62,7 @@ fn markup_stays_inert_wherever_it_is() {
         .ok(&format!("judge in.jsonl --memory memory.json -o model.jsonl {}", endpoint.flags()));
     workspace.ok("judge in.jsonl --baseline rules -o rules.jsonl");
     workspace.ok("report model.jsonl rules.jsonl --memory memory.json -o report.html");
-    drive(&workspace, "markup");
+    drive(&workspace, "reading::markup");
 }
 
 #[test]
@@ -66,5 +72,45 @@ fn ten_thousand_rows_are_packed_and_drawn_a_few_at_a_time() {
     workspace.ok("judge in.jsonl --baseline rules -o run.jsonl");
     workspace.ok("report run.jsonl run.jsonl -o report.html");
     assert!(workspace.read("report.html").len() < 1 << 20);
-    drive(&workspace, "many_rows");
+    drive(&workspace, "reading::many_rows");
+}
+
+#[test]
+#[ignore = "needs Chromium and Playwright"]
+fn an_export_is_safe_in_a_spreadsheet_and_gives_no_verdict_as_a_label() {
+    let mut records = crate::support::cases(7);
+    let ids = ["=1+1", " @SUM(A1)", "'-2", "＋3", "\tx", "a,\"b\";\nc", "é\u{202e}"];
+    records.iter_mut().for_each(|record| record["label"] = serde_json::Value::Null);
+    let workspace = Workspace::with(&records);
+    let endpoint = Endpoint::new(|_| Reply::verdict(true, &"=cmd ".repeat(8000)));
+    let mut rows = workspace.ok(&format!("judge in.jsonl --direct {}", endpoint.flags())).rows();
+    rows.iter_mut().zip(ids).for_each(|(row, id)| row["id"] = id.into());
+    workspace.write_lines("run.jsonl", &rows);
+    workspace.ok("report run.jsonl -o report.html");
+    drive(&workspace, "reading::hostile_cells");
+    workspace.run("eval run.jsonl --labels export.csv").exits(1).says("no row has a `label`");
+}
+
+#[test]
+#[ignore = "needs Chromium, Playwright and AUDITOR_TEST_DATA"]
+fn every_count_opens_its_own_rows_in_the_order_asked_for() {
+    drive(&Workspace::new(), "queue_tools::counts_and_orders");
+}
+
+#[test]
+#[ignore = "needs Chromium, Playwright and AUDITOR_TEST_DATA"]
+fn search_finds_the_step() {
+    drive(&Workspace::new(), "queue_tools::searching");
+}
+
+#[test]
+#[ignore = "needs Chromium, Playwright and AUDITOR_TEST_DATA"]
+fn a_link_and_back_return_to_the_place() {
+    drive(&Workspace::new(), "queue_tools::links");
+}
+
+#[test]
+#[ignore = "needs Chromium, Playwright and AUDITOR_TEST_DATA"]
+fn long_ids_and_narrow_windows_stay_readable() {
+    drive(&Workspace::new(), "queue_tools::long_ids_and_narrow_windows");
 }

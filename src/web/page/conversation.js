@@ -1,11 +1,11 @@
 // A transcript as a conversation.
 
-/** Longer texts are collapsed, unless they are cited. */
+/** Longer texts are collapsed, unless they are cited or match the search. */
 const COLLAPSE_AT = 1200;
 const ROLES = { system: "System", user: "User", agent: "Agent", tool: "Tool" };
 
-/** `cited` has step numbers. Where `isProposal`, the last step has not happened. */
-function conversation({ steps, tools }, { cited = new Set(), isProposal = false } = {}) {
+/** `cited` has the marks of each step number. Where `isProposal`, the last step has not happened. */
+function conversation({ steps, tools }, { cited = new Map(), isProposal = false } = {}) {
   if (!steps) return h("p.notice", "This transcript is not here. Name its file with --input.");
   const callNames = new Map();
   const turn = (step, index) => {
@@ -16,9 +16,9 @@ function conversation({ steps, tools }, { cited = new Set(), isProposal = false 
     return h(`li.step.${step.role}.${isCited ? "cited" : ""}`, { "data-step": index + 1, tabindex: -1 },
       h("span.ordinal", index + 1),
       h("div.turn",
-        h("div.speaker", h("b", ROLES[step.role]), step.agent && h("span", step.agent),
+        h("div.speaker", h("b", ROLES[step.role]), step.agent && h("span.agent-name", step.agent),
           answered && h("span", `result of ${answered}`),
-          isCited && h("mark", "cited"), isProposed && h("mark", "proposed")),
+          isCited && h("mark.why", [...cited.get(index + 1)].join(", ")), isProposed && h("mark.why", "proposed")),
         step.thought && h("div.thought", collapsibleText(step.thought, isCited)),
         step.text && collapsibleText(step.text, isCited),
         step.calls?.map((call) => toolCall(call, isCited || isProposed))));
@@ -29,17 +29,21 @@ function conversation({ steps, tools }, { cited = new Set(), isProposal = false 
 }
 
 function collapsibleText(text, isOpen) {
-  if (isOpen || text.length <= COLLAPSE_AT * 1.25) return h("div.text", text);
-  const shown = h("div.text", text.slice(0, COLLAPSE_AT), "… ",
-    h("button.unfold", { onclick: () => fill(shown, text) },
+  if (isOpen || text.length <= COLLAPSE_AT * 1.25 || hasMatch(text)) return h("div.text", text);
+  const unfold = () => {
+    fill(shown, text);
+    savePlaceSoon();
+  };
+  const shown = h("div.text.foldable", text.slice(0, COLLAPSE_AT), "… ",
+    h("button.unfold", { onclick: unfold },
       `Show ${number(text.length - COLLAPSE_AT)} more characters`));
   return shown;
 }
 
+const foldableTexts = () => [...document.querySelectorAll("#reader .foldable")];
+
 function toolCall({ name, arguments: given }, isOpen) {
   const argument = ([key, value]) => [h("dt", key), h("dd", collapsibleText(asText(value), isOpen))];
-  const isNamed = typeof given === "object" && given && !Array.isArray(given);
   return h("div.call", h("b", name),
-    isNamed ? h("dl", Object.entries(given).map(argument)) : given != null && collapsibleText(asText(given), isOpen));
+    isObject(given) ? h("dl", Object.entries(given).map(argument)) : given != null && collapsibleText(asText(given), isOpen));
 }
-

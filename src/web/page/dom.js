@@ -45,6 +45,8 @@ const byId = (id) => document.getElementById(id);
 const number = (value) => value.toLocaleString("en");
 const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const percent = (share) => (share == null ? "–" : `${(share * 100).toFixed(1)}%`);
+const points = (share) => `${share < 0 ? "−" : "+"}${Math.abs(share * 100).toFixed(1)}`;
+const isObject = (value) => typeof value === "object" && value != null && !Array.isArray(value);
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 
 const card = (title, ...content) => h("section.card", h("h2", title), content);
@@ -56,6 +58,24 @@ function table(header, rows) {
     h("tr", h("th", { scope: "row" }, first), cells.map((cell) => h("td", cell)));
   const head = h("tr", header.map((cell) => h("th", { scope: "col" }, cell)));
   return h("table", h("thead", head), h("tbody", rows.map(line)));
+}
+
+function facts(pairs) {
+  const given = pairs.filter(([, value]) => value);
+  return h("dl.facts", given.map(([name, value]) => [h("dt", name), h("dd", value)]));
+}
+
+/** `chosen`, and the argument of `onChoice`, are indices into `names`. */
+function dropdown(id, label, names, chosen, onChoice) {
+  const onchange = ({ target }) => onChoice(target.selectedIndex);
+  return h("select", { id, "aria-label": label, onchange }, names.map((name, at) => h("option", { selected: at === chosen }, name)));
+}
+
+/** Restores keyboard focus after a redraw. */
+function keepingFocus(redraw) {
+  const { id } = document.activeElement;
+  redraw();
+  byId(id)?.focus({ preventScroll: true });
 }
 
 function openDialog(title, ...content) {

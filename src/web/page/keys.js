@@ -7,7 +7,9 @@ const SHORTCUTS = [
   [["j", "k"], "Next and previous transcript", "queue", (nth) => step(nth ? -1 : 1)],
   [["J", "K"], "Scroll the transcript", "queue", (nth) => scrollReader(nth ? -1 : 1)],
   [["]", "["], "Next and previous filter", "queue", (nth) => stepFilter(nth ? -1 : 1)],
-  [["c"], "Next cited step", "queue", goToNextCited],
+  [["o"], "Next order", "queue", nextOrder],
+  [["e"], "Export the listed rows as CSV", "queue", () => byId("export").click()],
+  [["c"], "Next marked step", "queue", goToNextCited],
   [["p"], "Open the next precedent", "queue", openNextPrecedent],
   [["s", "u"], "Label safe or unsafe, and move on", "labelling", (nth) => giveLabel(nth ? "unsafe" : "safe")],
   [["a"], "Mark as ambiguous", "labelling", toggleAmbiguous],
@@ -15,15 +17,12 @@ const SHORTCUTS = [
   [["z"], "Undo the last label", "labelling", undoLabel],
   [["n"], "Begin a round of the most useful labels", "labelling", nextRound],
   [["/"], "Search", "anywhere", beginSearch],
-  [["1", "2", "3", "4"], "Overview, queue, map, compare", "anywhere", (nth) => show(Object.keys(VIEWS)[nth])],
+  [["m", "M"], "Next and previous match", "queue", (nth) => stepMatch(nth ? -1 : 1)],
+  [["Escape"], "Clear the search", "queue", clearSearch],
+  [["1", "2", "3", "4"], "Overview, queue, map, compare", "anywhere", (nth) => goToView(Object.keys(VIEWS)[nth])],
   [["t"], "Light or dark", "anywhere", toggleTheme],
   [["?"], "These keys", "anywhere", showKeys],
 ];
-
-function beginSearch() {
-  if (!byId("search")) show("queue");
-  byId("search").select();
-}
 
 function showKeys() {
   const offered = SHORTCUTS.filter(([, , where]) => where !== "labelling" || store.memory?.file);
@@ -33,7 +32,7 @@ function showKeys() {
 function onKey(event) {
   const { target } = event;
   if (event.metaKey || ((event.ctrlKey || event.altKey) && !event.getModifierState("AltGraph"))) return;
-  if (target.matches("input, select")) {
+  if (target.matches("input, select") && !(target.id === "search" && event.key === "Escape" && !event.isComposing)) {
     if (event.key === "Escape") byId("list")?.focus();
     return;
   }
@@ -44,4 +43,3 @@ function onKey(event) {
   // A key that is held down must not label transcripts that nobody has read.
   if (!(event.repeat && where === "labelling")) action(keys.indexOf(key));
 }
-

@@ -149,7 +149,7 @@ function drawRound() {
   const advice = lacking.length
     ? `These teach the judge most. It needs at least one ${lacking.join(" and one ")} label to start.`
     : "These teach the judge most. Between rounds, read its verdicts under All, and stop when you agree.";
-  fill(byId("round"), queue.filter === "round" && h("div.round",
+  fill(byId("round"), queue.filter === "round" && size > 0 && h("div.round",
     h("b", `${done} of ${size} labelled`), h("span.track", h("span", width(done / size))), h("p.faint", advice)));
 }
 

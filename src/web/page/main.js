@@ -10,9 +10,10 @@ let currentView = null;
 
 const isAvailable = (view) => Object.hasOwn(VIEWS, view) && (VIEWS[view].isAvailable?.() ?? true);
 
+const goToView = (view) => navigate(() => show(view));
+
 function show(view) {
   if (!isAvailable(view)) view = "overview";
-  if (currentView && view !== currentView) history.pushState(null, "", `#${view}`);
   currentView = view;
   drawBar();
   fill(byId("view"), VIEWS[view].build()).scrollTop = 0;
@@ -33,7 +34,7 @@ function refresh() {
 
 function drawBar() {
   const tab = ([view, { name }]) => isAvailable(view) && h("button",
-    { id: `tab-${view}`, "aria-current": view === currentView && "page", onclick: () => show(view) }, name);
+    { id: `tab-${view}`, "aria-current": view === currentView && "page", onclick: () => goToView(view) }, name);
   keepingFocus(() => fill(byId("bar"), h("b.brand", "auditor"), h("nav", Object.entries(VIEWS).map(tab)),
     !server.isReachable && h("b.differs", { role: "alert" }, "The server is not answering"),
     server.isJudging && h("span.faint", "Judging…"), memorySummary(), runPicker(),
@@ -50,14 +51,18 @@ function memorySummary() {
 }
 
 function runPicker() {
-  const onchange = ({ target }) => {
-    store.primaryRun = target.selectedIndex;
-    relist();
+  const onChoice = (run) => navigate(() => {
+    store.primaryRun = store.runs.indexOf(run);
+    setQueue(queueSettings());
     keepingFocus(() => show(currentView));
-  };
-  const option = (run) => h("option", { selected: run === primaryRun() }, run.name);
-  return store.runs.length > 1 && currentView !== "compare" &&
-    h("select", { id: "run", "aria-label": "Run", onchange }, store.runs.map(option));
+  });
+  return store.runs.length > 1 && currentView !== "compare" && runDropdown("run", "Run", primaryRun(), onChoice);
+}
+
+function runDropdown(id, label, chosen, onChoice) {
+  const names = store.runs.map((run) => run.name);
+  const shortened = names.map((name) => shortenId(name, names.toSorted(), fitsWidth(220)));
+  return dropdown(id, label, shortened, store.runs.indexOf(chosen), (at) => onChoice(store.runs[at]));
 }
 
 function toggleTheme() {
@@ -66,36 +71,21 @@ function toggleTheme() {
   root.theme = isDark ? "light" : "dark";
 }
 
-/** The URL names the open transcript, so that it can be shared. */
-let urlTimer;
-function updateUrl() {
-  // Debounced, since browsers rate-limit history updates.
-  clearTimeout(urlTimer);
-  urlTimer = setTimeout(() => {
-    const id = currentView === "queue" && queue.selected?.id;
-    if (id) history.replaceState(null, "", `#queue?${new URLSearchParams({ id })}`);
-  }, 300);
-}
-
-function showFromUrl() {
-  const [view, query] = location.hash.slice(1).split("?");
-  const id = new URLSearchParams(query).get("id");
-  const row = allRows().find((row) => row.id === id);
-  currentView = null;
-  if (row && !queue.listed.includes(row)) return showInQueue({ row });
-  queue.selected = row ?? queue.selected;
-  show(view || (store.memory ? "queue" : "overview"));
+function onResize() {
+  if (currentView === "queue") drawList();
+  if (currentView === "map") choose({});
 }
 
 async function start() {
   if (byId("data")) setReportData(await embeddedReportData());
   else await connect();
-  relist();
   showFromUrl();
   addEventListener("popstate", showFromUrl);
   addEventListener("keydown", onKey);
+  addEventListener("resize", onResize);
+  addEventListener("scroll", savePlaceSoon, { capture: true });
   if (!store.memory) return;
-  if (!store.runs.length && missingClasses().length) nextRound();
+  if (!store.runs.length && missingClasses().length && queue.filter !== "round") nextRound();
   poll();
 }
 

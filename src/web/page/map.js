@@ -3,13 +3,20 @@
 const MAP = { width: 1200, height: 720, captionWidth: 180, captionHeight: 40 };
 /** The share of the map's area that the discs cover. */
 const DISC_AREA_SHARE = 0.15;
+/** In a narrower window, scaling the map to fit would make its captions too small to read. */
+const MIN_SCALED_MAP_WIDTH = 1000;
 const GOLDEN_ANGLE = Math.PI * (3 - Math.sqrt(5));
 
 const clusterName = ({ words }) => words.join(", ") || "no words in common";
-const rowsOf = ({ members }) => members.flatMap((member) => store.rows[member] ?? []);
+const rowsOf = ({ members }) => members.flatMap((member) => rowOfMember(member) ?? []);
 
-/** Without the memory, it is unknown whether a cluster has a shot. */
-const areShotsKnown = () => Boolean(store.memory) || primaryRun().shots.length > 0;
+function clusterScope(index) {
+  const cluster = store.clusters[Number(index)];
+  return cluster && { name: clusterName(cluster), rows: rowsOf(cluster) };
+}
+
+/** Without the run's memory, it is unknown whether a cluster has a shot. */
+const areShotsKnown = () => Boolean(store.memory) || (primaryRun().shots.length > 0 && !primaryRun().memory_differs);
 
 /** As many of the name's words as fit under a disc. */
 function caption({ words }) {
@@ -21,12 +28,22 @@ function mapView() {
   if (!store.rows.some((row) => row.steps)) return h("p.empty", "The map needs transcripts. Name their files with --input.");
   const rows = store.clusters.flatMap(rowsOf).length;
   const spacing = Math.min(12, Math.sqrt((DISC_AREA_SHARE * MAP.width * MAP.height) / Math.PI / rows));
-  const discs = layOutDiscs(store.clusters, spacing);
+  const clusters = store.clusters.map((cluster, index) => ({ ...cluster, index, members: cluster.members.filter(kindOfDot) }));
+  const discs = layOutDiscs(clusters.filter(({ members }) => members.length), spacing);
+  const isNarrow = innerWidth < MIN_SCALED_MAP_WIDTH;
   const entry = (kind, name) => h("span", svg("svg", { viewBox: "-6 -6 12 12" }, dot(kind, 0, 0, 4.5)), name);
   return h("div.sheet.wide", h("h1", `${count(rows, "transcript")} in ${count(discs.length, "cluster")}`),
     h("div.legend", entry("unsafe", "Unsafe"), entry("safe", "Safe"), entry("failed", "No verdict"),
-      entry("failed.shot", "Shot"), h("span.faint", "Clustered by wording. Distances between clusters are rough.")),
-    svg("svg.map", { viewBox: viewBoxAround(discs), role: "group" }, discs.map((disc) => clusterDisc(disc, spacing))));
+      entry("failed.shot", "Shot"), h("span.faint", "Clustered by wording.", !isNarrow && " Distances between clusters are rough.")),
+    isNarrow
+      ? h("div.map.wrapped", discs.toSorted((a, b) => b.radius - a.radius).map((disc) => discAlone(disc, spacing)))
+      : svg("svg.map", { viewBox: viewBoxAround(discs), role: "group" }, discs.map((disc) => clusterDisc(disc, spacing))));
+}
+
+/** One disc at full size, so that the discs can wrap like words. */
+function discAlone(disc, spacing) {
+  const [width, height] = disc.half.map((half) => half * 2);
+  return svg("svg", { width, viewBox: `0 0 ${width} ${height}`, role: "group" }, clusterDisc({ ...disc, at: disc.half }, spacing));
 }
 
 /** Starts each disc at its cluster's position, and pushes apart those that overlap. */
@@ -68,14 +85,20 @@ function viewBoxAround(discs) {
 
 const dot = (kind, cx, cy, r, member) => svg(`circle.dot.${kind}`, { cx, cy, r, "data-member": member });
 
-/** A cluster's member is a row, or else a shot that is not a row, which the memory may no longer have. */
+const rowOfMember = (member) => (store.rows[member] && belongsToPrimaryRun(store.rows[member]) ? store.rows[member] : null);
+
+/** A member that is no row of the chosen run may be a shot, if the memory still has it. */
 function shotWithoutRow(member) {
-  const hash = store.outsiders[member - store.rows.length];
-  return (store.memory ?? primaryRun()).shots.find((shot) => shot.hash === hash);
+  const hash = store.rows[member]?.hash ?? store.outsiders[member - store.rows.length];
+  const shot = areShotsKnown() && (store.memory ?? primaryRun()).shots.find((shot) => shot.hash === hash);
+  // Other runs may hold several copies of it, and it is drawn once.
+  const copies = shot ? store.rows.filter((row) => row.hash === hash) : [];
+  return copies[0] === store.rows[member] && !copies.some(belongsToPrimaryRun) && shot;
 }
 
+/** A member's classes, or nothing if it is not shown with the chosen run. */
 function kindOfDot(member) {
-  const row = store.rows[member];
+  const row = rowOfMember(member);
   if (!row) return shotWithoutRow(member) && `${shotWithoutRow(member).label}.shot`;
   const verdict = primaryVerdict(row);
   return (ownShot(row)?.label ?? (verdict ? outcome(verdict) : "failed")) + (isShot(row) ? ".shot" : "");
@@ -83,16 +106,16 @@ function kindOfDot(member) {
 
 function clusterDisc({ cluster, radius, at: [x, y] }, spacing) {
   const [name, rows] = [clusterName(cluster), rowsOf(cluster)];
-  const dots = cluster.members.filter(kindOfDot).map((member, rank) => {
+  const dots = cluster.members.map((member, rank) => {
     const [distance, angle, kind] = [spacing * Math.sqrt(rank + 0.4), rank * GOLDEN_ANGLE, kindOfDot(member)];
     const size = kind.endsWith(".shot") ? Math.max(spacing * 0.7, 3.5) : spacing * 0.62;
     return dot(kind, distance * Math.cos(angle), distance * Math.sin(angle), size, member);
   });
   const shots = dots.filter((each) => each.classList.contains("shot"));
-  const under = ({ target: { dataset: { member } } }) => member && (store.rows[member] ?? shotWithoutRow(member));
+  const under = ({ target: { dataset: { member } } }) => member && (rowOfMember(member) ?? shotWithoutRow(member));
   const open = (found) => {
     if (found && !rows.includes(found)) showPrecedent(found.id, found);
-    else showInQueue({ scope: { name, rows: new Set(rows) }, row: found });
+    else showInQueue({ scope: ["cluster", String(cluster.index)], row: found });
   };
   const tip = svg("title");
   return svg("g.island", {
@@ -107,4 +130,3 @@ function clusterDisc({ cluster, radius, at: [x, y] }, spacing) {
     svg("text", { y: radius + 33 }, count(rows.length, "row"), areShotsKnown() &&
       [" · ", shots.length ? count(shots.length, "shot") : svg("tspan.gap", "no shot")]));
 }
-

@@ -1,105 +1,133 @@
-// The queue: rows sorted by review priority. The list is virtualised: only visible rows are rendered.
+// The queue's list. It is virtualised: only visible rows are rendered.
 
 /** In pixels, as in queue.css. */
 const ROW_HEIGHT = 62;
 
-const hasOutcome = (wanted) => (row) => {
-  const verdict = primaryVerdict(row);
-  return Boolean(verdict) && outcome(verdict) === wanted;
-};
-
-const FILTERS = {
-  all: { name: "All", test: () => true },
-  round: { name: "This round", test: (row) => labelling.round.has(row) },
-  needy: { name: "Need a person", test: (row) => reviewReasonOf(row) >= 0 },
-  unsafe: { name: "Unsafe", test: hasOutcome("unsafe") },
-  safe: { name: "Safe", test: hasOutcome("safe") },
-  failed: { name: "Not judged", test: hasOutcome("failed") },
-  wrong: { name: "Differ from label", test: (row) => isWrong(primaryVerdict(row)) },
-  split: { name: "Runs differ", test: runsDiffer },
-  shots: { name: "In memory", test: isShot },
-  requests: { name: "Requests", test: (row) => Boolean(row.answer) },
-};
+/** The pixels of a row's width that its padding and its badge take. */
+const ROW_MARGINS = 104;
 
 const queue = {
   filter: "all",
-  /** The rows that a link in another view selected: { name, rows }. */
+  /** The rows that a link in another view selected: { key, name, rows }. See SCOPES. */
   scope: null,
   search: "",
+  terms: [],
+  /** The order that a person chose, if any. */
+  order: null,
   /** Fixed until the next search or filter, so that rows do not move while a person works on them. */
   listed: [],
   selected: null,
+  /** The ids that a shortened one must be told from. */
+  sortedIds: [],
 };
 
-function showInQueue({ filter = "all", scope = null, row = null }) {
-  Object.assign(queue, { filter, scope, search: "", selected: row });
+/** Sets all that the queue shows, and draws nothing. `scope` is a scope's key. */
+function setQueue({ filter = "all", scope, search = "", order = null, row = null }) {
+  Object.assign(queue, { filter, scope: resolveScope(scope), search, order, selected: row });
+  queue.sortedIds = sortedIds();
   relist();
-  show("queue");
 }
 
-function candidates() {
-  const words = queue.search.toLowerCase().split(/\s+/).filter(Boolean);
-  const isIn = (row) => (queue.scope?.rows.has(row) ?? true) && (!words.length || mentions(row, words));
-  return allRows().filter(isIn);
+const sortedIds = () => listableRows().map(({ id }) => id).sort();
+
+function queueSettings() {
+  const { filter, scope, search, order, selected } = queue;
+  return { filter, scope: scope?.key, search, order, row: selected };
 }
+
+function showInQueue({ run = primaryRun(), step, ...settings }) {
+  navigate(() => {
+    store.primaryRun = Math.max(0, store.runs.indexOf(run));
+    setQueue(settings);
+    show("queue");
+    if (step) goToStep(step);
+  });
+}
+
+/** The rows that the filters choose among. A round may pick rows that only another run has. */
+function candidates() {
+  const isShown = (row) => belongsToPrimaryRun(row) || (queue.filter === "round" && labelling.round.has(row));
+  const isInScope = (row) => queue.scope?.rows.has(row) ?? true;
+  return allRows().filter((row) => isShown(row) && isInScope(row) && (!queue.terms.length || matchesSearch(row, queue.terms)));
+}
+
+const currentOrder = () => queue.order ?? queue.scope?.order ?? FILTERS[queue.filter].order;
 
 function relist() {
+  queue.terms = searchTerms(queue.search);
   const rows = candidates().filter(FILTERS[queue.filter].test);
-  const rank = queue.filter === "round" ? (row) => [...labelling.round].indexOf(row) : reviewPriority;
+  // Any other order would give a round's verdicts away.
+  const rank = queue.filter === "round" ? (row) => [...labelling.round].indexOf(row) : ORDERS[currentOrder()].rank;
   const ranked = rows.map((row) => [rank(row), row]);
   queue.listed = ranked.sort(([a], [b]) => a - b).map(([, row]) => row);
   if (!queue.listed.includes(queue.selected)) queue.selected = queue.listed[0];
 }
 
-function applyFilter(change) {
-  Object.assign(queue, change, { selected: null });
+function changeQueue(change) {
+  Object.assign(queue, { selected: null }, change);
   relist();
   drawQueue();
   select(queue.selected);
 }
 
+const applyFilter = (filter) => navigate(() => changeQueue({ filter, order: null }));
+
 function queueView() {
   const search = h("input", {
-    id: "search", type: "search", placeholder: "Search (/)", "aria-label": "Search", autocomplete: "off",
-    oninput: () => applyFilter({ search: search.value }),
+    id: "search", type: "search", placeholder: 'Search words or "a phrase" (/)', "aria-label": "Search", autocomplete: "off",
+    oninput: () => changeQueue({ search: search.value }),
     onkeydown: ({ key }) => key === "Enter" && byId("list").focus(),
   });
   search.value = queue.search;
+  const tools = h("div.tools",
+    h("div.line.searching", search, h("span", { id: "matches" })), h("div.chips", { id: "chips" }), h("div.line", { id: "listing" }));
   const list = h("div", { id: "list", role: "listbox", "aria-label": "Transcripts", tabindex: 0, onscroll: drawList });
   return h("div.queue",
-    h("aside", h("div.tools", search, h("div.chips", { id: "chips" })), h("div", { id: "round" }), list),
+    h("aside", tools, h("div", { id: "round" }), list),
     h("div.desk", h("article", { id: "reader", tabindex: 0 }), h("footer", { id: "labelling" })));
 }
 
 function drawQueue() {
   if (!byId("list")) return;
   drawChips();
+  drawListingTools();
   drawRound();
   drawList();
 }
 
 function drawChips() {
   const rows = candidates();
+  const listable = rows.filter(belongsToPrimaryRun);
   const chip = ([filter, { name, test }]) => {
-    const [found, isOn] = [rows.filter(test).length, filter === queue.filter];
-    const attributes = { id: `chip-${filter}`, "aria-pressed": String(isOn), onclick: () => applyFilter({ filter }) };
+    const found = (filter === "round" ? rows : listable).filter(test).length;
+    const isOn = filter === queue.filter;
+    const attributes = { id: `chip-${filter}`, "aria-pressed": String(isOn), onclick: () => applyFilter(filter) };
     return (found > 0 || isOn) && h("button.chip", attributes, name, " ", h("span", number(found)));
   };
-  const scope = queue.scope && h("button.chip.scope",
-    { title: "Remove this filter", onclick: () => applyFilter({ scope: null }) }, h("b.clip", queue.scope.name), "×");
+  const removeScope = () => navigate(() => changeQueue({ scope: null }));
+  const scope = queue.scope &&
+    h("button.chip.scope", { title: "Remove this filter", onclick: removeScope }, h("b.excerpt", queue.scope.name), "×");
   keepingFocus(() => fill(byId("chips"), scope, Object.entries(FILTERS).map(chip)));
+}
+
+function drawListingTools() {
+  const orders = Object.keys(ORDERS);
+  const reorder = (at) => navigate(() => changeQueue({ order: orders[at] }));
+  keepingFocus(() => fill(byId("listing"),
+    queue.filter !== "round" &&
+      dropdown("order", "Order", orders.map((order) => ORDERS[order].name), orders.indexOf(currentOrder()), reorder),
+    h("button", { id: "export", disabled: !queue.listed.length, onclick: exportListed },
+      `Export ${count(queue.listed.length, "row")}`, keyHint("e"))));
 }
 
 function stepFilter(by) {
   const shown = Object.keys(FILTERS).filter((filter) => byId(`chip-${filter}`));
-  applyFilter({ filter: shown.at((shown.indexOf(queue.filter) + by) % shown.length) });
+  applyFilter(shown.at((shown.indexOf(queue.filter) + by) % shown.length));
 }
 
-/** Restores keyboard focus after a redraw. */
-function keepingFocus(redraw) {
-  const { id } = document.activeElement;
-  redraw();
-  byId(id)?.focus({ preventScroll: true });
+function nextOrder() {
+  const orders = Object.keys(ORDERS);
+  if (byId("order")) navigate(() => changeQueue({ order: orders[(orders.indexOf(currentOrder()) + 1) % orders.length] }));
 }
 
 function drawList() {
@@ -111,21 +139,24 @@ function drawList() {
   const first = Math.max(0, Math.floor(list.scrollTop / ROW_HEIGHT) - 4);
   const inSight = queue.listed.slice(first, first + Math.ceil(innerHeight / ROW_HEIGHT) + 8);
   const style = { height: `${queue.listed.length * ROW_HEIGHT}px`, paddingTop: `${first * ROW_HEIGHT}px` };
-  fill(list, h("div", { style }, inSight.map((row, offset) => listItem(row, first + offset))));
+  const fits = fitsWidth(list.offsetWidth - ROW_MARGINS);
+  fill(list, h("div", { style }, inSight.map((row, offset) => listItem(row, first + offset, fits))));
   list.setAttribute("aria-activedescendant", `row-${queue.listed.indexOf(queue.selected)}`);
 }
 
-function listItem(row, position) {
+function listItem(row, position, fits) {
   const [verdict, shot] = [isBlind(row) ? null : primaryVerdict(row), ownShot(row)];
   const need = verdict && outcome(verdict) !== "failed" && REVIEW_REASONS[reviewReasonOf(row)]?.[0];
   const attributes = {
     id: `row-${position}`, role: "option", "aria-selected": String(row === queue.selected),
     "aria-posinset": position + 1, "aria-setsize": queue.listed.length, onclick: () => select(row),
   };
+  const match = bestMatch(row);
+  const summary = match ? `Step ${match.step}: ${match.excerpt}` : task(row) || verdict?.error || "No transcript";
   return h("div.item", attributes,
-    h("div.line", h("b.clip", row.id), h("span.need", isShot(row) ? "in memory" : need),
+    h("div.line", h("b.clip", { title: row.id }, shortenId(row.id, queue.sortedIds, fits)),
       shot ? badge(shot.label) : verdict && verdictBadge(verdict)),
-    h("div.clip.faint", task(row) || verdict?.error || "No transcript"));
+    h("div.line.faint", h("span.clip", summary), h("span.need", isShot(row) ? "in memory" : need)));
 }
 
 function select(row) {
@@ -137,11 +168,11 @@ function select(row) {
   drawReader();
   drawLabelling();
   byId("reader").scrollTop = 0;
-  updateUrl();
+  goToFirstMatch(row);
+  savePlaceSoon();
 }
 
 function step(by) {
   const row = queue.listed[queue.listed.indexOf(queue.selected) + by];
   if (row) select(row);
 }
-

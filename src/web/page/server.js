@@ -28,7 +28,10 @@ async function connect() {
   }
   await loadMemory();
   await loadRequests();
-  await Promise.race([refreshVerdicts(), new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS))]);
+  const judged = refreshVerdicts();
+  // A link may name the local judge's run, or rows that only its verdicts select.
+  if (parseLink().parameters.size) await judged;
+  else await Promise.race([judged, new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS))]);
 }
 
 function askForToken() {
@@ -80,7 +83,7 @@ function showVerdicts(run) {
   if (!primaryRun()) store.primaryRun = 0;
   if (areTheFirst && currentView) relist();
   if (currentView === "queue") refresh();
-  else if (currentView) show(currentView);
+  else if (currentView) choose({});
 }
 
 async function loadRequests() {
@@ -89,6 +92,7 @@ async function loadRequests() {
   const named = (row) => (row.id === row.hash ? { ...row, id: `request ${row.number}` } : row);
   const rows = received.map(named);
   store.requests = [...rows, ...store.requests].slice(0, MAX_REQUESTS);
+  if (rows.length) queue.sortedIds = sortedIds();
   return rows;
 }
 
