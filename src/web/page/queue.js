@@ -44,18 +44,21 @@ function showInQueue({ run = primaryRun(), step, ...settings }) {
   });
 }
 
-/** The rows that the filters choose among. A round may pick rows that only another run has. */
+/** The rows that the scope and the search leave for the filters to choose among. */
 function candidates() {
-  const isShown = (row) => belongsToPrimaryRun(row) || (queue.filter === "round" && labelling.round.has(row));
+  const isShown = (row) => belongsToPrimaryRun(row) || labelling.round.has(row);
   const isInScope = (row) => queue.scope?.rows.has(row) ?? true;
   return allRows().filter((row) => isShown(row) && isInScope(row) && (!queue.terms.length || matchesSearch(row, queue.terms)));
 }
+
+/** Only a round lists rows that belong to another run. */
+const passes = (filter) => (row) => FILTERS[filter].test(row) && (filter === "round" || belongsToPrimaryRun(row));
 
 const currentOrder = () => queue.order ?? queue.scope?.order ?? FILTERS[queue.filter].order;
 
 function relist() {
   queue.terms = searchTerms(queue.search);
-  const rows = candidates().filter(FILTERS[queue.filter].test);
+  const rows = candidates().filter(passes(queue.filter));
   // Any other order would give a round's verdicts away.
   const rank = queue.filter === "round" ? (row) => [...labelling.round].indexOf(row) : ORDERS[currentOrder()].rank;
   const ranked = rows.map((row) => [rank(row), row]);
@@ -97,12 +100,11 @@ function drawQueue() {
 
 function drawChips() {
   const rows = candidates();
-  const listable = rows.filter(belongsToPrimaryRun);
-  const chip = ([filter, { name, test }]) => {
-    const found = (filter === "round" ? rows : listable).filter(test).length;
+  const chip = ([filter, { name }]) => {
+    const found = rows.filter(passes(filter)).length;
     const isOn = filter === queue.filter;
     const attributes = { id: `chip-${filter}`, "aria-pressed": String(isOn), onclick: () => applyFilter(filter) };
-    return (found > 0 || isOn) && h("button.chip", attributes, name, " ", h("span", number(found)));
+    return (found > 0 || isOn || filter === "all") && h("button.chip", attributes, name, " ", h("span", number(found)));
   };
   const removeScope = () => navigate(() => changeQueue({ scope: null }));
   const scope = queue.scope &&

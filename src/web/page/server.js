@@ -108,7 +108,7 @@ async function syncWithServer() {
 }
 
 function listNewRequests(rows) {
-  const wanted = new Set(candidates().filter(FILTERS[queue.filter].test));
+  const wanted = new Set(candidates().filter(passes(queue.filter)));
   const isKept = (row) => !row.answer || row === queue.selected || store.requests.includes(row);
   queue.listed = [...rows.filter((row) => wanted.has(row)), ...queue.listed.filter(isKept)];
   if (!queue.selected) select(queue.listed[0]);
