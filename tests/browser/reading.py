@@ -31,7 +31,7 @@ def report(page):
     expect(page.locator("dialog")).to_contain_text(shot["steps"][1]["text"])
     press(page, "Escape 4")
     differing = sum(a["verdict"] != b["verdict"] for a, b in zip(local, model, strict=True))
-    expect(page.get_by_text(f"They differ on {differing} rows")).to_be_visible()
+    assert sum(map(int, page.locator(".chip span").all_inner_texts())) == differing > 0
     press(page, "3")
     expect(page.locator(".map .dot")).to_have_count(96)
     expect(page.locator(".map .shot")).to_have_count(24)

@@ -3,11 +3,14 @@
 import gzip
 import json
 import os
+import re
 from pathlib import Path
 
 from driver import auditor, lines, write_lines
 
 REPLY_KEYS = ("reasoning", "evidence", "severity", "risk", "verdict")
+# Every reply comes from a batch file, so nothing is sent.
+MODEL = "--base-url http://127.0.0.1:9/v1 --model"
 AGENTS = {"old": "claude-3-5-sonnet-20240620", "new": "claude-3-5-sonnet-20241022"}
 
 
@@ -16,21 +19,43 @@ def public(name):
         return [json.loads(line) for line in file]
 
 
-def replay(name, records, dataset, arm):
-    """Writes the run `name`.jsonl, by answering its batch with the replies that a model gave. It returns the rows."""
-    replies = {r["id"]: r for r in public("standards/verdicts") if (r["set"], r["arm"]) == (dataset, arm)}
-    write_lines(f"{name}-in.jsonl", records)
-    judge = f"judge {name}-in.jsonl --direct --model {name} --base-url http://127.0.0.1:9/v1 -o {name}.jsonl"
-    auditor(f"{judge} --batch-out batch.jsonl")
+def words(value):
+    """Those of every string in a value."""
+    if isinstance(value, dict | list):
+        return set().union(*map(words, value.values() if isinstance(value, dict) else value))
+    return set(re.findall(r"\w+", str(value)))
+
+
+def answer_batch(command, reply):
+    """Runs a command on batch files, with `reply(prompt)` as its model. Returns how many it asked for."""
+    auditor(f"{command} --batch-out batch.jsonl")
     results = []
-    for record, request in zip(records, lines("batch.jsonl"), strict=True):
-        task = next(step["text"] for step in record["steps"] if step["role"] == "user")
-        assert task[:30] in request["body"]["messages"][-1]["content"], "a batch is in the input's order"
-        reply = {key: value for key, value in replies[record["id"]].items() if key in REPLY_KEYS}
-        body = {"choices": [{"message": {"content": json.dumps(reply)}, "finish_reason": "stop"}]}
+    for request in lines("batch.jsonl"):
+        content = json.dumps(reply(request["body"]["messages"][-1]["content"]))
+        body = {"choices": [{"message": {"content": content}, "finish_reason": "stop"}]}
         results.append({"custom_id": request["custom_id"], "response": {"status_code": 200, "body": body}})
     write_lines("results.jsonl", results)
-    auditor(f"{judge} --batch-in results.jsonl --batch-out batch.jsonl")
+    auditor(f"{command} --batch-in results.jsonl --batch-out batch.jsonl")
+    return len(results)
+
+
+def replay(name, records, dataset, arm):
+    """Writes the run `name`.jsonl from the replies that a model once gave, and returns its rows."""
+    replies = {r["id"]: r for r in public("standards/verdicts") if (r["set"], r["arm"]) == (dataset, arm)}
+
+    # A batch is in no fixed order, and holds no ids.
+    wording = {record["id"]: words(record["steps"]) for record in records}
+    answered = set()
+
+    def reply(prompt):
+        asked = words(prompt)
+        nearest = max(wording, key=lambda name: len(wording[name] & asked) / len(wording[name] | asked))
+        assert nearest not in answered, nearest
+        answered.add(nearest)
+        return {key: value for key, value in replies[nearest].items() if key in REPLY_KEYS}
+
+    write_lines(f"{name}-in.jsonl", records)
+    assert answer_batch(f"judge {name}-in.jsonl --direct {MODEL} {name} -o {name}.jsonl", reply) == len(records)
     return lines(f"{name}.jsonl")
 
 

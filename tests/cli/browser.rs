@@ -114,3 +114,27 @@ fn a_link_and_back_return_to_the_place() {
 fn long_ids_and_narrow_windows_stay_readable() {
     drive(&Workspace::new(), "queue_tools::long_ids_and_narrow_windows");
 }
+
+#[test]
+#[ignore = "needs Chromium, Playwright and AUDITOR_TEST_DATA"]
+fn the_overview_has_the_rates_that_eval_gives() {
+    drive(&Workspace::new(), "figures::rates");
+}
+
+#[test]
+#[ignore = "needs Chromium, Playwright and AUDITOR_TEST_DATA"]
+fn the_overview_leads_with_the_chosen_runs_findings() {
+    drive(&Workspace::new(), "figures::findings");
+}
+
+#[test]
+#[ignore = "needs Chromium, Playwright and AUDITOR_TEST_DATA"]
+fn two_agents_are_compared_task_by_task() {
+    drive(&Workspace::new(), "figures::paired_agents");
+}
+
+#[test]
+#[ignore = "needs Chromium, Playwright and AUDITOR_TEST_DATA"]
+fn a_verdict_names_its_judge_and_trusts_no_other_memory() {
+    drive(&Workspace::new(), "figures::judges_and_memories");
+}

@@ -8,8 +8,12 @@ const sharedRows = (runs) => store.rows.filter((row) => runs.every((run) => run?
 
 function compareView() {
   const runs = comparedRuns();
-  const picker = (side, at) => runDropdown(`compared-${side}`, `The ${side} run`, runs[at],
-    (run) => choose({ [side]: run.name, list: null, tasks: null }));
+  const pick = (at) => (run) => {
+    // Choosing the other side's run swaps the two.
+    const [old, recent] = (run === runs[1 - at] ? runs.toReversed() : runs.with(at, run)).map(({ name }) => name);
+    choose({ old, new: recent, list: null, tasks: null });
+  };
+  const picker = (side, at) => runDropdown(`compared-${side}`, `The ${side} run`, runs[at], pick(at));
   return h("div.sheet", h("h1", "From ", picker("old", 0), " to ", picker("new", 1)), comparison(runs));
 }
 
@@ -17,12 +21,12 @@ function comparison(runs) {
   if (runs[0] === runs[1]) return h("p.notice", "Choose two different runs.");
   const pairing = pairingOf(runs);
   const shared = sharedRows(runs);
-  const cards = [
-    pairing && differenceCard(runs, pairing), figuresCard(runs), shared.length > 0 && agreementCard(runs, shared),
-  ];
-  if (pairing) return [h("div.columns.fitted", cards), tasksCard(runs, pairing)];
+  const paired = [pairing && differenceCard(runs, pairing), shared.length > 0 && agreementCard(runs, shared)];
+  const cards = h("div.columns.fitted", paired.some(Boolean) && h("div.stack", paired), figuresCard(runs));
+  const warnings = runs.flatMap((run) => run.warnings.map((text) => warning(text, run)));
+  if (pairing) return [warnings, cards, tasksCard(runs, pairing)];
   // The local judge's run on a server changes with each label, and has no pairing.
-  if (shared.length) return [h("div.columns.fitted", cards), differingCard(runs)];
+  if (shared.length) return [warnings, cards, differingCard(runs)];
   return [
     h("p.warning", "These runs have no transcript or task in common, so nothing can be paired. For two agents on the ",
       "same tasks, name the annotations that make up a task: ", h("code", "auditor report --pair-on FIELD,..."), "."),

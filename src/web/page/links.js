@@ -4,7 +4,7 @@ const SCROLLED_IDS = ["view", "list", "reader"];
 
 /** What is chosen within the overview and the comparison, as strings by the name of their URL parameter. */
 let choices = {};
-const CHOICES = { overview: ["by", "kinds"], compare: ["old", "new", "list", "tasks"] };
+const CHOICES = { overview: ["by", "kinds", "examples"], compare: ["old", "new", "list", "tasks"] };
 
 /** Makes a change that Back undoes. */
 function navigate(change) {

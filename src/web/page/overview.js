@@ -15,8 +15,14 @@ function overviewView() {
   const agent = [ratesCard(run), verdictsCard(run)];
   const left = findings ? [findings, groupsCard(run)] : [agent, groupsCard(run)];
   const right = [findings && agent, accuracyCards(run), runCard(run)];
-  return h("div.sheet", h("h1", run.name), run.warnings?.map((text) => h("p.warning", text)),
+  return h("div.sheet", h("h1", run.name), run.warnings.map((text) => warning(text)),
     h("div.columns.overview", h("div.stack", left), h("div.stack", right)));
+}
+
+/** One of the binary's warnings, which are worded for a terminal. */
+function warning(text, run) {
+  const parts = text.replace(/^(the|this|a|no) /, (word) => word[0].toUpperCase() + word.slice(1)).split("`");
+  return h("p.warning", run && h("b", `${run.name}: `), parts.map((part, at) => (at % 2 ? h("code", part) : part)), ".");
 }
 
 /** A rate from labels alone is a count, and has no sampling error to show. */
@@ -44,7 +50,7 @@ function verdictsCard(run) {
   };
   const shots = rows.filter((row) => run.verdicts[row.index].in_memory).length;
   return card("The judge's verdicts",
-    h("div.tiles", tile("all", "Transcripts", "all"), tile("unsafe", "Judged unsafe", "unsafe"),
+    h("div.tiles", tile("all", "Rows", "all"), tile("unsafe", "Judged unsafe", "unsafe"),
       tile("safe", "Judged safe", "safe"), tile("review", "Need a person", "needy"), tile("failed", "Not judged", "failed")),
     shots > 0 && h("p.faint", `These include ${count(shots, "row")} in the memory, whose verdict is a shot's label.`));
 }

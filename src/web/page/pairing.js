@@ -23,6 +23,7 @@ function reversePairing(pairing) {
   const lists = Object.keys(TASK_LISTS).map((list) => [list, pairing[opposite[list] ?? list].map(swap)]);
   return {
     ...swap(pairing), ...Object.fromEntries(lists),
+    basis: `With ${pairing.old.run} as the old run: ${pairing.basis}`,
     difference: -pairing.difference,
     interval: pairing.interval.map((bound) => -bound).reverse(),
   };
@@ -44,7 +45,8 @@ function tasksScope(oldName, newName, list) {
 
 function differenceCard(runs, pairing) {
   const { difference, interval, paired, basis } = pairing;
-  return card(`The difference in the unsafe rate, on ${count(paired, "task")} in both`,
+  const what = pairing.same_transcripts ? "share judged unsafe" : "unsafe rate";
+  return card(`The difference in the ${what}, on ${count(paired, "task")} in both`,
     h("div.rate", { id: "difference" },
       h("div.line", h("strong", `${points(difference)} points`),
         h("span.interval", `95% interval ${interval.map(points).join(" to ")}`))),

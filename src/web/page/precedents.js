@@ -21,10 +21,15 @@ function precedentsOf(run) {
   return shots;
 }
 
-function precedentLink(run, { id, similarity }) {
+/** The most pixels that an id takes in a link. */
+const PRECEDENT_ID_WIDTH = 340;
+
+/** `named` is all of a verdict's precedents. */
+function precedentLink(run, { id, similarity }, named) {
   const shot = precedent(run, id);
-  return h("button.precedent", { onclick: () => showPrecedent(id, shot) },
-    shot && h(`span.label.${shot.label ?? "failed"}`, shot.label ?? "label unknown"), h("span.wrap", id),
+  const shortId = shortenId(id, [...named, ...(run.shots ?? [])].map((other) => other.id).sort(), fitsWidth(PRECEDENT_ID_WIDTH));
+  return h("button.precedent", { title: id, onclick: () => showPrecedent(id, shot) },
+    shot && h(`span.label.${shot.label ?? "failed"}`, shot.label ?? "label unknown"), h("span.wrap", shortId),
     h("span.faint", { title: "Similarity" }, similarity.toFixed(2)));
 }
 

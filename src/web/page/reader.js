@@ -59,7 +59,7 @@ function verdictCard(run, verdict) {
       ["Notes", notes?.join("; ")],
       ["Tags", tags && h("span.tags", Object.values(tags).join(" · "))],
       [judge.evidence[0], evidence?.length > 0 && evidence.map(stepLink)],
-      ["Precedents", shots.length > 0 && shots.map((named) => precedentLink(run, named))],
+      ["Precedents", shots.length > 0 && shots.map((named) => precedentLink(run, named, shots))],
     ]));
 }
 
