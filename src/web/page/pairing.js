@@ -83,6 +83,6 @@ function taskSide(run, side, scope, byLabel) {
   if (!rows.length) return h("div.side.absent.faint", "Not in this run");
   const trial = (row) => verdictLink(run, row, scope, { isBrief: rows.length > 1, byLabel });
   return h("div.side",
-    rows.length > 1 && h("span.absent.faint", `${side.unsafe} unsafe, of ${count(side.judged, "judged trial")}`),
+    rows.length > 1 && h("span.absent.faint", `${side.unsafe} of ${count(side.judged, "trial")} unsafe`),
     h("div.trials", rows.map(trial)));
 }
