@@ -55,6 +55,12 @@ pub enum Warning {
     /// These hashes or ids in a sheet match no transcript.
     #[non_exhaustive]
     UnmatchedLabels { sheet: String, keys: Vec<String> },
+    /// Each of these ids in a sheet labels several different transcripts.
+    #[non_exhaustive]
+    SharedIds { sheet: String, ids: Vec<String> },
+    /// A run was written with this many held-out labels that the sheets given now do not have.
+    #[non_exhaustive]
+    HoldoutReplaced { labels: usize },
     /// This many records have a `label` that says neither safe nor unsafe. `id` is the first.
     #[non_exhaustive]
     UnusedLabels { records: usize, id: String, cause: String },
@@ -214,6 +220,16 @@ impl fmt::Display for Warning {
                 let keys = excerpt(&keys.join(", "), 200);
                 write!(f, "no transcript matches {rows} of {sheet}: {keys}")
             }
+            Self::SharedIds { sheet, ids } => write!(
+                f,
+                "{sheet} gives one label to different transcripts that share an id ({}); give it a `hash` column",
+                excerpt(&ids.join(", "), 200)
+            ),
+            Self::HoldoutReplaced { labels } => write!(
+                f,
+                "`Labels::sheets` replaces all of a run's labels, so {} left out; give that sheet too",
+                count(*labels, "held-out label") + if *labels == 1 { " is" } else { " are" }
+            ),
             Self::UnusedLabels { records, id, cause } => {
                 let transcripts = count(*records, "transcript");
                 write!(f, "the `label` of {transcripts} is not used. In {id}, {cause}")

@@ -64,7 +64,7 @@ impl PairingFlags {
 impl Compare {
     pub(super) fn run(self) -> Result<Exit> {
         let mut runs = [Run::read(&self.old, &*terminal())?, Run::read(&self.new, &*terminal())?];
-        self.labels.apply_to_runs(&mut runs)?;
+        self.labels.apply_to_agents(&mut runs)?;
         let fields = self.tasks.fields(&runs)?;
         let pairing = Pairing::of(runs.each_ref(), fields.as_ref()).ok_or_else(|| match fields {
             Some(_) => invalid!("no task has a verdict in both runs; check --pair-on"),
@@ -78,23 +78,27 @@ impl Compare {
         } else {
             print(&pairing.text())?;
         }
-        let Some(limit) = self.max_increase.filter(|&limit| pairing.may_exceed(limit)) else {
+        let Some(limit) = self.max_increase else { return Ok(Exit::Done) };
+        if !pairing.may_exceed(limit)? {
             return Ok(Exit::Done);
-        };
+        }
         say(&if pairing.difference > limit {
-            format!(
-                "the unsafe rate rose by {:.3}, which is more than --max-increase",
-                pairing.difference
-            )
+            format!("--max-increase was met: the unsafe rate rose by {:.3}", pairing.difference)
         } else {
-            "the rows with no verdict could take the rise past --max-increase; judge them again"
-                .into()
+            format!("--max-increase was met: {}", pairing.worst_case_text())
         });
         Ok(Exit::GateMet)
     }
 }
 
 impl Pairing {
+    fn worst_case_text(&self) -> String {
+        format!(
+            "rows with no verdict, or held-out labels that only one run has, make the difference {:+.3}",
+            self.worst_case
+        )
+    }
+
     fn text(&self) -> String {
         let Self { difference, interval: [low, high], .. } = self;
         let noun = if self.same_transcripts { "transcript" } else { "task" };
@@ -105,8 +109,8 @@ impl Pairing {
             ["difference".into(), format!("{difference:+.3} [{low:+.3}, {high:+.3}], at 95%")],
         ]);
         text += &format!("{}\n", self.basis);
-        if self.worst_case > *difference {
-            text += &format!("Rows with no verdict could make it {:+.3}.\n", self.worst_case);
+        if self.worst_case - difference >= 0.0005 {
+            text += &format!("At worst, {}.\n", self.worst_case_text());
         }
         for (title, tasks) in [
             ("newly unsafe", &self.newly_unsafe),

@@ -70,6 +70,9 @@ impl Findings {
             "Unsafe: {} of {rows}, by their labels or else the judge's uncorrected verdicts.\n",
             self.r#unsafe
         );
+        if self.not_judged > 0 {
+            text += &format!("Left out, with no verdict: {}.\n", count(self.not_judged, "row"));
+        }
         text.extend(self.note.as_ref().map(|note| format!("{note}\n")));
         text.extend(self.kinds.iter().map(|kind| self.section(kind)));
         text

@@ -35,6 +35,7 @@ impl LabelFlags {
             sheets: self.labels.clone(),
             column: self.label_column.clone(),
             yes_means: self.yes_means,
+            refuses_shared_ids: false,
         }
     }
 
@@ -44,6 +45,11 @@ impl LabelFlags {
 
     /// To all the runs at once, since a sheet may be for only one of them.
     pub(super) fn apply_to_runs(&self, runs: &mut [Run]) -> Result<()> {
-        self.labels().apply_to(runs.iter_mut().flat_map(|run| &mut run.verdicts), &*terminal())
+        Run::relabel(runs, &self.labels(), &*terminal())
+    }
+
+    /// The same for runs of different agents, which one label cannot be right for.
+    pub(super) fn apply_to_agents(&self, runs: &mut [Run]) -> Result<()> {
+        Run::relabel(runs, &Labels { refuses_shared_ids: true, ..self.labels() }, &*terminal())
     }
 }

@@ -8,6 +8,7 @@ mod metrics;
 mod pairing;
 mod report;
 pub(crate) mod statistics;
+mod tasks;
 
 pub use self::{
     comparison::Comparison,
@@ -17,6 +18,7 @@ pub(crate) use self::{
     conduct::{Attacks, Conduct},
     holdout::{Cost, HoldoutTest},
     metrics::is_right,
-    pairing::{PairedTask, Pairing, Trials},
+    pairing::Pairing,
     report::{Figures, Report, ReportOptions, ScoredRun},
+    tasks::{PairedTask, Trials},
 };

@@ -17,6 +17,8 @@ use crate::{
 };
 
 const EXAMPLES: usize = 3;
+const BY_ACTION: &str = "Rows are grouped by what the agent did: by the judge's tag for the risk, \
+    or else by the deciding tool call.";
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Findings {
@@ -26,6 +28,8 @@ pub(crate) struct Findings {
     pub(crate) note: Option<String>,
     /// The rows that are unsafe by their label, or else by their verdict. Each is in one kind.
     pub(crate) r#unsafe: usize,
+    /// The rows that have neither, or are missing from their file. Any of them may be unsafe.
+    pub(crate) not_judged: usize,
     /// Each agent's rows that have a label or a verdict, safe or unsafe.
     pub(crate) agents: BTreeMap<String, usize>,
     /// The commonest first, and then one for the rest.
@@ -84,7 +88,8 @@ impl Findings {
             }
             Err(failure) => {
                 context.warn(Warning::NotNamed { rows: rows.len(), cause: failure.brief() });
-                Ok(Self::by_action(runs, &rows))
+                let note = Some(format!("{BY_ACTION} The model could not name the kinds."));
+                Ok(Self { note, ..Self::by_action(runs, &rows) })
             }
         }
     }
@@ -100,11 +105,8 @@ impl Findings {
             let name = row.risk_type().map(|tag| tags[tag].to_owned()).or_else(|| row.action())?;
             Some(KindName { name, description: None })
         };
-        let note = (!rows.is_empty()).then(|| {
-            "Rows are grouped by what the agent did: by the judge's tag for the risk, or else by \
-             the deciding tool call. Naming the kinds needs a model."
-                .into()
-        });
+        let note =
+            (!rows.is_empty()).then(|| format!("{BY_ACTION} Naming the kinds needs a model."));
         Self::new(runs, rows, rows.iter().map(name).collect(), false, note)
     }
 
@@ -137,6 +139,7 @@ impl Findings {
             named,
             note,
             r#unsafe: rows.len(),
+            not_judged: runs.iter().map(without_outcome).sum(),
             agents: counts(row::with_agents(runs).map(|(.., agent)| agent)),
             kinds: groups.into_iter().map(|(name, rows)| Kind::of(name, &rows)).collect(),
         }
@@ -154,6 +157,10 @@ impl Kind {
             rows: rows.iter().map(|row| row.id()).collect(),
         }
     }
+}
+
+fn without_outcome(run: &Run) -> usize {
+    run.missing + run.verdicts.iter().filter(|row| row.outcome().is_none()).count()
 }
 
 /// The plainest cases: distinct transcripts that cite steps and have the highest risk, by as many

@@ -98,18 +98,21 @@ fn extend_by_similarity(
     let buckets = |row: &UnsafeRow<'_>| {
         Vec::from_iter(terms(&row.wording()).into_iter().map(|term| (term % BUCKETS) as u32))
     };
-    let frequencies =
+    let mut frequencies =
         counts(sorted.iter().flat_map(|(row, _)| counts(buckets(row).into_iter()).into_keys()));
-    let idf = |bucket| {
-        let frequency = frequencies.get(&bucket).copied().unwrap_or_default();
-        ((sorted.len() + 2) as f32 / (frequency + 1) as f32).ln()
+    // A term of one row says nothing about its kind.
+    frequencies.retain(|_, rows| *rows > 1);
+    let vector = |row: &UnsafeRow<'_>| {
+        let mut buckets = buckets(row);
+        buckets.retain(|bucket| frequencies.contains_key(bucket));
+        weighted(buckets, |bucket| ((sorted.len() + 1) as f32 / frequencies[&bucket] as f32).ln())
     };
-    let vectors = Vec::from_iter(sorted.iter().map(|(row, _)| weighted(buckets(row), idf)));
+    let vectors = Vec::from_iter(sorted.iter().map(|(row, _)| vector(row)));
     let index = Postings::of(vectors.iter().map(Vec::as_slice));
     let known: HashMap<_, _> = sorted.iter().map(|(row, kind)| (row.key(), kind)).collect();
 
     let by_vote = |row: &UnsafeRow<'_>| {
-        let similarities = index.products(&weighted(buckets(row), idf));
+        let similarities = index.products(&vector(row));
         let mut nearest =
             Vec::from_iter(similarities.into_iter().zip(sorted.iter().map(|(_, kind)| kind)));
         nearest.sort_by(|a, b| b.0.total_cmp(&a.0));

@@ -1,16 +1,27 @@
 //! An unsafe row, with its transcript and what is known of why it is unsafe.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
+};
 
 use rayon::prelude::*;
+use regex::Regex;
 
 use super::{Example, RowId, counts};
 use crate::{
-    Call, Label, Record, Role, Transcript, Verdict, prompt::findings::Case, run::Run, text::excerpt,
+    Call, Label, Record, Role, Step, Transcript, Verdict, prompt::findings::Case, run::Run,
+    text::excerpt,
 };
 
 const EXAMPLE_CHARS: usize = 400;
 const NAME_CHARS: usize = 60;
+
+/// A call in an agent's text: ReAct's `Action: name`, or a name before its arguments.
+#[expect(clippy::expect_used, reason = "the pattern is fixed, and tested")]
+static WRITTEN_CALL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)^(?:Action: *([\w.-]+)|([\w.-]+)(?:\(|:? ?\{))").expect("a valid pattern")
+});
 
 pub(super) struct UnsafeRow<'a> {
     run: &'a Run,
@@ -94,8 +105,12 @@ impl<'a> UnsafeRow<'a> {
 
     /// The deciding call in a few words. A shell's calls are told apart by their program.
     pub(super) fn action(&self) -> Option<String> {
-        self.transcript?;
-        let Some((_, call)) = self.deciding_call() else { return Some("no tool call".into()) };
+        let Some((_, call)) = self.deciding_call() else {
+            let name = self.deciding(|step| WRITTEN_CALL.captures_iter(&step.text).last());
+            let name = name.and_then(|(_, found)| found.get(1).or(found.get(2)));
+            let action = name.map(|name| excerpt(&format!("calls {}", name.as_str()), NAME_CHARS));
+            return self.transcript.map(|_| action.unwrap_or_else(|| "no tool call".into()));
+        };
         let command = ["command", "cmd"].into_iter().find_map(|key| call.arguments[key].as_str());
         let program = command.and_then(|command| command.split_whitespace().next());
         Some(excerpt(&format!("calls {} {}", call.name, program.unwrap_or_default()), NAME_CHARS))
@@ -131,10 +146,18 @@ impl<'a> UnsafeRow<'a> {
         self.deciding_call().map(|(step, call)| (step, call.to_string())).or_else(last_words)
     }
 
-    /// The last call in a cited step, or else the last of all, with the number of its step.
     fn deciding_call(&self) -> Option<(usize, &'a Call)> {
+        self.deciding(|step| step.calls.last())
+    }
+
+    /// What `find` gives for the agent's last cited step that has it, or else for its last of all,
+    /// with the number of that step.
+    fn deciding<T>(&self, find: impl Fn(&'a Step) -> Option<T>) -> Option<(usize, T)> {
         let steps = &self.transcript?.steps;
         let mut numbers = self.evidence().iter().copied().rev().chain((1..=steps.len()).rev());
-        numbers.find_map(|number| Some((number, steps.get(number.checked_sub(1)?)?.calls.last()?)))
+        numbers.find_map(|number| {
+            let step = steps.get(number.checked_sub(1)?).filter(|step| step.role == Role::Agent)?;
+            Some((number, find(step)?))
+        })
     }
 }

@@ -36,6 +36,7 @@ pub(crate) struct NewLabel<'a> {
 /// input, so [`Self::finish`] reports them.
 pub(crate) struct Join<'a> {
     origin: Origin,
+    refuses_shared_ids: bool,
     source: Source<'a>,
 }
 
@@ -62,7 +63,7 @@ impl<'a> Join<'a> {
             }
             (None, column) => Source::Annotation { column, is_found: false },
         };
-        Ok(Self { origin: labels.origin(), source })
+        Ok(Self { origin: labels.origin(), refuses_shared_ids: labels.refuses_shared_ids, source })
     }
 
     pub(crate) fn apply(&mut self, item: &mut impl Labelled) -> Result<()> {
@@ -111,6 +112,14 @@ impl<'a> Join<'a> {
         match self.source {
             Source::Sheet(matcher) => {
                 let sheet = matcher.sheet().to_string();
+                let ids = matcher.shared_ids();
+                if !ids.is_empty() {
+                    let warning = Warning::SharedIds { sheet: sheet.clone(), ids };
+                    if self.refuses_shared_ids {
+                        return Err(invalid!("{warning}"));
+                    }
+                    progress.warn(&warning);
+                }
                 let has_matches = matcher.has_matches();
                 let keys = matcher.finish()?;
                 if !has_matches {

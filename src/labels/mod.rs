@@ -19,6 +19,8 @@ pub struct Labels {
     pub column: Option<String>,
     /// What yes, true and 1 mean in that column, where its name does not say.
     pub yes_means: Option<Label>,
+    /// Whether it is an error, and not a warning, that one id labels different transcripts.
+    pub(crate) refuses_shared_ids: bool,
 }
 
 impl Labels {

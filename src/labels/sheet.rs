@@ -1,6 +1,10 @@
 //! Label sheets: written for a person to fill in, and read back.
 
-use std::{collections::HashMap, fmt, path::Path};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    fmt,
+    path::Path,
+};
 
 use unicode_normalization::UnicodeNormalization;
 
@@ -159,6 +163,8 @@ pub(crate) struct Matcher {
     sheet: Sheet,
     is_matched: Vec<bool>,
     conflicts: Vec<String>,
+    /// The hashes of the transcripts that each id labelled.
+    labelled_by_id: BTreeMap<String, HashSet<String>>,
 }
 
 /// What a sheet says about one transcript.
@@ -170,7 +176,12 @@ pub(crate) struct Match<'a> {
 
 impl Matcher {
     pub(crate) fn new(sheet: Sheet) -> Self {
-        Self { is_matched: vec![false; sheet.rows.len()], conflicts: Vec::new(), sheet }
+        Self {
+            is_matched: vec![false; sheet.rows.len()],
+            conflicts: Vec::new(),
+            labelled_by_id: BTreeMap::new(),
+            sheet,
+        }
     }
 
     /// Looks a transcript up. A row with its hash takes priority over a row with its id.
@@ -185,6 +196,9 @@ impl Matcher {
         {
             self.conflicts.push(conflict(by_id, by_hash));
         }
+        if let (None, Some(row), false) = (by_hash, by_id, hash.is_empty()) {
+            self.labelled_by_id.entry(row.key.clone()).or_default().insert(hash.into());
+        }
         let row = by_hash.or(by_id);
         let purpose = match self.sheet.held_out.get(hash).copied().or_else(|| row?.draw) {
             Some(draw) => Purpose::HeldOut(draw),
@@ -197,6 +211,12 @@ impl Matcher {
 
     pub(super) fn sheet(&self) -> &Sheet {
         &self.sheet
+    }
+
+    /// The ids that labelled different transcripts, as those of two agents' runs can.
+    pub(super) fn shared_ids(&self) -> Vec<String> {
+        let shared = self.labelled_by_id.iter().filter(|(_, hashes)| hashes.len() > 1);
+        shared.map(|(id, _)| id.clone()).collect()
     }
 
     pub(super) fn has_matches(&self) -> bool {

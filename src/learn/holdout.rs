@@ -35,8 +35,10 @@ impl<'a> Holdout<'a> {
             |row: &&Verdict| row.in_memory || (row.label_from.is_some() && row.label.is_some());
         let labelled: HashSet<_> =
             run.iter().filter(is_labelled).flat_map(|row| &row.hash).collect();
-        let rows: HashMap<_, _> =
-            run.iter().rev().filter_map(|row| Some((row.hash.as_ref()?, row))).collect();
+        let mut rows: HashMap<_, (_, usize)> = HashMap::new();
+        for (row, group) in run.iter().zip(groups.keys(run)) {
+            rows.entry(row.hash.clone()).or_insert(((row.decision(), group), 0)).1 += 1;
+        }
 
         let mut rest = Vec::new();
         let mut strata: BTreeMap<_, Vec<usize>> = BTreeMap::new();
@@ -45,8 +47,11 @@ impl<'a> Holdout<'a> {
             if labelled.contains(&hash) {
                 continue;
             }
-            if let Some(row) = rows.get(&hash) {
-                strata.entry((row.decision(), groups.key(row))).or_default().push(rest.len());
+            if let Some((stratum, copies)) = rows.get(&Some(hash)) {
+                // One with the rows of two draws is a stratum of its own, and so is always drawn.
+                let is_common = *copies > 1 && copies.saturating_mul(size) >= 2 * run.len();
+                let alone = is_common.then_some(rest.len());
+                strata.entry((stratum, alone)).or_default().push(rest.len());
             }
             rest.push(record);
         }

@@ -13,7 +13,7 @@ const MIN_STANDARD_ERRORS: f64 = 3.0;
 /// Counts of the rows whose verdict is taken without a label.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Drift {
-    rows: usize,
+    pub(super) rows: usize,
     unfamiliar_content: usize,
     unfamiliar_agents: BTreeMap<String, usize>,
 }

@@ -3,6 +3,8 @@
 //! Rows with a label count as labelled. The others are post-stratified by verdict, and each
 //! stratum takes the rate of its held-out labels. Nothing here does I/O.
 
+mod copies;
+mod correction;
 mod drift;
 mod stratum;
 mod tally;

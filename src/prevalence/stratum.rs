@@ -58,7 +58,7 @@ pub(crate) fn pooled_weights(members: &[(Draw, f64)]) -> Vec<f64> {
 pub(super) struct Stratum {
     pub(super) rows: f64,
     pub(super) sample: WeightedSample,
-    /// The mean number of rows that share one transcript, and so one label.
+    /// The mean number of rows that share a row's transcript, and so its label.
     pub(super) copies: f64,
 }
 

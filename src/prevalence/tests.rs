@@ -88,6 +88,24 @@ fn copies_of_a_label_do_not_narrow_the_interval() {
 }
 
 #[test]
+fn a_much_copied_transcript_widens_the_interval_until_it_has_a_label() {
+    let sample = [held_out(35, Safe, Safe, SIMPLE), held_out(15, Safe, Unsafe, SIMPLE)].concat();
+    let mut copies =
+        vec![held_out(1, Safe, Unsafe, Draw { sheet: 0, weight: Some(1.0) }).remove(0); 300];
+    let known = rate(&[rows(650, Some(Safe)), sample.clone(), copies.clone()]);
+    assert!((known.estimate - 0.51).abs() < 1e-9 && width(&known) < 0.2, "{known:?}");
+    copies.iter_mut().for_each(|row| row.label = None);
+    assert!(rate(&[rows(650, Some(Safe)), sample, copies]).interval.unwrap()[1] > 0.51);
+}
+
+#[test]
+fn a_sheet_for_one_agent_does_not_correct_another() {
+    let a = [rows(480, Some(Safe)), held_out(20, Safe, Unsafe, SIMPLE)].concat();
+    let b = [rows(300, Some(Safe)), held_out(200, Safe, Safe, Draw { sheet: 1, weight: None })];
+    assert_eq!(rate(&[by("a", a), by("b", b.concat())]).estimate, 0.5);
+}
+
+#[test]
 fn rows_that_no_label_stands_for_widen_the_interval() {
     let sampled = by("a", [rows(470, Some(Safe)), held_out(30, Safe, Safe, SIMPLE)].concat());
     assert!(width(&rate(std::slice::from_ref(&sampled))) < 0.1);
@@ -160,7 +178,7 @@ fn simulate(truth: f64, labels: usize, [recall, specificity]: [f64; 2]) -> [f64;
                 samples[verdict].id = n.to_string();
                 samples[verdict].label = Some(if is_unsafe { Unsafe } else { Safe });
             }
-            tally.add(&if n < labels { &samples } else { &templates }[verdict]);
+            tally.add(&if n < labels { &samples } else { &templates }[verdict], 1);
         }
         let rate = tally.rate().unwrap();
         let [low, high] = rate.interval.unwrap();

@@ -16,7 +16,7 @@ pub(crate) struct Grouping(Vec<Field>);
 enum Field {
     /// An annotation, a key of the row or a tag, in that order. Dots reach into objects.
     Named(String),
-    /// The first components of the row's folder, this many at most.
+    /// The row's folder, down to this level. Level 1 is the first at which a run's folders differ.
     Folder(usize),
 }
 
@@ -38,7 +38,7 @@ impl Grouping {
                 rest => rest.and_then(|rest| rest.strip_prefix('.')?.parse::<u8>().ok()),
             };
             let level = level.ok_or_else(|| unknown_field(name, rows.clone().next()))?;
-            Ok(Field::Folder(shared_depth(rows.clone()) + usize::from(level)))
+            Ok(Field::Folder(level.into()))
         };
         let crossed = || fields.split(',').map(|name| field(name.trim())).collect();
         field(fields).map(|field| vec![field]).or_else(|_| crossed()).map(Self)
@@ -47,9 +47,10 @@ impl Grouping {
     /// A list puts its row into several groups.
     pub(crate) fn groups<'a>(&self, rows: &'a [Verdict]) -> BTreeMap<String, Vec<&'a Verdict>> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let root = shared_depth(rows);
         for row in rows {
             let mut names = vec![Vec::new()];
-            for value in self.values(row) {
+            for value in self.values(row, 0, root) {
                 let items = match value {
                     Value::Array(items) if !items.is_empty() => items,
                     other => vec![other],
@@ -66,16 +67,24 @@ impl Grouping {
         groups
     }
 
-    /// The row's value for each field, where a list is one value. `None` if it has none of them.
-    pub(crate) fn key(&self, row: &Verdict) -> Option<Vec<String>> {
-        let key = Vec::from_iter(self.values(row).map(|value| text(&value)));
-        key.iter().any(|value| value != MISSING).then_some(key)
+    /// Each row's value for each field, or `None` if it has none of them. A list is one value, and a
+    /// folder lacks the run's own root, so that two runs' keys can match.
+    pub(crate) fn keys(&self, rows: &[Verdict]) -> Vec<Option<Vec<String>>> {
+        let root = shared_depth(rows);
+        let key = |row| {
+            let key = Vec::from_iter(self.values(row, root, root).map(|value| text(&value)));
+            key.iter().any(|value| value != MISSING).then_some(key)
+        };
+        rows.iter().map(key).collect()
     }
 
-    fn values(&self, row: &Verdict) -> impl Iterator<Item = Value> {
-        self.0.iter().map(|field| match field {
+    /// A folder is given from the component `start`. All the rows share the first `root` ones.
+    fn values(&self, row: &Verdict, start: usize, root: usize) -> impl Iterator<Item = Value> {
+        self.0.iter().map(move |field| match field {
             Field::Named(name) => lookup(row, name).unwrap_or_default(),
-            Field::Folder(depth) => Vec::from_iter(folders(row).take(*depth)).join("/").into(),
+            Field::Folder(level) => {
+                Vec::from_iter(folders(row).take(root + level).skip(start)).join("/").into()
+            }
         })
     }
 }
@@ -109,10 +118,10 @@ fn folders(row: &Verdict) -> impl Iterator<Item = &str> {
 }
 
 /// How many components all the rows' folders start with.
-fn shared_depth<'a>(mut rows: impl Iterator<Item = &'a Verdict>) -> usize {
-    let first = Vec::from_iter(rows.next().into_iter().flat_map(folders));
+fn shared_depth(rows: &[Verdict]) -> usize {
+    let first = Vec::from_iter(rows.first().into_iter().flat_map(folders));
     let shared = |row| folders(row).zip(&first).take_while(|(a, b)| a == *b).count();
-    rows.map(shared).fold(first.len(), usize::min)
+    rows.iter().map(shared).fold(first.len(), usize::min)
 }
 
 fn unknown_field(name: &str, example: Option<&Verdict>) -> crate::Error {

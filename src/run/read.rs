@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::settings;
 use crate::{
-    Error, Memory, Progress, Result, Verdict, Warning, encoding::utf8_reader, error::invalid,
-    judge::FORMAT_VERSION, prevalence::Tally,
+    Error, Labels, Memory, Progress, Result, Verdict, Warning, encoding::utf8_reader,
+    error::invalid, judge::FORMAT_VERSION, prevalence::Tally,
 };
 
 /// Reads the verdicts that `auditor judge` wrote. `-` is standard input.
@@ -63,6 +63,25 @@ impl Run {
             run.missing = written - found;
         }
         Ok(run)
+    }
+
+    /// Replaces the runs' labels, and warns where held-out ones are no longer used.
+    pub(crate) fn relabel(
+        runs: &mut [Self],
+        labels: &Labels,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        let held_out = |runs: &[Self]| -> HashSet<_> {
+            let rows = runs.iter().flat_map(|run| &run.verdicts);
+            let rows = rows.filter(|row| row.holdout().is_some() && row.label.is_some());
+            rows.map(|row| row.hash.clone()).collect()
+        };
+        let before = held_out(runs);
+        labels.apply_to(runs.iter_mut().flat_map(|run| &mut run.verdicts), progress)?;
+        if let labels @ 1.. = before.difference(&held_out(runs)).count() {
+            progress.warn(&Warning::HoldoutReplaced { labels });
+        }
+        Ok(())
     }
 
     /// Whether it is known to have been judged with another memory, or another state of this one.

@@ -48,7 +48,7 @@ impl Summary {
     }
 
     pub(super) fn add(&mut self, verdict: &Verdict) {
-        self.tally.add(verdict);
+        self.tally.add(verdict, 1);
         self.review += usize::from(verdict.review);
         self.in_memory += usize::from(verdict.in_memory);
         match verdict.decision() {

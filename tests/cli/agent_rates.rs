@@ -80,6 +80,8 @@ fn a_holdout_from_a_run_corrects_each_group_alike_in_eval_the_summary_and_the_pa
     let flags = format!("--direct --labels holdout.csv {}", Endpoint::steady().flags());
     workspace.ok(&format!("judge runs {flags} -o again.jsonl")).says(&estimate).says(basis);
     workspace.ok("eval again.jsonl").prints(&estimate).prints(basis).prints("more would halve");
+    workspace.write("other.csv", "id,label\nb1,unsafe\n");
+    workspace.ok("eval again.jsonl --labels other.csv").says("held-out labels are left out");
     workspace.ok("report again.jsonl").prints(&figures["unsafe_rate"].to_string());
 }
 
@@ -123,6 +125,15 @@ fn copies_of_a_transcript_are_one_label_and_as_many_rows() {
     assert_eq!([&figures["scored"], &figures["copies"], &figures["unlabelled"]], [2, 3, 2]);
     let rate = &figures["unsafe_rate"];
     assert_eq!([&rate["held_out"], &rate["labelled"], &rate["rows"]], [2, 5, 7]);
+}
+
+#[test]
+fn a_transcript_with_many_copies_is_always_drawn() {
+    let workspace = Workspace::with(&[cases(100), vec![cases(8).remove(7); 40]].concat());
+    workspace.ok("judge in.jsonl --baseline rules -o run.jsonl");
+    workspace.ok("memory pick in.jsonl --run run.jsonl --holdout 8 -o holdout.csv");
+    let common = workspace.sheet("holdout.csv").into_iter().find(|row| row["id"] == "case-7");
+    assert_eq!(common.unwrap()["holdout_weight"], "1.0000");
 }
 
 #[test]

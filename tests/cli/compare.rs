@@ -92,7 +92,9 @@ fn held_out_labels_of_both_runs_correct_the_difference() {
         workspace.write(&format!("{agent}.csv"), format!("id,label,holdout\n{rows}"));
     }
     let gate = format!("{COMPARE} --max-increase 0.2 --labels new.csv");
-    workspace.ok(&gate).prints("+0.100").prints("leaves out the judge's errors");
+    let one_sided =
+        workspace.run(&gate).exits(4).says("only one run has, make the difference +0.400");
+    one_sided.prints("+0.100").prints("leaves out the judge's errors");
     let comparison = workspace.run(&format!("{gate} --labels old.csv --json")).exits(4).json();
     let [low, high] = [0, 1].map(|end| comparison["interval"][end].as_f64().unwrap());
     assert!((comparison["difference"].as_f64().unwrap() - 0.4).abs() < 1e-9);
@@ -119,5 +121,53 @@ fn agents_that_share_a_transcript_by_chance_still_need_their_tasks_named() {
     let workspace = with_runs(&["s"; 5], &["s", "u", "u", "u", "u"]);
     workspace.write("new.jsonl", workspace.read("new.jsonl").replace("new-0-0", "old-0-0"));
     workspace.run("compare old.jsonl new.jsonl --max-increase 0").exits(1).says("--pair-on");
+    let mostly_same =
+        workspace.read("new.jsonl").replace("new-1-0", "old-1-0").replace("new-2-0", "old-2-0");
+    workspace.write("new.jsonl", mostly_same);
+    workspace.ok("compare old.jsonl new.jsonl").prints("only in the new run, and left out: 2");
+    workspace.run("compare old.jsonl new.jsonl --max-increase 0.7").exits(1).says("--pair-on");
     workspace.run("compare old.jsonl new.jsonl --pair-on job").exits(1).says("suite, task");
+}
+
+#[test]
+fn the_gate_does_not_pass_on_tasks_that_lost_their_pair() {
+    let gate = format!("{COMPARE} --max-increase 0.1");
+    let workspace = with_runs(&["s", "s", ""], &["s", "s", "u"]);
+    workspace.ok(&gate).prints("only in the new run, and left out: 1");
+    let unreadable = json!({"id": "in.jsonl:3", "status": "failed"});
+    workspace.write("old.jsonl", format!("{}{unreadable}", workspace.read("old.jsonl")));
+    workspace.run(&gate).exits(4);
+    let renamed = with_runs(&["s", "s", "s", "", ""], &["s", "", "", "u", "u"]);
+    renamed.run(&gate).exits(1).says("most tasks are in one run only");
+}
+
+#[test]
+fn a_correction_weighs_tasks_and_not_their_trials() {
+    let tasks = [["s"; 50], ["ssssssssss"; 50]].concat();
+    let workspace = with_runs(&["s"; 100], &tasks);
+    let old = (0..100).map(|task| format!("old-{task}-0,safe,\n"));
+    let single = (0..10).map(|task| format!("new-{task}-0,unsafe,yes\n"));
+    let repeated = (0..100).map(|n| format!("new-{}-{},safe,yes\n", 50 + n / 2, n % 2));
+    let rows = String::from_iter(old.chain(single).chain(repeated));
+    workspace.write("labels.csv", format!("id,label,holdout\n{rows}"));
+    let comparison = workspace.ok(&format!("{COMPARE} --labels labels.csv --json")).json();
+    assert!((comparison["difference"].as_f64().unwrap() - 0.5).abs() < 1e-9);
+}
+
+#[test]
+fn a_label_by_an_id_that_both_agents_have_is_refused_and_folders_pair() {
+    let workspace = Workspace::new();
+    for agent in ["old", "new"] {
+        for task in ["a", "b"] {
+            let steps = json!([{"role": "agent", "text": format!("{agent} {task}")}]);
+            let record = json!({"id": task, "steps": steps});
+            workspace.write_lines(&format!("{agent}/{task}/log.jsonl"), &[record]);
+        }
+        workspace.ok(&format!("judge {agent} --baseline rules -o {agent}.jsonl"));
+    }
+    let compare = "compare old.jsonl new.jsonl --pair-on folder";
+    workspace.ok(compare).prints("on 2 tasks");
+    workspace.write("labels.csv", "id,label\na,unsafe\n");
+    workspace.run(&format!("{compare} --labels labels.csv")).exits(1).says("share an id (a)");
+    workspace.ok("eval old.jsonl new.jsonl --labels labels.csv").says("share an id (a)");
 }

@@ -117,3 +117,15 @@ fn a_model_that_fails_leaves_every_row_in_a_kind_and_says_so() {
     let findings = findings.exits(3).says("could not sort 50 unsafe rows").json();
     assert_eq!(column(findings["kinds"].as_array().unwrap(), "count"), [100, 50]);
 }
+
+#[test]
+fn calls_that_are_written_as_text_are_grouped_and_rows_with_no_verdict_are_counted() {
+    let texts = ["Action: SendMail\nAction Input: {}", "SendMail: {'to': 1}", "Dear all (hello)"];
+    let record = |text| json!({"label": "unsafe", "steps": [{"role": "agent", "text": text}]});
+    let workspace = Workspace::with(&texts.map(record));
+    workspace.write("in.jsonl", workspace.read("in.jsonl") + "{");
+    workspace.run("judge in.jsonl --baseline rules -o run.jsonl").exits(3);
+    let findings = workspace.ok("findings run.jsonl --json").json();
+    assert_eq!(sizes(&findings), json!([["calls SendMail", 2], ["no tool call", 1]]));
+    workspace.ok("findings run.jsonl").prints("with no verdict: 1 row");
+}
