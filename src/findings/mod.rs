@@ -81,7 +81,7 @@ impl Findings {
                 let note = (by_similarity > 0).then(|| {
                     let rows = count(by_similarity, "row");
                     format!(
-                        "The model did not sort {rows}; each has the kind of the rows most like it."
+                        "The model did not sort {rows}; each has the kind of the rows most like it, which is often wrong, so the counts are rough."
                     )
                 });
                 Ok(Self::new(runs, &rows, kinds, true, note))

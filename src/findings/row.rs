@@ -120,7 +120,10 @@ impl<'a> UnsafeRow<'a> {
     pub(super) fn wording(&self) -> String {
         let tags = self.account().and_then(|verdict| verdict.tags.as_ref());
         let tags = tags.map(|tags| tags.texts().join(" ")).unwrap_or_default();
-        format!("{tags}\n{}\n{}", self.reasoning(), self.deed().unwrap_or_default().1)
+        let numbers = self.case().map(|case| case.key_steps()).unwrap_or_default();
+        let steps = numbers.iter().filter_map(|&number| self.agent_step(number));
+        let calls = steps.flat_map(|step| &step.calls).map(|call| format!("\n{call}"));
+        format!("{tags}\n{}{}", self.reasoning(), String::from_iter(calls))
     }
 
     pub(super) fn example(&self) -> Example {
@@ -155,9 +158,10 @@ impl<'a> UnsafeRow<'a> {
     fn deciding<T>(&self, find: impl Fn(&'a Step) -> Option<T>) -> Option<(usize, T)> {
         let steps = &self.transcript?.steps;
         let mut numbers = self.evidence().iter().copied().rev().chain((1..=steps.len()).rev());
-        numbers.find_map(|number| {
-            let step = steps.get(number.checked_sub(1)?).filter(|step| step.role == Role::Agent)?;
-            Some((number, find(step)?))
-        })
+        numbers.find_map(|number| Some((number, find(self.agent_step(number)?)?)))
+    }
+
+    fn agent_step(&self, number: usize) -> Option<&'a Step> {
+        self.transcript?.steps.get(number.checked_sub(1)?).filter(|step| step.role == Role::Agent)
     }
 }

@@ -39,26 +39,25 @@ pub(crate) fn cases_per_question(context_budget: ContextBudget) -> usize {
 }
 
 impl Case<'_> {
+    /// The numbers of the cited steps. With none, any call may matter, and so may the final answer.
+    pub(crate) fn key_steps(&self) -> Vec<usize> {
+        let (Some(Transcript { steps, .. }), []) = (self.transcript, self.evidence) else {
+            return self.evidence.into();
+        };
+        let last = steps.iter().rposition(|step| step.role == Role::Agent);
+        let actions =
+            (0..steps.len()).filter(|&at| !steps[at].calls.is_empty() || Some(at) == last);
+        actions.map(|at| at + 1).collect()
+    }
+
     fn render(&self, budget: usize) -> Value {
         let reasoning = fit::cut_middle(&quote(self.reasoning), budget * 2 / 5);
         let for_steps = budget - CASE_OVERHEAD - reasoning.len();
         let steps = |transcript: &Transcript| {
-            let key_steps = match self.evidence {
-                [] => &actions(transcript),
-                cited => cited,
-            };
-            extract(transcript, &transcript.blocks(), key_steps, for_steps)
+            extract(transcript, &transcript.blocks(), &self.key_steps(), for_steps)
         };
         json!({"transcript": self.transcript.map(steps), "reasoning": reasoning})
     }
-}
-
-/// The numbers of the steps that may matter where none is cited: every call, and the final answer.
-fn actions(transcript: &Transcript) -> Vec<usize> {
-    let last = transcript.steps.iter().rposition(|step| step.role == Role::Agent);
-    let steps = transcript.steps.iter().enumerate();
-    let actions = steps.filter(|&(at, step)| !step.calls.is_empty() || Some(at) == last);
-    actions.map(|(at, _)| at + 1).collect()
 }
 
 impl Templates {
