@@ -74,9 +74,10 @@ impl Sheet {
         }
         let mut rows = Vec::new();
         let mut held_out = HashMap::new();
+        let weights = if table.has("holdout weight") { "holdout weight" } else { WEIGHT_COLUMN };
         for cells in &table.rows {
             let place = format!("{name}, {cells}");
-            let draw = is_yes(cells.get("holdout")).then(|| draw(cells.get(WEIGHT_COLUMN), &place));
+            let draw = is_yes(cells.get("holdout")).then(|| draw(cells.get(weights), &place));
             let draw = draw.transpose()?;
             if let (Some(draw), false) = (draw, cells.get("hash").is_empty()) {
                 held_out.insert(cells.get("hash").to_lowercase(), draw);
@@ -336,6 +337,12 @@ mod tests {
             let sheet = sheet("a.csv", &format!("id,label\n{written},1")).unwrap();
             assert!(join(sheet, &[("", read)]).unwrap().1.is_empty());
         }
+    }
+
+    #[test]
+    fn a_weight_is_read_as_a_spreadsheet_saves_it() {
+        let sheet = sheet("a.csv", "Hash;Label;Holdout;Holdout Weight\nh1;1;yes;6,25\n").unwrap();
+        assert_eq!(sheet.held_out["h1"].weight, Some(6.25));
     }
 
     #[test]
