@@ -7,7 +7,7 @@ use crate::{
     text::{count, excerpt},
 };
 
-const FRESH_LABELS: &str = "the rate may be far off; label a fresh sample, which \
+const FRESH_LABELS: &str = "the verdicts may be far off; label a fresh sample, which \
     `auditor memory pick` can draw from this run as a holdout";
 
 /// Something that did not stop the work, but may have changed its result. See

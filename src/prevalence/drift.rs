@@ -10,10 +10,10 @@ const USUAL_SHARE: f64 = 0.1;
 const MIN_SHARE: f64 = 0.25;
 const MIN_STANDARD_ERRORS: f64 = 3.0;
 
-/// Counts of the rows whose verdict is taken without a label.
+/// Counts of the rows that a judge decided.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Drift {
-    pub(super) rows: usize,
+    rows: usize,
     unfamiliar_content: usize,
     unfamiliar_agents: BTreeMap<String, usize>,
 }

@@ -45,6 +45,9 @@ impl Tally {
 
     /// Counts a row as this many copies of it.
     pub(crate) fn add(&mut self, row: &Verdict, copies: usize) {
+        if row.decision().is_some() && !row.in_memory {
+            self.drift.add(row);
+        }
         let agent = row.agent().unwrap_or_default();
         let key = || row.hash.as_ref().unwrap_or(&row.id).clone();
         let stratum = STRATA.iter().take_while(|&&verdict| verdict != row.decision()).count();
@@ -55,9 +58,6 @@ impl Tally {
                 self.copies[stratum].add(hash, copies);
             }
             self.left_blank.extend(row.holdout().map(|_| key()));
-            if row.decision().is_some() {
-                self.drift.add(row);
-            }
             return;
         };
         self.labelled += copies;
@@ -85,10 +85,6 @@ impl Tally {
 
     /// Why these rows need labels of their own, if they do.
     pub(crate) fn warnings(&self) -> Vec<Warning> {
-        // So few verdicts cannot move the rate far.
-        if 10 * self.drift.rows < self.labelled {
-            return Vec::new();
-        }
         let unsampled = self.unsampled_agents();
         let agents = self.drift.of_agents(|agent| !unsampled.contains(agent));
         let content = if self.held_out.is_empty() { self.drift.of_content() } else { None };

@@ -171,6 +171,7 @@ fn a_run_by_another_agent_or_on_other_tasks_asks_for_fresh_labels() {
     judge(&Vec::from_iter((0..20).map(other))).says("20 of 20 rows are unlike the memory's pool");
 
     let later = &cases(90)[60..];
+    judge(&by("new", true, later)).says("other agents than new (30 rows)");
     judge(&by("new", false, later)).says("other agents than new (30 rows)");
     for command in ["eval", "findings", "report", "compare run.jsonl"] {
         workspace.ok(&format!("{command} run.jsonl")).says("label a fresh sample");
