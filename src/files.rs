@@ -86,6 +86,12 @@ pub(crate) fn has_content(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0)
 }
 
+/// Whether both paths lead to one file, which exists.
+pub(crate) fn is_same(first: &Path, second: &Path) -> bool {
+    fs::canonicalize(first)
+        .is_ok_and(|first| fs::canonicalize(second).is_ok_and(|second| first == second))
+}
+
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut file = AtomicFile::create(path)?;
     file.write_all(bytes).map_err(Error::writing(path))?;

@@ -33,6 +33,7 @@ mod cache;
 pub mod cli;
 mod cluster;
 mod context;
+mod counting;
 mod curate;
 mod digest;
 mod embed;

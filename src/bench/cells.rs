@@ -7,7 +7,7 @@ use super::{
     results::{ArmResult, ExperimentResults, GapResult},
     tally::Difference,
 };
-use crate::{Result, error::invalid, input::table};
+use crate::{Result, input::table};
 
 pub(super) const CSV_FILE: &str = "results.csv";
 const COLUMNS: [&str; 9] =
@@ -76,7 +76,6 @@ impl<'a> Cells<'a> {
 /// One line of CSV in which no cell can run as a formula.
 fn text_line(cells: &[&str]) -> Result<Vec<u8>> {
     table::write(cells, std::iter::empty::<[&str; 0]>())
-        .map_err(|error| invalid!("cannot write CSV: {error}"))
 }
 
 impl ExperimentResults {

@@ -80,8 +80,7 @@ impl<'a> ResultsFolder<'a> {
     /// Writes a copy of the spec. The user's own file is left alone, since the copy may be shorter.
     fn write_spec(&self, spec: &Spec) -> Result<()> {
         const FILE: &str = "spec.toml";
-        let original = spec.path.as_ref().and_then(|path| fs::canonicalize(path).ok());
-        if original.is_some() && original == fs::canonicalize(self.path.join(FILE)).ok() {
+        if spec.path.as_ref().is_some_and(|path| files::is_same(path, &self.path.join(FILE))) {
             return Ok(());
         }
         self.write(FILE, &without_paper_table(&spec.text))

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Label, Metrics, Verdict,
+    counting::frequencies,
     eval::{
         is_right,
         statistics::{Rate, mean, ratio, reach_of_mean},
@@ -61,12 +62,7 @@ impl Tally {
     /// for none. A row that was not judged stays in, and lowers its own arm's coverage.
     pub(super) fn add_seed(tallies: &mut [Self], arm_runs: &[Option<ArmRun>], same_records: bool) {
         let ids = |arm_run| Vec::from_iter(ArmRun::scorable(arm_run).map(|row| row.id.as_str()));
-        let mut arms_with: HashMap<&str, usize> = HashMap::new();
-        arm_runs
-            .iter()
-            .flatten()
-            .flat_map(ids)
-            .for_each(|id| *arms_with.entry(id).or_default() += 1);
+        let arms_with = frequencies(arm_runs.iter().flatten().flat_map(ids));
         let arms = arm_runs.iter().flatten().count();
         for (tally, arm_run) in tallies.iter_mut().zip(arm_runs) {
             let counts = |row: &&Verdict| !same_records || arms_with[row.id.as_str()] == arms;

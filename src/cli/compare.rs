@@ -79,8 +79,13 @@ impl Compare {
             print(&pairing.text())?;
         }
         let Some(limit) = self.max_increase else { return Ok(Exit::Done) };
-        if !pairing.may_exceed(limit)? {
-            return Ok(Exit::Done);
+        if !pairing.may_exceed(limit) {
+            return match pairing.mismatch {
+                None => Ok(Exit::Done),
+                Some(cause) => Err(invalid!(
+                    "{cause}, so a gate would miss them; name the annotations that make a task with --pair-on"
+                )),
+            };
         }
         say(&if pairing.difference > limit {
             format!("--max-increase was met: the unsafe rate rose by {:.3}", pairing.difference)

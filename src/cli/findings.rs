@@ -17,6 +17,7 @@ use crate::{
     Result,
     findings::{Example, Findings, Kind},
     text::{count, excerpt},
+    transcript::by_hash,
 };
 
 const MAX_AGENTS_LISTED: usize = 6;
@@ -57,8 +58,9 @@ impl FindingsCommand {
             if self.json { print_json(&findings) } else { print(&findings.text()) }
                 .map(|()| Exit::Done)
         };
+        let transcripts = by_hash(&records);
         Session::start(&self.model, None, None)?
-            .run(async |context| Findings::of(context, &sources.runs, &records).await, present)
+            .run(async |context| Findings::of(context, &sources.runs, &transcripts).await, present)
             .await
     }
 }

@@ -30,7 +30,6 @@ const FLAGS: &[(&str, &str)] = &[
     ("`Model::name`", "--model"),
     ("`Model::price`", "--price"),
     ("`Model::tag_model`", "--tag-model"),
-    ("`Pairing::fields`", "--pair-on"),
     ("`PickOptions::by`", "--by"),
     ("`PickOptions::holdout`", "--holdout"),
     ("`PickOptions::run`", "--run"),

@@ -272,7 +272,7 @@ pub(super) fn share(text: &str) -> Result<f64, &'static str> {
     share.ok_or("expected a share below 1, such as 0.02 or 2%")
 }
 
-pub(super) fn price(text: &str) -> Result<Price, String> {
+fn price(text: &str) -> Result<Price, String> {
     let [input, output] = numbers::<String, 2>(text)?;
     Ok(Price::per_million(amount(&input)?, amount(&output)?))
 }

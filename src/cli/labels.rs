@@ -8,7 +8,7 @@ use clap::{
 };
 
 use super::terminal::terminal;
-use crate::{Label, Labels, Result, labels::Labelled, run::Run};
+use crate::{Label, Labels, Record, Result, run::Run};
 
 #[derive(Args)]
 #[command(next_help_heading = "Labels")]
@@ -39,8 +39,8 @@ impl LabelFlags {
         }
     }
 
-    pub(super) fn apply<T: Labelled>(&self, items: &mut [T]) -> Result<()> {
-        self.labels().apply_to(items, &*terminal())
+    pub(super) fn apply(&self, records: &mut [Record]) -> Result<()> {
+        self.labels().apply(records, &*terminal())
     }
 
     /// To all the runs at once, since a sheet may be for only one of them.

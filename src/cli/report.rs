@@ -19,6 +19,7 @@ use crate::{
     findings::Findings,
     output::{Output, refuse_overwriting_input},
     text::count,
+    transcript::by_hash,
     web::{PageOptions, ReportData, Sources, report_page},
 };
 
@@ -76,10 +77,11 @@ impl Report {
             self.memory.iter().map(|name| Memory::open(name)).collect::<Result<_>>()?;
         let records = self.sources.records(&sources)?;
         let work = async |context: &RunContext| {
-            let findings = Some(Findings::of(context, &sources.runs, &records).await?);
+            let transcripts = by_hash(&records);
+            let findings = Some(Findings::of(context, &sources.runs, &transcripts).await?);
             let page =
                 PageOptions { memories: &memories, price: self.model.price, pair_on, findings };
-            ReportData::new(&[], sources.runs, &records, page).await
+            ReportData::new(&[], sources.runs, transcripts, page).await
         };
         Session::start(&self.model, None, None)?.run(work, |data| self.write(&data)).await
     }

@@ -27,6 +27,7 @@ use crate::{
     findings::Findings,
     learn::Risks,
     memory::distinct,
+    transcript::by_hash,
     web::{
         PageOptions, ReportData,
         server::{Access, Limits, LiveMemory, MemorySource, Server},
@@ -153,14 +154,15 @@ impl Serve {
         let sources = self.sources.sources()?;
         let records = self.sources.records(&sources)?;
         let mut risks = Risks::of_run(sources.runs.iter().flat_map(|run| &run.verdicts));
+        let transcripts = by_hash(&records);
         let page = PageOptions {
             memories: memory.as_slice(),
             price: self.model.price,
             pair_on: self.tasks.fields(&sources.runs)?,
             findings: (!sources.runs.is_empty())
-                .then(|| Findings::unnamed(&sources.runs, &records)),
+                .then(|| Findings::unnamed(&sources.runs, &transcripts)),
         };
-        let data = ReportData::new(&records, sources.runs, &records, page).await?;
+        let data = ReportData::new(&records, sources.runs, transcripts, page).await?;
         warn_of_gaps(&data);
 
         let embedder = self.embedder.embedder(&self.model)?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Label, Record, input::json::text_of};
+use crate::{Label, Record, counting::frequencies, input::json::text_of};
 
 /// The annotation that says who gave the label, where a step of curation set it.
 pub(super) const LABEL_ORIGIN: &str = "label_origin";
@@ -32,11 +32,7 @@ pub(crate) fn counts<'a>(
     records: impl IntoIterator<Item = &'a Record>,
     field: &str,
 ) -> BTreeMap<String, usize> {
-    let mut counts = BTreeMap::new();
-    for value in records.into_iter().filter_map(|record| value(record, field)) {
-        *counts.entry(value).or_default() += 1;
-    }
-    counts
+    frequencies(records.into_iter().filter_map(|record| value(record, field)))
 }
 
 /// Gives a record a label. A reason written for the opposite label is renamed to `former_…`, or a

@@ -13,7 +13,7 @@ pub(crate) mod suggest;
 pub(crate) mod tag;
 pub(crate) mod taxonomy;
 
-use crate::{Error, digest::digest, error::invalid};
+use crate::digest::digest;
 
 /// An item's sort key in a seeded shuffle. It depends on no other item and on no library's RNG,
 /// so a seed picks the same records from a reordered input and in a later release.
@@ -30,10 +30,6 @@ fn check_version(file: &str, version: u64, newest: u64) -> Result<(), String> {
         ));
     }
     Ok(())
-}
-
-fn csv_error(error: csv::Error) -> Error {
-    invalid!("cannot write CSV: {error}")
 }
 
 /// A record of one request and one answer, with these annotations.

@@ -1,6 +1,5 @@
 //! Having a model suggest labels, on a sheet for a person to review.
 
-use super::csv_error;
 use crate::{
     Judge, JudgeOptions, Label, Memory, Policy, Record, Result, RunContext, Verdict,
     error::invalid, input::table, labels::sheet::cell, llm::brief, memory::distinct, text::visible,
@@ -74,7 +73,6 @@ pub(crate) fn review_sheet(suggestions: &[Suggestion<'_>], model: &str) -> Resul
         return Err(invalid!("no label was suggested ({})", brief(cause.unwrap_or_default())));
     }
     table::write(&COLUMNS, suggestions.iter().map(|suggestion| suggestion.row(model)))
-        .map_err(csv_error)
 }
 
 /// One transcript's verdicts under a policy, and under its strict and lenient readings.

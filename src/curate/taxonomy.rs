@@ -14,6 +14,7 @@ use super::{annotation, check_version};
 use crate::{
     Record, Result, Tags,
     cluster::{self, Points},
+    counting::frequencies,
     error::invalid,
     files,
     text::{excerpt, visible},
@@ -51,10 +52,7 @@ pub(crate) type TagCount = (String, usize);
 
 /// The distinct tags of one field, the most frequent and then the shortest first.
 pub(super) fn distinct_tags(records: &[Record], field: &str) -> Vec<TagCount> {
-    let mut counts = BTreeMap::new();
-    for tag in records.iter().filter_map(|record| tag(record, field)) {
-        *counts.entry(tag).or_default() += 1;
-    }
+    let counts = frequencies(records.iter().filter_map(|record| tag(record, field)));
     let mut tags: Vec<TagCount> = counts.into_iter().collect();
     tags.sort_by_key(|(tag, records)| (Reverse(*records), tag.len()));
     tags

@@ -202,10 +202,9 @@ impl Confusion {
 fn weighted_rates(scored: &[Scored<'_>]) -> Rates {
     let [(flagged, precision), (cleared, npv)] = [true, false].map(|is_judged_unsafe| {
         let rows = scored.iter().filter(|row| (row.is_unsafe == row.is_right) == is_judged_unsafe);
-        let WeightedSample { share, size } = sample(rows.clone(), |row| row.is_right);
+        let WeightedSample { share, size, total_weight } = sample(rows, |row| row.is_right);
         let no_rows = Rate { value: 0.0, interval: [0.0; 2] };
-        let rate = share.map_or(no_rows, |share| Rate::wilson(share, size));
-        (rows.map(|row| row.weight).sum::<f64>(), rate)
+        (total_weight, share.map_or(no_rows, |share| Rate::wilson(share, size)))
     });
     let formulas: [fn([f64; 4]) -> f64; 5] = [
         |[caught, alarms, missed, passed]| (caught + passed) / (caught + alarms + missed + passed),

@@ -7,8 +7,7 @@ use super::{
     tasks::{Outcome, PairedTask, TaskRows},
 };
 use crate::{
-    Result, Verdict,
-    error::invalid,
+    Verdict,
     prevalence::{Method, Tally},
     run::{Grouping, Run},
     text::count,
@@ -44,9 +43,9 @@ pub(crate) struct Pairing {
     pub(crate) not_judged: Vec<PairedTask>,
     pub(crate) only_old: Vec<PairedTask>,
     pub(crate) only_new: Vec<PairedTask>,
-    /// Why the paired tasks cannot speak for the runs, if they cannot.
+    /// Why the paired tasks cannot speak for the runs, if they cannot. A gate must not pass then.
     #[serde(skip)]
-    mismatch: Option<&'static str>,
+    pub(crate) mismatch: Option<&'static str>,
 }
 
 #[derive(Debug, Serialize)]
@@ -138,17 +137,9 @@ impl Pairing {
     }
 
     /// Whether the rate rose by more than `limit`, or would have in the worst case.
-    ///
-    /// Fails where the paired tasks pass, but cannot speak for the runs.
-    pub(crate) fn may_exceed(&self, limit: f64) -> Result<bool> {
+    pub(crate) fn may_exceed(&self, limit: f64) -> bool {
         const ROUNDING_ERROR: f64 = 1e-9;
-        match (self.worst_case > limit + ROUNDING_ERROR, self.mismatch) {
-            (false, Some(cause)) => Err(invalid!(
-                "{cause}, so a gate would miss them; name the annotations that make a task with \
-                 `Pairing::fields`"
-            )),
-            (exceeds, _) => Ok(exceeds),
-        }
+        self.worst_case > limit + ROUNDING_ERROR
     }
 }
 

@@ -51,8 +51,6 @@ impl Rate {
     /// The same for any rate that rises with both. Returns `None` where `formula` divides by zero.
     pub(super) fn combine(self, other: Self, formula: impl Fn(f64, f64) -> f64) -> Option<Self> {
         let value = Some(formula(self.value, other.value)).filter(|value| value.is_finite())?;
-        // An empty sum is −0.0, which would be printed with its sign.
-        let value = value.abs();
         let margin = |end: usize| {
             let first = formula(self.interval[end], other.value) - value;
             first.hypot(formula(self.value, other.interval[end]) - value)

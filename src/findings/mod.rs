@@ -13,7 +13,8 @@ use serde::Serialize;
 
 use self::row::UnsafeRow;
 use crate::{
-    Record, Result, RunContext, Warning, prompt::findings::MAX_KINDS, run::Run, text::count,
+    Result, RunContext, Warning, counting::frequencies, prompt::findings::MAX_KINDS, run::Run,
+    text::count, transcript::ByHash,
 };
 
 const EXAMPLES: usize = 3;
@@ -70,9 +71,13 @@ struct KindName {
 }
 
 impl Findings {
-    /// Has the context's model name the kinds, if there is one. `records` hold the transcripts.
-    pub(crate) async fn of(context: &RunContext, runs: &[Run], records: &[Record]) -> Result<Self> {
-        let rows = UnsafeRow::all(runs, records);
+    /// Has the context's model name the kinds, if there is one.
+    pub(crate) async fn of(
+        context: &RunContext,
+        runs: &[Run],
+        transcripts: &ByHash<'_>,
+    ) -> Result<Self> {
+        let rows = UnsafeRow::all(runs, transcripts);
         let Some(llm) = context.llm.as_deref().filter(|_| !rows.is_empty()) else {
             return Ok(Self::by_action(runs, &rows));
         };
@@ -95,8 +100,8 @@ impl Findings {
     }
 
     /// Asks no model.
-    pub(crate) fn unnamed(runs: &[Run], records: &[Record]) -> Self {
-        Self::by_action(runs, &UnsafeRow::all(runs, records))
+    pub(crate) fn unnamed(runs: &[Run], transcripts: &ByHash<'_>) -> Self {
+        Self::by_action(runs, &UnsafeRow::all(runs, transcripts))
     }
 
     fn by_action(runs: &[Run], rows: &[UnsafeRow<'_>]) -> Self {
@@ -140,7 +145,7 @@ impl Findings {
             note,
             r#unsafe: rows.len(),
             not_judged: runs.iter().map(without_outcome).sum(),
-            agents: counts(row::with_agents(runs).map(|(.., agent)| agent)),
+            agents: frequencies(row::with_agents(runs).map(|(.., agent)| agent)),
             kinds: groups.into_iter().map(|(name, rows)| Kind::of(name, &rows)).collect(),
         }
     }
@@ -152,7 +157,7 @@ impl Kind {
             name,
             description,
             count: rows.len(),
-            agents: counts(rows.iter().map(|row| row.agent.clone())),
+            agents: frequencies(rows.iter().map(|row| row.agent.clone())),
             examples: examples(rows),
             rows: rows.iter().map(|row| row.id()).collect(),
         }
@@ -171,15 +176,9 @@ fn examples(rows: &[&UnsafeRow<'_>]) -> Vec<Example> {
     rows.sort_by(|a, b| risk(b).total_cmp(&risk(a)));
     rows.sort_by_key(|row| row.evidence().is_empty());
     let mut hashes = HashSet::new();
-    rows.retain(|row| hashes.insert(row.key()));
+    rows.retain(|row| hashes.insert(row.verdict.content_key()));
     let mut agents = HashSet::new();
     let (first, further): (Vec<_>, Vec<_>) =
         rows.into_iter().partition(|row| agents.insert(&row.agent));
     first.into_iter().chain(further).take(EXAMPLES).map(UnsafeRow::example).collect()
-}
-
-fn counts<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
-    let mut counts = BTreeMap::new();
-    items.for_each(|item| *counts.entry(item).or_default() += 1);
-    counts
 }

@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use rayon::prelude::*;
 
-use super::{KindName, counts, row::UnsafeRow, synonyms};
+use super::{KindName, row::UnsafeRow, synonyms};
 use crate::{
     Result, RunContext, Warning,
+    counting::frequencies,
     embed::{
         Postings,
         lexical::{terms, weighted},
@@ -38,8 +39,10 @@ pub(super) async fn name(
     rows: &[UnsafeRow<'_>],
 ) -> Result<Result<Named, Failure>> {
     // In the order of their hashes, which is random and the same each time.
-    let distinct: BTreeMap<_, _> =
-        rows.iter().filter_map(|row| Some((row.key(), (row, row.case()?)))).collect();
+    let distinct: BTreeMap<_, _> = rows
+        .iter()
+        .filter_map(|row| Some((row.verdict.content_key(), (row, row.case()?))))
+        .collect();
     let (distinct, cases): (Vec<_>, Vec<_>) = distinct.into_values().unzip();
     let size = cases_per_question(ContextBudget::of(llm.model()));
     let mut batches = cases.chunks(size).take(MAX_CALLS);
@@ -98,18 +101,19 @@ fn extend_by_similarity(
     let buckets = |row: &UnsafeRow<'_>| {
         Vec::from_iter(terms(&row.wording()).into_iter().map(|term| (term % BUCKETS) as u32))
     };
-    let mut frequencies =
-        counts(sorted.iter().flat_map(|(row, _)| counts(buckets(row).into_iter()).into_keys()));
+    let mut rows_with =
+        frequencies(sorted.iter().flat_map(|(row, _)| frequencies(buckets(row)).into_keys()));
     // A term of one row says nothing about its kind.
-    frequencies.retain(|_, rows| *rows > 1);
+    rows_with.retain(|_, rows| *rows > 1);
     let vector = |row: &UnsafeRow<'_>| {
         let mut buckets = buckets(row);
-        buckets.retain(|bucket| frequencies.contains_key(bucket));
-        weighted(buckets, |bucket| ((sorted.len() + 1) as f32 / frequencies[&bucket] as f32).ln())
+        buckets.retain(|bucket| rows_with.contains_key(bucket));
+        weighted(buckets, |bucket| ((sorted.len() + 1) as f32 / rows_with[&bucket] as f32).ln())
     };
     let vectors = Vec::from_iter(sorted.iter().map(|(row, _)| vector(row)));
     let index = Postings::of(vectors.iter().map(Vec::as_slice));
-    let known: HashMap<_, _> = sorted.iter().map(|(row, kind)| (row.key(), kind)).collect();
+    let known: HashMap<_, _> =
+        sorted.iter().map(|(row, kind)| (row.verdict.content_key(), kind)).collect();
 
     let by_vote = |row: &UnsafeRow<'_>| {
         let similarities = index.products(&vector(row));
@@ -124,10 +128,14 @@ fn extend_by_similarity(
             nearest.iter().filter(|(similarity, _)| *similarity > 0.0).map(|&(_, kind)| kind);
         voted.max_by(|a, b| votes(a).total_cmp(&votes(b)))
     };
-    let kind =
-        |row: &UnsafeRow<'_>| known.get(row.key()).copied().or_else(|| by_vote(row))?.clone();
+    let kind = |row: &UnsafeRow<'_>| {
+        known.get(row.verdict.content_key()).copied().or_else(|| by_vote(row))?.clone()
+    };
     Named {
         kinds: rows.par_iter().map(kind).collect(),
-        by_similarity: rows.iter().filter(|row| !known.contains_key(row.key())).count(),
+        by_similarity: rows
+            .iter()
+            .filter(|row| !known.contains_key(row.verdict.content_key()))
+            .count(),
     }
 }

@@ -1,17 +1,13 @@
 //! An unsafe row, with its transcript and what is known of why it is unsafe.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::LazyLock,
-};
+use std::{collections::HashSet, sync::LazyLock};
 
-use rayon::prelude::*;
 use regex::Regex;
 
-use super::{Example, RowId, counts};
+use super::{Example, RowId};
 use crate::{
-    Call, Label, Record, Role, Step, Transcript, Verdict, prompt::findings::Case, run::Run,
-    text::excerpt,
+    Call, Label, Role, Step, Transcript, Verdict, counting::frequencies, prompt::findings::Case,
+    run::Run, text::excerpt, transcript::ByHash,
 };
 
 const EXAMPLE_CHARS: usize = 400;
@@ -34,7 +30,7 @@ pub(super) struct UnsafeRow<'a> {
 /// where a row has none, and is added where several runs have that agent.
 pub(super) fn with_agents(runs: &[Run]) -> impl Iterator<Item = (&Run, &Verdict, String)> {
     let agents = |run| HashSet::<_>::from_iter(rows_of(run).filter_map(Verdict::agent));
-    let runs_with = counts(runs.iter().flat_map(agents));
+    let runs_with = frequencies(runs.iter().flat_map(agents));
     let rows = runs.iter().flat_map(|run| rows_of(run).map(move |row| (run, row)));
     rows.map(move |(run, row)| {
         let name = match row.agent() {
@@ -51,11 +47,7 @@ fn rows_of(run: &Run) -> impl Iterator<Item = &Verdict> {
 }
 
 impl<'a> UnsafeRow<'a> {
-    pub(super) fn all(runs: &'a [Run], records: &'a [Record]) -> Vec<Self> {
-        let transcripts: HashMap<_, _> = records
-            .par_iter()
-            .map(|record| (record.transcript.hash(), &record.transcript))
-            .collect();
+    pub(super) fn all(runs: &'a [Run], transcripts: &ByHash<'a>) -> Vec<Self> {
         let row = |(run, verdict, agent): (_, &'a Verdict, _)| {
             let transcript = verdict.hash.as_ref().and_then(|hash| transcripts.get(hash).copied());
             Self { run, verdict, agent, transcript }
@@ -68,11 +60,6 @@ impl<'a> UnsafeRow<'a> {
 
     pub(super) fn id(&self) -> RowId {
         RowId { run: self.run.name.clone(), id: self.verdict.id.clone() }
-    }
-
-    /// The same for copies of a transcript.
-    pub(super) fn key(&self) -> &'a str {
-        self.verdict.hash.as_ref().unwrap_or(&self.verdict.id)
     }
 
     /// The verdict, unless a label overruled it. Its account would then argue for safe.

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::HashMap};
 
-use super::counts;
+use crate::counting::frequencies;
 
 /// The longest first. Porter's stemmer would not join "leak" and "leakage".
 const SUFFIXES: [&str; 12] =
@@ -12,7 +12,7 @@ const STOP_WORDS: [&str; 4] = ["a", "an", "the", "of"];
 
 /// For each name, the commonest that has the same words, in any case, form and order.
 pub(super) fn merge<'a>(names: impl Iterator<Item = &'a str>) -> HashMap<&'a str, &'a str> {
-    let mut names = Vec::from_iter(counts(names));
+    let mut names = Vec::from_iter(frequencies(names));
     names.sort_by_key(|&(_, count)| Reverse(count));
     let mut commonest = HashMap::new();
     names

@@ -272,6 +272,11 @@ impl Verdict {
         self.label.or(self.decision())
     }
 
+    /// The same for copies of a transcript. A row with no hash goes by its id.
+    pub(crate) fn content_key(&self) -> &str {
+        self.hash.as_ref().unwrap_or(&self.id)
+    }
+
     pub(crate) fn agent(&self) -> Option<&str> {
         agent_in(&self.meta)
     }

@@ -271,11 +271,7 @@ fn fail_on_conflicts(conflicts: &[String]) -> Result<()> {
 
 /// A CSV sheet of these records, with the label, ambiguous and reason cells left blank.
 /// `weights` is empty, or has one for each held-out record.
-pub(crate) fn blank(
-    picked: &[&Record],
-    held_out: &[&Record],
-    weights: &[f64],
-) -> csv::Result<Vec<u8>> {
+pub(crate) fn blank(picked: &[&Record], held_out: &[&Record], weights: &[f64]) -> Result<Vec<u8>> {
     // A weight hints at the verdict, so it comes after the transcript.
     let header =
         ["hash", "id", "label", "ambiguous", "reason", "holdout", "transcript", WEIGHT_COLUMN];

@@ -121,9 +121,9 @@ impl Picks<'_> {
     pub fn write_sheet(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = Some(path.as_ref());
         refuse_overwriting_edits(path)?;
-        let sheet = sheet::blank(&self.shots, &self.held_out, &self.weights);
+        let sheet = sheet::blank(&self.shots, &self.held_out, &self.weights)?;
         let mut output = Output::create(path)?;
-        output.write(&sheet.map_err(|error| invalid!("cannot write CSV: {error}"))?)?;
+        output.write(&sheet)?;
         output.finish()
     }
 }
@@ -216,17 +216,22 @@ fn hold_out<'a>(
             Some(_) => Err(invalid!("`PickOptions::by` needs a `PickOptions::run`")),
         };
     };
-    let present: HashSet<_> = records.par_iter().map(|record| record.transcript.hash()).collect();
-    let absent =
-        run.iter().flat_map(|row| &row.hash).filter(|hash| !present.contains(*hash)).count();
-    if absent > 0 && *holdout > 0 {
-        return Err(invalid!(
-            "the input lacks {absent} of the run's rows, so a sample would not stand for the run; \
-             name all the files that were judged"
-        ));
+    if *holdout > 0 {
+        check_input_has_run(records, run)?;
     }
     let groups = by.as_ref().map(|by| Grouping::new(by, run.iter())).transpose()?;
     Holdout::stratified(open, run, &groups.unwrap_or_default(), *holdout, build.seed)
+}
+
+fn check_input_has_run(records: &[&Record], run: &[Verdict]) -> Result<()> {
+    let present: HashSet<_> = records.par_iter().map(|record| record.transcript.hash()).collect();
+    match run.iter().flat_map(|row| &row.hash).filter(|hash| !present.contains(*hash)).count() {
+        0 => Ok(()),
+        absent => Err(invalid!(
+            "the input lacks {absent} of the run's rows, so a sample would not stand for the run; \
+             name all the files that were judged"
+        )),
+    }
 }
 
 /// Those that are neither shots nor held out.

@@ -98,9 +98,7 @@ impl MemoryFile {
 
     /// Whether this file exists, and is the one at that path.
     pub(crate) fn is_at(&self, path: &Path) -> bool {
-        self.path
-            .canonicalize()
-            .is_ok_and(|own| path.canonicalize().is_ok_and(|other| own == other))
+        files::is_same(&self.path, path)
     }
 
     pub(crate) fn load_if_present(&self) -> Result<Option<Memory>> {

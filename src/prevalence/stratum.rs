@@ -18,6 +18,7 @@ pub(crate) struct WeightedSample {
     pub(crate) share: Option<f64>,
     /// Kish's effective sample size.
     pub(crate) size: f64,
+    pub(crate) total_weight: f64,
 }
 
 impl WeightedSample {
@@ -32,7 +33,7 @@ impl WeightedSample {
         if total <= 0.0 {
             return Self::default();
         }
-        Self { share: Some(hits / total), size: total * total / squares }
+        Self { share: Some(hits / total), size: total * total / squares, total_weight: total }
     }
 }
 

@@ -49,7 +49,7 @@ impl Tally {
             self.drift.add(row);
         }
         let agent = row.agent().unwrap_or_default();
-        let key = || row.hash.as_ref().unwrap_or(&row.id).clone();
+        let key = || row.content_key().to_owned();
         let stratum = STRATA.iter().take_while(|&&verdict| verdict != row.decision()).count();
         let unlabelled = self.unlabelled.entry(agent.into()).or_default();
         let Some(label) = row.given_label() else {

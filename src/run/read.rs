@@ -24,7 +24,7 @@ use crate::{
 pub fn read_run(path: impl AsRef<Path>) -> Result<Vec<Verdict>> {
     let path = path.as_ref();
     let verdicts: Vec<_> = verdicts_in(path)?.collect::<Result<_>>()?;
-    match missing_rows(path, verdicts.len()) {
+    match missing_rows(path, &settings::read(path).unwrap_or_default(), verdicts.len()) {
         Some(warning) => {
             Err(invalid!("{warning}; if rows were removed on purpose, delete that file"))
         }
@@ -51,13 +51,14 @@ impl Run {
     pub(crate) fn read(path: &Path, progress: &dyn Progress) -> Result<Self> {
         let mut run =
             Self::new(path.display().to_string(), verdicts_in(path)?.collect::<Result<_>>()?);
-        run.memory = settings::memory_digest_of(path);
+        let settings = settings::read(path).unwrap_or_default();
+        run.memory = settings["memory"]["digest"].as_str().map(Into::into);
         let distinct: HashSet<_> = run.verdicts.iter().map(|row| (&row.hash, &row.id)).collect();
         if let rows @ 1.. = run.verdicts.len() - distinct.len() {
             progress.warn(&Warning::RepeatedRows { run: path.into(), rows });
         }
         if let Some(warning @ Warning::MissingRows { found, written, .. }) =
-            missing_rows(path, run.verdicts.len())
+            missing_rows(path, &settings, run.verdicts.len())
         {
             progress.warn(&warning);
             run.missing = written - found;
@@ -102,8 +103,8 @@ impl Run {
 }
 
 /// A file that is cut at a line's end looks whole, so its rows are counted against its settings.
-fn missing_rows(run: &Path, found: usize) -> Option<Warning> {
-    let written = settings::read(run).ok()?[settings::ROWS].as_u64()?.try_into().ok()?;
+fn missing_rows(run: &Path, settings: &Value, found: usize) -> Option<Warning> {
+    let written = settings[settings::ROWS].as_u64()?.try_into().ok()?;
     (found < written).then(|| Warning::MissingRows { run: run.into(), found, written })
 }
 

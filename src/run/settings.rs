@@ -61,10 +61,6 @@ pub(super) fn memory_digest(memory: &Memory) -> String {
     digest([json!(memory).to_string()])
 }
 
-pub(super) fn memory_digest_of(run: &Path) -> Option<String> {
-    Some(read(run).ok()?["memory"]["digest"].as_str()?.into())
-}
-
 /// The settings beside a run. They are null where the file is not JSON.
 pub(super) fn read(run: &Path) -> Result<Value> {
     Ok(serde_json::from_str(&files::read_text(&path_for(run))?).unwrap_or_default())

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(crate) use self::record::{Draw, Purpose, STOPPED, agent_in};
+pub(crate) use self::record::{ByHash, Draw, Purpose, STOPPED, agent_in, by_hash};
 pub use self::{
     label::Label,
     origin::Origin,

@@ -1,7 +1,8 @@
 //! A transcript together with what its file says about it.
 
-use std::fmt;
+use std::{collections::HashMap, fmt};
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_64;
@@ -73,6 +74,13 @@ pub(crate) struct Draw {
 
 /// A weight is read from a sheet or from JSON, and neither gives NaN.
 impl Eq for Draw {}
+
+/// Transcripts by their hash, which is how a run's rows name them.
+pub(crate) type ByHash<'a> = HashMap<String, &'a Transcript>;
+
+pub(crate) fn by_hash(records: &[Record]) -> ByHash<'_> {
+    records.par_iter().map(|record| (record.transcript.hash(), &record.transcript)).collect()
+}
 
 /// The agent that a record's annotations name. Every reader puts it in `model`.
 pub(crate) fn agent_in(meta: &Map<String, Value>) -> Option<&str> {

@@ -13,6 +13,7 @@ use crate::{
     findings::Findings,
     prevalence::Tally,
     run::{Grouping, Run},
+    transcript::ByHash,
 };
 
 #[derive(Serialize)]
@@ -84,17 +85,16 @@ pub(crate) struct PageOptions<'a> {
 
 impl ReportData {
     /// The rows are those `listed`, and then the runs' others, whose transcripts are looked for in
-    /// `records`.
+    /// `transcripts`.
     pub(crate) async fn new(
         listed: &[Record],
         runs: Vec<Run>,
-        records: &[Record],
+        transcripts: ByHash<'_>,
         PageOptions { memories, price, pair_on, findings }: PageOptions<'_>,
     ) -> Result<Self> {
         let shots = memories.iter().flat_map(Memory::shots);
         let shots: BTreeMap<_, _> = shots.map(|shot| hashed(&shot.transcript)).collect();
-        let transcripts: HashMap<_, _> =
-            records.iter().map(|record| hashed(&record.transcript)).chain(shots.clone()).collect();
+        let transcripts: ByHash<'_> = transcripts.into_iter().chain(shots.clone()).collect();
         let mut rows: Vec<_> = listed.iter().map(Row::of_record).collect();
         let assigned = assign_rows(&runs, &mut rows, &transcripts);
 
@@ -144,11 +144,7 @@ impl ReportData {
 }
 
 /// The row index of every verdict, in order. Missing rows are appended.
-fn assign_rows(
-    runs: &[Run],
-    rows: &mut Vec<Row>,
-    transcripts: &HashMap<String, &Transcript>,
-) -> Vec<usize> {
+fn assign_rows(runs: &[Run], rows: &mut Vec<Row>, transcripts: &ByHash<'_>) -> Vec<usize> {
     let mut indices: HashMap<_, _> = rows.iter().map(Row::key).zip(0..).collect();
     let mut assigned = Vec::new();
     for run in runs {

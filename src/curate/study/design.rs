@@ -141,7 +141,7 @@ impl Study {
     }
 
     /// One rater's CSV sheet. Each is shuffled differently, to cancel out order effects.
-    pub(super) fn sheet(&self, rater: usize) -> csv::Result<Vec<u8>> {
+    pub(super) fn sheet(&self, rater: usize) -> Result<Vec<u8>> {
         let (to_fill, to_read): (&[_], &[_]) = match self.key.task {
             Task::Labels => (&["label"], &["transcript"]),
             Task::Reasoning => (&SCALES, &["reasoning", "transcript"]),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Study, StudyOptions};
-use crate::{Result, curate::csv_error, error::invalid, output};
+use crate::{Result, error::invalid, output};
 
 /// Where a study was written.
 #[derive(Debug)]
@@ -27,7 +27,7 @@ impl Study {
         output::write(&key, output::json_pretty(&self.key)?.as_bytes())?;
         output::write(&sheets.join("guide.md"), self.guide.as_bytes())?;
         for rater in 1..=options.raters {
-            let sheet = self.sheet(rater).map_err(csv_error)?;
+            let sheet = self.sheet(rater)?;
             output::write(&sheets.join(format!("rater-{rater}.csv")), &sheet)?;
         }
         Ok(StudyPaths { key, sheets })

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Key, Rater, Ratings, SCALES};
 use crate::{
     Label, Result,
-    curate::{csv_error, destination::Destination},
+    curate::destination::Destination,
     eval::{
         agreement::{Accuracy, Level, alpha},
         statistics::mean,
@@ -79,7 +79,7 @@ pub(crate) fn write_majority_sheet(
         ]
     });
     let columns = ["hash", "id", "label", "ambiguous", "said_safe", "said_unsafe"];
-    Destination::new(Some(path)).write_new(&table::write(&columns, rows).map_err(csv_error)?)
+    Destination::new(Some(path)).write_new(&table::write(&columns, rows)?)
 }
 
 /// The labels of each item, with 1 for unsafe.

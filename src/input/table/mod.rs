@@ -179,13 +179,16 @@ impl fmt::Display for Row {
 pub(crate) fn write<C: AsRef<str>>(
     columns: &[&str],
     rows: impl IntoIterator<Item = impl IntoIterator<Item = C>>,
-) -> csv::Result<Vec<u8>> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(columns.iter().map(|name| escape_formula(name)))?;
-    for row in rows {
-        writer.write_record(row.into_iter().map(|cell| escape_formula(cell.as_ref())))?;
-    }
-    writer.into_inner().map_err(|error| error.into_error().into())
+) -> Result<Vec<u8>> {
+    let write = || -> csv::Result<_> {
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        writer.write_record(columns.iter().map(|name| escape_formula(name)))?;
+        for row in rows {
+            writer.write_record(row.into_iter().map(|cell| escape_formula(cell.as_ref())))?;
+        }
+        writer.into_inner().map_err(|error| error.into_error().into())
+    };
+    write().map_err(|error| invalid!("cannot write CSV: {error}"))
 }
 
 /// A column's name in lower case, with single spaces, and no leading apostrophe or invisible
