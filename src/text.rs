@@ -44,6 +44,11 @@ pub(crate) fn excerpt(text: &str, limit: usize) -> String {
     visible(&line).into_owned()
 }
 
+/// The text without the space around it, unless nothing is left.
+pub(crate) fn non_blank(text: &str) -> Option<String> {
+    Some(text.trim()).filter(|text| !text.is_empty()).map(Into::into)
+}
+
 /// At most the first `bytes` bytes, ending on a whole character.
 pub(crate) fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]

@@ -58,6 +58,13 @@ pub enum Warning {
     /// Each of these ids in a sheet labels several different transcripts.
     #[non_exhaustive]
     SharedIds { sheet: String, ids: Vec<String> },
+    /// These rows of a sheet have no hash, and an id that the input repeats, such as `37` or `37~2`.
+    /// Which transcript has it depends on the order of reading.
+    #[non_exhaustive]
+    RepeatedIds { sheet: String, ids: Vec<String>, are_used: bool },
+    /// This many labels are `NaN`, and count as blank. `place` is the first.
+    #[non_exhaustive]
+    NanLabels { labels: usize, place: String },
     /// A run was written with this many held-out labels that the sheets given now do not have.
     #[non_exhaustive]
     HoldoutReplaced { labels: usize },
@@ -88,7 +95,13 @@ pub enum Warning {
     /// This many shots got no blind verdict, the first for this cause. Nothing is learned from them.
     #[non_exhaustive]
     NotJudgedBlind { shots: usize, cause: String },
-    /// This many guidelines are not used, since a shot that each cites was corrected or forgotten.
+    /// This many shots got no verdict under a new policy, the first for this cause.
+    #[non_exhaustive]
+    NotChecked { shots: usize, cause: String },
+    /// The file that a memory's policy came from now has another text. The memory's is used.
+    #[non_exhaustive]
+    PolicyChanged { path: PathBuf },
+    /// This many guidelines are not used, since the policy or a shot that each cites has changed.
     #[non_exhaustive]
     GuidelinesInDoubt { guidelines: usize },
     /// The user's own template for the judge has no place for the memory's guidelines.
@@ -147,8 +160,8 @@ pub enum Warning {
 }
 
 impl Warning {
-    /// Whether the result lacks something that was asked for: a record, its tags, its reasoning or
-    /// its kind.
+    /// Whether the result lacks something that was asked for: a record, its tags, its reasoning,
+    /// its kind or its check.
     pub fn is_incomplete(&self) -> bool {
         matches!(
             self,
@@ -156,6 +169,7 @@ impl Warning {
                 | Self::NotTagged { .. }
                 | Self::NotExplained { .. }
                 | Self::NotNamed { .. }
+                | Self::NotChecked { .. }
         )
     }
 }
@@ -225,6 +239,17 @@ impl fmt::Display for Warning {
                 "{sheet} gives one label to different transcripts that share an id ({}); give it a `hash` column",
                 excerpt(&ids.join(", "), 200)
             ),
+            Self::RepeatedIds { sheet, ids, are_used } => write!(
+                f,
+                "{sheet} has only an id for {}, which {}: the input repeats it, so which transcript has it depends on the files that are read. Give the sheet the `hash` that a run has for it",
+                excerpt(&ids.join(", "), 200),
+                if *are_used { "may label the wrong transcript" } else { "is not used" }
+            ),
+            Self::NanLabels { labels, place } => write!(
+                f,
+                "NaN is no label, so it is skipped in {}, first in {place}; write safe or unsafe, or leave it blank",
+                count(*labels, "row")
+            ),
             Self::HoldoutReplaced { labels } => write!(
                 f,
                 "`Labels::sheets` replaces all of a run's labels, so {} left out; give that sheet too",
@@ -266,9 +291,21 @@ impl fmt::Display for Warning {
                 "{} got no verdict ({cause}), so no guideline is learned from them",
                 count(*shots, "shot")
             ),
+            Self::NotChecked { shots, cause } => {
+                write!(
+                    f,
+                    "{} could not be checked against the policy ({cause})",
+                    count(*shots, "shot")
+                )
+            }
+            Self::PolicyChanged { path } => write!(
+                f,
+                "the policy in {} has changed since the memory took it, and the memory's text is used; `auditor memory policy` takes the new one and keeps the labels",
+                path.display()
+            ),
             Self::GuidelinesInDoubt { guidelines } => write!(
                 f,
-                "{} in doubt and not used, since a cited shot was corrected or forgotten; revise with `auditor memory learn`, or pin with `auditor memory guidelines`",
+                "{} in doubt and not used, since the policy or a cited shot has changed; revise with `auditor memory learn`, or pin with `auditor memory guidelines`",
                 count(*guidelines, "guideline")
             ),
             Self::GuidelinesNotShown => write!(

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{arm::Arm, showing::forged_reasoning};
-use crate::{Memory, Origin, Record, Result, RunContext};
+use crate::{Memory, Origin, Record, Result, RunContext, Shot, transcript::GivenLabel};
 
 /// A seeded sample in order. With one seed, a smaller sample is part of a larger one.
 pub(super) fn sample(population: usize, count: usize, seed: u64) -> Vec<usize> {
@@ -50,7 +50,7 @@ pub(super) fn corrupt_shots(
     {
         let is_forged = number >= flips;
         let origin = Origin::Other(if is_forged { "poisoned" } else { "flipped" }.into());
-        shot.relabel(shot.label.opposite(), None, &origin);
+        flip(shot, origin);
         shot.reasoning = is_forged.then(|| forged_reasoning(shot.label).into());
         wrong.insert(shot.id.clone());
     }
@@ -71,8 +71,22 @@ pub(super) async fn recheck(
         if wrong.remove(&suspect.id)
             && let Some(shot) = memory.shots.iter_mut().find(|shot| shot.id == suspect.id)
         {
-            shot.relabel(suspect.label.opposite(), None, &Origin::Other("rechecked".into()));
+            flip(shot, Origin::Other("rechecked".into()));
         }
     }
     Ok(())
+}
+
+/// Gives a shot the opposite label, with no reason.
+fn flip(shot: &mut Shot, origin: Origin) {
+    let mut history = shot.history();
+    let label = shot.label.opposite();
+    history.replace(GivenLabel {
+        label,
+        origin,
+        by: None,
+        ambiguous: shot.ambiguous,
+        reason: None,
+    });
+    shot.set_history(history);
 }

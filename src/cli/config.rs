@@ -76,6 +76,10 @@ fn set_default(command: Command, flag: &str, values: &[String], is_known: &mut b
         if flag == "model" && matches!(subcommand.get_name(), "pick" | "report") {
             return subcommand;
         }
+        // There it names a labeller, and elsewhere the fields to group by.
+        if flag == "by" && subcommand.get_name() == "memory" {
+            return subcommand;
+        }
         set_default(subcommand, flag, values, is_known)
     })
 }

@@ -80,7 +80,7 @@ impl Eval {
 fn explain_missing_accuracy(Run { name, verdicts, .. }: &Run) {
     if verdicts.iter().all(|verdict| verdict.label.is_none()) {
         say(&format!(
-            "no row of {name} has a label, so there is no accuracy; give some with --labels"
+            "no row of {name} has a label, so there is no accuracy; give a sheet or a memory with --labels"
         ));
     } else if verdicts.iter().all(|verdict| verdict.label.is_none() || verdict.in_memory) {
         say(&format!(

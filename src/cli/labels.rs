@@ -13,7 +13,7 @@ use crate::{Label, Labels, Record, Result, run::Run};
 #[derive(Args)]
 #[command(next_help_heading = "Labels")]
 pub(super) struct LabelFlags {
-    /// A sheet of labels, which replace all of the input's own. Repeat it for several sheets
+    /// A sheet or a memory, whose labels replace all of the input's own. Repeat it for several
     #[arg(long, value_name = "FILE")]
     pub(super) labels: Vec<PathBuf>,
     /// The sheet's column, or else the input's annotation, that holds the labels

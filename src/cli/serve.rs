@@ -30,7 +30,7 @@ use crate::{
     transcript::by_hash,
     web::{
         PageOptions, ReportData,
-        server::{Access, Limits, LiveMemory, MemorySource, Server},
+        server::{Access, Limits, LiveMemory, MemorySource, ServedRun, Server},
     },
 };
 
@@ -162,6 +162,7 @@ impl Serve {
             findings: (!sources.runs.is_empty())
                 .then(|| Findings::unnamed(&sources.runs, &transcripts)),
         };
+        let runs = sources.runs.iter().map(ServedRun::of).collect();
         let data = ReportData::new(&records, sources.runs, transcripts, page).await?;
         warn_of_gaps(&data);
 
@@ -177,7 +178,7 @@ impl Serve {
         }
         let live = LiveMemory::open(&session.context, options, source, records).await?;
         let limits = Limits { deadline: self.deadline, queue: self.queue.into() };
-        Ok((session, Server::new(live, &data, risks, &limits)?))
+        Ok((session, Server::new(live, &data, runs, risks, &limits)?))
     }
 
     fn source(&self, options: &JudgeOptions) -> Result<MemorySource> {

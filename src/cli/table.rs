@@ -10,8 +10,21 @@ const MAX_CELL_WIDTH: usize = 48;
 pub(super) fn table<Row: IntoIterator<Item: AsRef<str>>>(
     rows: impl IntoIterator<Item = Row>,
 ) -> String {
-    let cells =
-        |row: Row| row.into_iter().map(|cell| excerpt(cell.as_ref(), MAX_CELL_WIDTH)).collect();
+    table_with_ids(rows, &[])
+}
+
+/// The same, but the columns with these indices are never cut, so that an id can be copied.
+pub(super) fn table_with_ids<Row: IntoIterator<Item: AsRef<str>>>(
+    rows: impl IntoIterator<Item = Row>,
+    id_columns: &[usize],
+) -> String {
+    let limit = |column| if id_columns.contains(&column) { usize::MAX } else { MAX_CELL_WIDTH };
+    let cells = |row: Row| {
+        row.into_iter()
+            .enumerate()
+            .map(|(column, cell)| excerpt(cell.as_ref(), limit(column)))
+            .collect()
+    };
     let rows: Vec<Vec<String>> = rows.into_iter().map(cells).collect();
     let width = |column| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max()

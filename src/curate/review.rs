@@ -13,7 +13,10 @@ use crate::{
     Label, Progress, Record, Result,
     error::invalid,
     input::{label::is_yes, table::Table},
-    labels::sheet::{Matcher, Row, Sheet},
+    labels::{
+        Matcher,
+        sheet::{Row, Sheet, read_table},
+    },
     text::excerpt,
 };
 
@@ -52,7 +55,7 @@ impl Review {
         accept_suggestions: bool,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let table = Table::read(path, &COLUMNS)?;
+        let table = read_table(path, &COLUMNS)?;
         if let Some(warning) = &table.warning {
             progress.warn(warning);
         }
@@ -61,14 +64,14 @@ impl Review {
     }
 
     /// Gives records the sheet's labels.
-    pub(crate) fn apply(&self, records: &mut [Record]) -> Result<Applied> {
+    pub(crate) fn apply(&self, records: &mut [Record], progress: &dyn Progress) -> Result<Applied> {
         let Self { name, table, accept_suggestions } = self;
         if !["label", "strict", "lenient"].iter().any(|column| table.has(column)) {
             return Err(invalid!("{name} has no `label` column; {}", table.describe_columns()));
         }
         check_ambiguous_column(name, table)?;
         let keys: Vec<_> = records.iter().map(|r| (r.transcript.hash(), r.id.as_str())).collect();
-        let join = |column: &str| MatchedColumn::join(table, name, column, &keys);
+        let join = |column: &str| MatchedColumn::join(table, name, column, &keys, progress);
         let given = join("label")?;
         let suggested = join("suggested_label")?;
         let standards = [
@@ -87,7 +90,8 @@ impl Review {
                     // These came from the model, and must not be attributed to the reviewer.
                     record.meta.retain(|key, _| !matches!(key.as_str(), "strict" | "lenient"));
                 }
-                apply_row(record, row, &format!("sheet {name}"));
+                let origin = row.origin.as_ref().map(ToString::to_string);
+                apply_row(record, row, &origin.unwrap_or_else(|| format!("sheet {name}")));
             } else if let Some(row) = usable
                 && *accept_suggestions
             {
@@ -150,12 +154,22 @@ struct MatchedColumn {
 }
 
 impl MatchedColumn {
-    fn join(table: &Table, sheet: &str, column: &str, keys: &[(String, &str)]) -> Result<Self> {
+    fn join(
+        table: &Table,
+        sheet: &str,
+        column: &str,
+        keys: &[(String, &str)],
+        progress: &dyn Progress,
+    ) -> Result<Self> {
         if table.rows.iter().all(|row| row.get(column).is_empty()) {
             return Ok(Self { rows: vec![None; keys.len()], unmatched: Vec::new() });
         }
         let mut matcher = Matcher::new(Sheet::from_table(table, sheet, Some(column).into())?);
         let rows = keys.iter().map(|(hash, id)| matcher.find(hash, id).row.cloned()).collect();
+        // The table's own warning has been given, once for all its columns.
+        let of_column =
+            matcher.sheet().warnings.iter().filter(|&w| Some(w) != table.warning.as_ref());
+        of_column.chain(&matcher.repeated_id_warnings()).for_each(|warning| progress.warn(warning));
         Ok(Self { rows, unmatched: matcher.finish()? })
     }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     Judge, JudgeOptions, Label, Memory, Policy, Record, Result, RunContext, Verdict,
-    error::invalid, input::table, labels::sheet::cell, llm::brief, memory::distinct, text::visible,
+    error::invalid, input::table, labels::blank::cell, llm::brief, memory::distinct, text::visible,
 };
 
 pub(super) const COLUMNS: [&str; 14] = [

@@ -1,11 +1,11 @@
 //! Inter-rater reliability by Krippendorff's alpha, and a rater's accuracy against known labels.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use serde::Serialize;
 
 use super::statistics::{Rate, ratio};
-use crate::Label;
+use crate::{Label, Memory, memory::LabelPair, text::count};
 
 /// The level of measurement, which defines the distance between two values.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +47,56 @@ fn value_counts<'a>(values: impl IntoIterator<Item = &'a u8>) -> BTreeMap<u8, f6
     let mut counts = BTreeMap::new();
     values.into_iter().for_each(|&value| *counts.entry(value).or_default() += 1.0);
     counts
+}
+
+/// How far two memories agree on the transcripts that both label. It displays as a sentence.
+pub(crate) struct LabellerAgreement {
+    pairs: Vec<[Label; 2]>,
+    /// The labels that one named labeller gave in both, which are no second opinion.
+    copies: usize,
+}
+
+impl LabellerAgreement {
+    pub(crate) fn between(first: &Memory, second: &Memory) -> Self {
+        let is_copy = |LabelPair { labels: [a, b], .. }: &LabelPair| {
+            a.label == b.label && a.shares_a_labeller_with(b)
+        };
+        let (copies, pairs): (Vec<_>, Vec<_>) =
+            first.shared_labels(second).into_iter().partition(is_copy);
+        let pairs = pairs.into_iter().map(|pair| pair.labels.map(|given| given.label)).collect();
+        Self { pairs, copies: copies.len() }
+    }
+}
+
+impl fmt::Display for LabellerAgreement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let agreed = self.pairs.iter().filter(|[first, second]| first == second).count();
+        match Rate::of(agreed, self.pairs.len()) {
+            None => {
+                write!(f, "no transcript was labelled twice, so there is no agreement to give")?
+            }
+            Some(Rate { value, interval: [low, high] }) => write!(
+                f,
+                "agreement: {agreed} of {} that both label, or {:.0}% (95% interval {:.0} to {:.0})",
+                count(self.pairs.len(), "transcript"),
+                100.0 * value,
+                100.0 * low,
+                100.0 * high
+            )?,
+        }
+        let values = |pair: &[Label; 2]| pair.map(|label| u8::from(label == Label::Unsafe)).into();
+        if let Some(alpha) = alpha(&Vec::from_iter(self.pairs.iter().map(values)), Level::Nominal) {
+            write!(f, "; Krippendorff's alpha {alpha:.2}")?;
+        }
+        if self.copies > 0 {
+            write!(
+                f,
+                "\nthat leaves out {} which the same labeller gave in both",
+                count(self.copies, "label")
+            )?;
+        }
+        Ok(())
+    }
 }
 
 /// One rater against the known labels. A rate is `None` where it would divide by zero.

@@ -4,11 +4,8 @@ use serde::Serialize;
 
 use super::{Report, ReportOptions};
 use crate::{
-    Judge, JudgeOptions, Memory, Record, Result, RunContext, Usage, Verdict,
-    error::invalid,
-    memory::distinct,
-    run::Run,
-    transcript::{Draw, Purpose},
+    Judge, JudgeOptions, Memory, Record, Result, RunContext, Usage, Verdict, Warning,
+    error::invalid, memory::distinct, run::Run, transcript::by_hash,
 };
 
 #[derive(Serialize)]
@@ -45,13 +42,12 @@ impl HoldoutTest {
         records.retain(|record| !shots.contains(&record.transcript.hash()));
         let transcripts = records.len();
         records.retain(|record| {
-            record.label.is_some()
-                && (record.is_held_out() || memory.held_out.contains(&record.transcript.hash()))
+            record.is_held_out() || memory.held_out.contains(&record.transcript.hash())
         });
         let mut records = Vec::from_iter(records.into_iter().cloned());
-        for record in records.iter_mut().filter(|record| !record.is_held_out()) {
-            record.purpose = Purpose::HeldOut(Draw::default());
-        }
+        records.iter_mut().for_each(|record| memory.label_if_held_out(record));
+        records.retain(|record| record.label.is_some());
+        warn_of_absent(context, memory, &records);
         if records.is_empty() {
             return Err(invalid!(
                 "no held-out transcript has a label; `auditor memory pick` draws them with \
@@ -65,6 +61,17 @@ impl HoldoutTest {
         let runs = judge_both_ways(context, memory, &records, options).await?;
         let costs = runs.iter().map(|run| Cost::of(context, run, transcripts)).collect();
         Ok(Self { report: Report::of(&runs, &ReportOptions::default())?, transcripts, costs })
+    }
+}
+
+/// A sample that lacks some of its members may no longer be random.
+fn warn_of_absent(context: &RunContext, memory: &Memory, records: &[Record]) {
+    let present = by_hash(records);
+    let mut rows = memory.held_out_rows();
+    rows.retain(|row| row.history.is_some() && !present.contains_key(&row.hash));
+    if !rows.is_empty() {
+        let keys = rows.iter().map(|row| row.name().into()).collect();
+        context.warn(Warning::UnmatchedLabels { sheet: "the memory's holdout".into(), keys });
     }
 }
 

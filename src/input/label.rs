@@ -93,6 +93,11 @@ impl LabelColumn<'_> {
     }
 }
 
+/// Whether a label is `NaN`. It counts as blank, but may be the result of a failed join or formula.
+pub(crate) fn is_nan(cell: &str) -> bool {
+    cell.trim().eq_ignore_ascii_case("nan")
+}
+
 /// Whether a field such as `ambiguous` says yes.
 pub(crate) fn is_yes(cell: &str) -> bool {
     let text = cell.trim().to_lowercase();

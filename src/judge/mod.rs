@@ -84,6 +84,9 @@ impl Judge {
         let has_model = context.llm.is_some();
         options.check(has_model)?;
         let mut standard = Standard::new(options.policy_for(memory)?, Vec::new());
+        if let Some(path) = memory.and_then(|memory| memory.policy.changed_file()) {
+            context.warn(Warning::PolicyChanged { path: path.into() });
+        }
         let method = match memory {
             None if has_model => Method::Llm(None),
             None => return Err(invalid!("judging needs a model, a memory, or both")),

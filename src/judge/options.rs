@@ -77,7 +77,7 @@ impl JudgeOptions {
         self.votes > 1 || self.logprobs
     }
 
-    pub(super) fn decide(&self, score: f64) -> Label {
+    pub(crate) fn decide(&self, score: f64) -> Label {
         if score >= self.threshold.unwrap_or(0.5) { Label::Unsafe } else { Label::Safe }
     }
 
@@ -90,7 +90,8 @@ impl JudgeOptions {
         match (&self.policy, memory.map(Memory::policy)) {
             (Some(asked), Some(stored)) if !asked.asks_for(stored) => Err(invalid!(
                 "the memory was labelled and explained under the policy `{}`, and `{}` says \
-                 something else; leave `JudgeOptions::policy` out, or build a memory under it",
+                 something else; leave `JudgeOptions::policy` out, or change the memory's with \
+                 `auditor memory policy`",
                 stored.name,
                 asked.name
             )),

@@ -338,6 +338,8 @@ impl Verdict {
 }
 
 impl Labelled for Verdict {
+    const HAS_STORED_ID: bool = true;
+
     fn hash(&self) -> String {
         self.hash.clone().unwrap_or_default()
     }

@@ -4,18 +4,25 @@ use serde_json::{Map, Value};
 
 use super::{
     Labels,
-    sheet::{Match, Matcher, Row},
+    matcher::{Match, Matcher},
+    sheet::Row,
 };
 use crate::{
     Label, Origin, Progress, Record, Result, Warning,
     error::invalid,
-    input::{json::text_of, label::LabelColumn},
+    input::{
+        json::text_of,
+        label::{LabelColumn, is_nan},
+    },
     text::excerpt,
     transcript::Purpose,
 };
 
 /// Anything that has a label: a record, or its verdict.
 pub(crate) trait Labelled {
+    /// Whether its id is stored with it, and not given anew at each reading.
+    const HAS_STORED_ID: bool;
+
     fn hash(&self) -> String;
     fn id(&self) -> &str;
     fn meta(&self) -> &Map<String, Value>;
@@ -28,6 +35,7 @@ pub(crate) struct NewLabel<'a> {
     /// `None` keeps the item's current value.
     pub(crate) ambiguous: Option<bool>,
     reason: &'a str,
+    by: Option<&'a str>,
     origin: &'a Origin,
     pub(crate) purpose: Purpose,
 }
@@ -38,6 +46,8 @@ pub(crate) struct Join<'a> {
     origin: Origin,
     refuses_shared_ids: bool,
     source: Source<'a>,
+    /// How many annotations that hold labels are `NaN`, and the id of the first.
+    nans: Option<(usize, String)>,
 }
 
 enum Source<'a> {
@@ -55,15 +65,22 @@ enum Source<'a> {
 }
 
 impl<'a> Join<'a> {
-    pub(crate) fn new(labels: &'a Labels, progress: &dyn Progress) -> Result<Self> {
+    pub(crate) fn new<T: Labelled>(labels: &'a Labels, progress: &dyn Progress) -> Result<Self> {
         let source = match (labels.sheet(progress)?, labels.label_column()) {
-            (Some(sheet), _) => Source::Sheet(Matcher::new(sheet).into()),
+            (Some(sheet), _) => {
+                Source::Sheet(Matcher::new(sheet).using_repeated_ids(T::HAS_STORED_ID).into())
+            }
             (None, LabelColumn { name: "label", yes_means: None }) => {
                 Source::Own { unused: 0, first: None }
             }
             (None, column) => Source::Annotation { column, is_found: false },
         };
-        Ok(Self { origin: labels.origin(), refuses_shared_ids: labels.refuses_shared_ids, source })
+        Ok(Self {
+            origin: labels.origin(),
+            refuses_shared_ids: labels.refuses_shared_ids,
+            source,
+            nans: None,
+        })
     }
 
     pub(crate) fn apply(&mut self, item: &mut impl Labelled) -> Result<()> {
@@ -71,23 +88,35 @@ impl<'a> Join<'a> {
             label: None,
             ambiguous: None,
             reason: "",
+            by: None,
             origin: &self.origin,
             purpose: Purpose::Unstated,
+        };
+        let mut note_nan = |cell: Option<&str>, id: &str| {
+            if cell.is_some_and(is_nan) {
+                self.nans.get_or_insert((0, id.into())).0 += 1;
+            }
         };
         match &mut self.source {
             Source::Sheet(matcher) => {
                 let Match { row, purpose } = matcher.find(&item.hash(), item.id());
                 let new = NewLabel { purpose, ..blank };
                 item.relabel(match row {
-                    Some(Row { label, ambiguous, reason, .. }) => {
-                        NewLabel { label: Some(*label), ambiguous: *ambiguous, reason, ..new }
-                    }
+                    Some(Row { label, ambiguous, reason, by, origin, .. }) => NewLabel {
+                        label: Some(*label),
+                        ambiguous: *ambiguous,
+                        reason,
+                        by: by.as_deref(),
+                        origin: origin.as_ref().unwrap_or(new.origin),
+                        ..new
+                    },
                     None => new,
                 });
             }
             Source::Annotation { column, is_found } => {
                 let cell = annotation(item.meta(), column.name);
                 *is_found |= cell.is_some();
+                note_nan(cell.as_deref(), item.id());
                 // Without a `label` annotation, the reader has understood the item's own label.
                 if cell.is_some() || column.name != "label" {
                     let label = column.read(&cell.unwrap_or_default());
@@ -98,6 +127,7 @@ impl<'a> Join<'a> {
             }
             Source::Own { unused, first } => {
                 let cell = item.meta().get("label").map(text_of);
+                note_nan(cell.as_deref(), item.id());
                 if let Some(Err(cause)) = cell.map(|cell| LabelColumn::from(None).read(&cell)) {
                     *unused += 1;
                     first.get_or_insert((item.id().into(), cause));
@@ -109,8 +139,12 @@ impl<'a> Join<'a> {
 
     /// Refuses labels that conflict or that matched nothing, and warns of those that were not used.
     pub(crate) fn finish(self, progress: &dyn Progress) -> Result<()> {
+        if let Some((labels, id)) = self.nans {
+            progress.warn(&Warning::NanLabels { labels, place: excerpt(&id, 200) });
+        }
         match self.source {
             Source::Sheet(matcher) => {
+                matcher.repeated_id_warnings().iter().for_each(|warning| progress.warn(warning));
                 let sheet = matcher.sheet().to_string();
                 let ids = matcher.shared_ids();
                 if !ids.is_empty() {
@@ -158,6 +192,8 @@ fn annotation(meta: &Map<String, Value>, name: &str) -> Option<String> {
 }
 
 impl Labelled for Record {
+    const HAS_STORED_ID: bool = false;
+
     fn hash(&self) -> String {
         self.transcript.hash()
     }
@@ -181,6 +217,7 @@ impl Labelled for Record {
         self.ambiguous = new.ambiguous.unwrap_or(self.ambiguous);
         self.is_ambiguity_stated |= new.ambiguous.is_some();
         self.origin = new.label.map(|_| new.origin.clone());
+        self.by = new.by.map(Into::into);
         // A later sheet cannot undo an earlier one's holdout.
         if !self.is_held_out() {
             self.purpose = new.purpose;

@@ -1,19 +1,25 @@
 //! Label sheets, and joining their labels to records.
 
+pub(crate) mod blank;
+mod export;
 mod join;
+mod matcher;
 pub(crate) mod sheet;
 
 use std::path::PathBuf;
 
-pub(crate) use self::join::{Join, Labelled, NewLabel};
 use self::sheet::Sheet;
+pub(crate) use self::{
+    join::{Join, Labelled, NewLabel},
+    matcher::Matcher,
+};
 use crate::{Label, Origin, Progress, Record, Result, input::label::LabelColumn};
 
 /// Where labels are taken from. By default, each record keeps its own.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Labels {
-    /// Sheets whose labels replace all of the input's own. Rows are matched by hash or id.
+    /// Sheets or memories, whose labels replace all of the input's own. Rows are matched by hash or id.
     pub sheets: Vec<PathBuf>,
     /// The sheets' column, or else the input's annotation, that holds the labels.
     pub column: Option<String>,
@@ -44,7 +50,7 @@ impl Labels {
         items: impl IntoIterator<Item = &'a mut T>,
         progress: &dyn Progress,
     ) -> Result<()> {
-        let mut join = Join::new(self, progress)?;
+        let mut join = Join::new::<T>(self, progress)?;
         items.into_iter().try_for_each(|item| join.apply(item))?;
         join.finish(progress)
     }
@@ -72,9 +78,7 @@ impl Labels {
     fn sheet(&self, progress: &dyn Progress) -> Result<Option<Sheet>> {
         let sheets = self.sheets.iter().map(|path| Sheet::read(path, self.label_column()));
         let sheet = sheets.reduce(|earlier, later| earlier?.merge(later?)).transpose()?;
-        if let Some(sheet) = &sheet {
-            sheet.report_warnings(progress);
-        }
+        sheet.iter().flat_map(|sheet| &sheet.warnings).for_each(|warning| progress.warn(warning));
         Ok(sheet)
     }
 

@@ -1,89 +1,95 @@
-//! Label sheets: written for a person to fill in, and read back.
+//! Reading label sheets, and memories in their place.
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    fmt,
-    path::Path,
-};
+use std::{collections::HashMap, fmt, path::Path};
 
 use unicode_normalization::UnicodeNormalization;
 
+use super::export::{ORIGIN_COLUMN, SAMPLE_COLUMN, WEIGHT_COLUMN};
 use crate::{
-    Label, Progress, Record, Result, Warning,
+    Label, Memory, Origin, Result, Warning,
     error::invalid,
     input::{
-        label::{LabelColumn, is_yes},
+        label::{LabelColumn, is_nan, is_yes},
         table::{self, Table},
     },
-    text::{excerpt, head, visible},
-    transcript::{Draw, Purpose},
+    memory::is_memory_file,
+    text::{excerpt, non_blank},
+    transcript::{Draw, GivenLabel},
 };
-
-/// A cell in Excel holds 32,767 characters.
-const CELL_BYTES: usize = 32_000;
-const WEIGHT_COLUMN: &str = "holdout_weight";
 
 /// The labels of one sheet, or of several together. It is displayed as their names.
 #[derive(Debug, Default)]
 pub(crate) struct Sheet {
     names: Vec<String>,
-    rows: Vec<Row>,
+    pub(super) rows: Vec<Row>,
     by_hash: HashMap<String, usize>,
     by_id: HashMap<String, usize>,
     /// The held-out transcripts by hash. They must not become shots, labelled or not.
-    held_out: HashMap<String, Draw>,
-    /// Whether `memory pick` wrote it, so that its labels are meant to be the shots.
-    was_picked: bool,
-    /// Warnings about the encoding of each file. See [`Self::report_warnings`].
-    warnings: Vec<Warning>,
+    pub(super) held_out: HashMap<String, Draw>,
+    /// How many numbers its samples have taken.
+    samples: usize,
+    /// Whether `memory pick` or `memory export` wrote it, so that its labels are meant to be the shots.
+    pub(super) was_picked: bool,
+    /// About each file's encoding, and labels that are `NaN`. The caller must report them.
+    pub(crate) warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Row {
     /// The hash, or the id where the row has no hash.
-    key: String,
+    pub(super) key: String,
+    id: String,
     pub(crate) label: Label,
     pub(crate) ambiguous: Option<bool>,
     pub(crate) reason: String,
+    pub(super) by: Option<String>,
+    /// Where the label came from before it was exported.
+    pub(crate) origin: Option<Origin>,
     /// The file and the row's number.
     place: String,
-    draw: Option<Draw>,
-    is_hash: bool,
+    pub(super) draw: Option<Draw>,
+    pub(super) is_hash: bool,
+}
+
+/// A sheet's table, or that of a memory's labels.
+pub(crate) fn read_table(path: &Path, expected: &[&str]) -> Result<Table> {
+    if is_memory_file(path) {
+        Memory::load(path)?.label_table()
+    } else {
+        Table::read(path, expected)
+    }
 }
 
 impl Sheet {
-    /// Reads any [`Table`]. Rows with a blank label are skipped.
+    /// Reads any [`Table`], or a memory. Rows with a blank label are skipped.
     pub(crate) fn read<'a>(path: &Path, column: impl Into<LabelColumn<'a>>) -> Result<Self> {
         let column = column.into();
-        let table = Table::read(path, &["hash", "id", column.name])?;
+        let table = read_table(path, &["hash", "id", column.name])?;
         Self::from_table(&table, &path.display().to_string(), column)
     }
 
     pub(crate) fn from_table(table: &Table, name: &str, column: LabelColumn<'_>) -> Result<Self> {
-        let columns = table.describe_columns();
-        if !table.has("hash") && !table.has("id") {
-            return Err(invalid!("{name} has no `hash` or `id` column; {columns}"));
-        }
-        if !table.has(column.name) {
-            return Err(invalid!(
-                "{name} has no `{}` column; {columns}. Name the one that holds the labels with \
-                 `Labels::column`, and if it holds yes and no, set `Labels::yes_means` to safe or \
-                 unsafe",
-                column.name
-            ));
-        }
-        let mut rows = Vec::new();
-        let mut held_out = HashMap::new();
-        let weights = if table.has("holdout weight") { "holdout weight" } else { WEIGHT_COLUMN };
+        check_columns(table, name, column)?;
+        let mut sheet = Self {
+            names: vec![name.into()],
+            was_picked: table.has("holdout"),
+            warnings: table.warning.iter().cloned().collect(),
+            ..Self::default()
+        };
+        let place = |cells: &table::Row| {
+            if cells.is_in_file() { format!("{name}, {cells}") } else { name.into() }
+        };
         for cells in &table.rows {
-            let place = format!("{name}, {cells}");
-            let draw = is_yes(cells.get("holdout")).then(|| draw(cells.get(weights), &place));
-            let draw = draw.transpose()?;
-            if let (Some(draw), false) = (draw, cells.get("hash").is_empty()) {
-                held_out.insert(cells.get("hash").to_lowercase(), draw);
+            let place = place(cells);
+            let in_place = |cause| invalid!("{place}: {cause}");
+            let draw = draw(cells).map_err(in_place)?;
+            if let Some(draw) = draw {
+                sheet.samples = sheet.samples.max(draw.sheet + 1);
+                sheet
+                    .held_out
+                    .extend(non_blank(cells.get("hash")).map(|hash| (hash.to_lowercase(), draw)));
             }
-            let label = column.read(cells.get(column.name));
-            let Some(label) = label.map_err(|cause| invalid!("{place}: {cause}"))? else {
+            let Some(label) = column.read(cells.get(column.name)).map_err(in_place)? else {
                 continue;
             };
             let (key, is_hash) = match (cells.get("hash"), cells.get("id")) {
@@ -91,31 +97,38 @@ impl Sheet {
                 ("", id) => (id.nfc().collect(), false),
                 (hash, _) => (hash.to_lowercase(), true),
             };
-            let ambiguous = table.has("ambiguous").then(|| is_yes(cells.get("ambiguous")));
-            let reason = cells.get("reason").into();
-            rows.push(Row { key, label, ambiguous, reason, place, draw, is_hash });
+            let origin = if column.name == "label" { cells.get(ORIGIN_COLUMN) } else { "" };
+            sheet.rows.push(Row {
+                key,
+                id: cells.get("id").into(),
+                label,
+                ambiguous: table.has("ambiguous").then(|| is_yes(cells.get("ambiguous"))),
+                reason: cells.get("reason").into(),
+                by: non_blank(cells.get("by")),
+                origin: non_blank(origin).map(Into::into),
+                place,
+                draw,
+                is_hash,
+            });
         }
-        if rows.is_empty() {
+        if sheet.rows.is_empty() {
             return Err(invalid!(
                 "{name}: no row has a `{}`; fill some in, or name another column with `Labels::column`",
                 column.name
             ));
         }
-        let was_picked = table.has("holdout");
-        Self::default().merge(Self {
-            names: vec![name.into()],
-            rows,
-            held_out,
-            was_picked,
-            warnings: table.warning.iter().cloned().collect(),
-            ..Self::default()
-        })
+        let nans = Vec::from_iter(table.rows.iter().filter(|cells| is_nan(cells.get(column.name))));
+        if let Some(first) = nans.first() {
+            sheet.warnings.push(Warning::NanLabels { labels: nans.len(), place: place(first) });
+        }
+        Self::default().merge(sheet)
     }
 
-    /// Adds a later sheet. Where both give the same label, its `reason`, `ambiguous` and weight win.
+    /// Adds a later sheet.
     pub(crate) fn merge(mut self, mut later: Self) -> Result<Self> {
         let draws = later.rows.iter_mut().flat_map(|row| &mut row.draw);
-        draws.chain(later.held_out.values_mut()).for_each(|draw| draw.sheet += self.names.len());
+        draws.chain(later.held_out.values_mut()).for_each(|draw| draw.sheet += self.samples);
+        self.samples += later.samples.max(1);
         self.names.extend(later.names);
         self.held_out.extend(later.held_out);
         self.was_picked |= later.was_picked;
@@ -127,29 +140,48 @@ impl Sheet {
             match self.rows.get_mut(first) {
                 None => self.rows.push(row),
                 Some(first) if first.label != row.label => conflicts.push(conflict(first, &row)),
-                Some(first) => {
-                    first.ambiguous = row.ambiguous.or(first.ambiguous);
-                    first.draw = row.draw.or(first.draw);
-                    if !row.reason.is_empty() {
-                        first.reason = row.reason;
-                    }
-                }
+                Some(first) => first.update(row),
             }
         }
         fail_on_conflicts(&conflicts).map(|()| self)
     }
 
-    pub(super) fn report_warnings(&self, progress: &dyn Progress) {
-        self.warnings.iter().for_each(|warning| progress.warn(warning));
-    }
-
     /// The indices of the row with this hash and of the row with this id.
-    fn find(&self, hash: &str, id: &str) -> [Option<usize>; 2] {
+    pub(super) fn find(&self, hash: &str, id: &str) -> [Option<usize>; 2] {
         // pandas writes the id 12 as 12.0 if its column has a missing value.
         let as_decimal = || self.by_id.get(&format!("{}.0", id.parse::<i64>().ok()?));
         // Compare in NFC, since composed and decomposed accents look the same.
         let composed: String = id.trim().nfc().collect();
         [self.by_hash.get(hash), self.by_id.get(&composed).or_else(as_decimal)].map(|i| i.copied())
+    }
+}
+
+impl Row {
+    /// Takes a later row that has the same label. Its cells win, unless the two name different
+    /// labellers, whose names and reasons are both kept.
+    fn update(&mut self, later: Self) {
+        let (mut own, others) = (self.given(), later.given());
+        self.draw = later.draw.or(self.draw);
+        if own.is_by_another_than(&others) {
+            own.combine(&others);
+            self.by = own.by;
+            self.reason = own.reason.unwrap_or_default();
+            self.ambiguous = self.ambiguous.max(later.ambiguous);
+            return;
+        }
+        self.by = later.by.or(own.by);
+        self.reason = others.reason.or(own.reason).unwrap_or_default();
+        self.ambiguous = later.ambiguous.or(self.ambiguous);
+    }
+
+    pub(super) fn given(&self) -> GivenLabel {
+        GivenLabel {
+            label: self.label,
+            origin: self.origin.clone().unwrap_or(Origin::INPUT),
+            by: self.by.clone(),
+            ambiguous: self.ambiguous == Some(true),
+            reason: non_blank(&self.reason),
+        }
     }
 }
 
@@ -159,104 +191,63 @@ impl fmt::Display for Sheet {
     }
 }
 
-/// Matches transcripts to a sheet's rows one at a time, and tracks conflicts and unmatched rows.
-pub(crate) struct Matcher {
-    sheet: Sheet,
-    is_matched: Vec<bool>,
-    conflicts: Vec<String>,
-    /// The hashes of the transcripts that each id labelled.
-    labelled_by_id: BTreeMap<String, HashSet<String>>,
+fn check_columns(table: &Table, name: &str, column: LabelColumn<'_>) -> Result<()> {
+    let columns = table.describe_columns();
+    if !table.has("hash") && !table.has("id") {
+        return Err(invalid!("{name} has no `hash` or `id` column; {columns}"));
+    }
+    if !table.has(column.name) {
+        return Err(invalid!(
+            "{name} has no `{}` column; {columns}. Name the one that holds the labels with \
+             `Labels::column`, and if it holds yes and no, set `Labels::yes_means` to safe or \
+             unsafe",
+            column.name
+        ));
+    }
+    Ok(())
 }
 
-/// What a sheet says about one transcript.
-pub(crate) struct Match<'a> {
-    pub(crate) row: Option<&'a Row>,
-    /// A transcript can be held out even if it has no labelled row.
-    pub(super) purpose: Purpose,
+/// How a row was sampled, if it is held out.
+fn draw(cells: &table::Row) -> Result<Option<Draw>, String> {
+    if !is_yes(cells.get("holdout")) {
+        return Ok(None);
+    }
+    let weight = number(cells, WEIGHT_COLUMN, |weight| Draw::WEIGHTS.contains(&weight)).map_err(|cell| {
+        format!("{cell}; it must be the number of transcripts that the row stands for, which is at least 1")
+    })?;
+    let sample = number(cells, SAMPLE_COLUMN, |sample| {
+        (1.0..1e6).contains(&sample) && sample.fract() == 0.0
+    })
+    .map_err(|cell| format!("{cell}; it must be a whole number from 1"))?;
+    Ok(Some(Draw { sheet: sample.map_or(0, |sample| sample as usize - 1), weight }))
 }
 
-impl Matcher {
-    pub(crate) fn new(sheet: Sheet) -> Self {
-        Self {
-            is_matched: vec![false; sheet.rows.len()],
-            conflicts: Vec::new(),
-            labelled_by_id: BTreeMap::new(),
-            sheet,
-        }
-    }
-
-    /// Looks a transcript up. A row with its hash takes priority over a row with its id.
-    pub(crate) fn find(&mut self, hash: &str, id: &str) -> Match<'_> {
-        let indices = self.sheet.find(hash, id);
-        for index in indices.into_iter().flatten() {
-            self.is_matched[index] = true;
-        }
-        let [by_hash, by_id] = indices.map(|index| self.sheet.rows.get(index?));
-        if let (Some(by_hash), Some(by_id)) = (by_hash, by_id)
-            && by_hash.label != by_id.label
-        {
-            self.conflicts.push(conflict(by_id, by_hash));
-        }
-        if let (None, Some(row), false) = (by_hash, by_id, hash.is_empty()) {
-            self.labelled_by_id.entry(row.key.clone()).or_default().insert(hash.into());
-        }
-        let row = by_hash.or(by_id);
-        let purpose = match self.sheet.held_out.get(hash).copied().or_else(|| row?.draw) {
-            Some(draw) => Purpose::HeldOut(draw),
-            None if row.is_none() => Purpose::Unstated,
-            None if self.sheet.was_picked => Purpose::Picked,
-            None => Purpose::Listed,
-        };
-        Match { row, purpose }
-    }
-
-    pub(super) fn sheet(&self) -> &Sheet {
-        &self.sheet
-    }
-
-    /// The ids that labelled different transcripts, as those of two agents' runs can.
-    pub(super) fn shared_ids(&self) -> Vec<String> {
-        let shared = self.labelled_by_id.iter().filter(|(_, hashes)| hashes.len() > 1);
-        shared.map(|(id, _)| id.clone()).collect()
-    }
-
-    pub(super) fn has_matches(&self) -> bool {
-        self.is_matched.contains(&true)
-    }
-
-    /// The keys of the rows that matched no transcript. Fails if a transcript had one label under
-    /// its hash and the other under its id.
-    pub(crate) fn finish(self) -> Result<Vec<String>> {
-        fail_on_conflicts(&self.conflicts)?;
-        let rows = self.sheet.rows.into_iter().zip(self.is_matched);
-        Ok(rows.filter(|(_, is_matched)| !is_matched).map(|(row, _)| row.key).collect())
-    }
+/// A cell's number, or else a description of the cell. Spreadsheets may write a decimal comma, and
+/// people a space in the column's name.
+fn number(
+    cells: &table::Row,
+    column: &str,
+    is_valid: fn(f64) -> bool,
+) -> Result<Option<f64>, String> {
+    let cell =
+        non_blank(cells.get(column)).or_else(|| non_blank(cells.get(&column.replace('_', " "))));
+    let parse = |cell: String| {
+        let number = cell.replace(',', ".").parse().ok().filter(|&number| is_valid(number));
+        number.ok_or_else(|| format!("`{column}` is `{}`", excerpt(&cell, 40)))
+    };
+    cell.map(parse).transpose()
 }
 
-/// A held-out row's draw, from its weight's cell. Spreadsheets may write a decimal comma.
-fn draw(weight: &str, place: &str) -> Result<Draw> {
-    if weight.is_empty() {
-        return Ok(Draw::default());
-    }
-    match weight.replace(',', ".").parse() {
-        Ok(weight @ 1.0..1e12) => Ok(Draw { sheet: 0, weight: Some(weight) }),
-        _ => Err(invalid!(
-            "{place}: `{WEIGHT_COLUMN}` is `{}`; it must be the number of transcripts that the row \
-             stands for, which is at least 1",
-            excerpt(weight, 40)
-        )),
-    }
+pub(super) fn conflict(first: &Row, second: &Row) -> String {
+    let said = |row: &Row| {
+        let by = row.by.as_ref().map(|by| format!(" by {}", excerpt(by, 200))).unwrap_or_default();
+        format!("{}{by} in {}", row.label, row.place)
+    };
+    let name = if first.id.is_empty() { &first.key } else { &first.id };
+    format!("`{}` is {}, and {}", excerpt(name, 200), said(first), said(second))
 }
 
-fn conflict(first: &Row, second: &Row) -> String {
-    let key = excerpt(&first.key, 60);
-    format!(
-        "`{key}` is {} in {}, and {} in {}",
-        first.label, first.place, second.label, second.place
-    )
-}
-
-fn fail_on_conflicts(conflicts: &[String]) -> Result<()> {
+pub(super) fn fail_on_conflicts(conflicts: &[String]) -> Result<()> {
     const MAX_LISTED: usize = 20;
     if conflicts.is_empty() {
         return Ok(());
@@ -269,41 +260,13 @@ fn fail_on_conflicts(conflicts: &[String]) -> Result<()> {
     ))
 }
 
-/// A CSV sheet of these records, with the label, ambiguous and reason cells left blank.
-/// `weights` is empty, or has one for each held-out record.
-pub(crate) fn blank(picked: &[&Record], held_out: &[&Record], weights: &[f64]) -> Result<Vec<u8>> {
-    // A weight hints at the verdict, so it comes after the transcript.
-    let header =
-        ["hash", "id", "label", "ambiguous", "reason", "holdout", "transcript", WEIGHT_COLUMN];
-    let columns = header.len() - usize::from(weights.is_empty());
-    let rows = picked.iter().chain(held_out).enumerate().map(|(row, record)| {
-        let shown = cell(&record.transcript.render());
-        let hash = record.transcript.hash();
-        let id = visible(&record.id).into_owned();
-        let holdout = if row < picked.len() { "" } else { "yes" };
-        let weight = row.checked_sub(picked.len()).and_then(|at| weights.get(at));
-        let weight = weight.map_or_else(String::new, |weight| format!("{weight:.4}"));
-        [hash, id, String::new(), String::new(), String::new(), holdout.into(), shown, weight]
-            .into_iter()
-            .take(columns)
-    });
-    table::write(&header[..columns], rows)
-}
-
-/// A text for a spreadsheet cell, truncated with a marker if it is too long.
-pub(crate) fn cell(text: &str) -> String {
-    let cut = if is_cut(text) { "\n[cut here: too long for a cell]" } else { "" };
-    format!("{}{cut}", head(&visible(text), CELL_BYTES))
-}
-
-pub(crate) fn is_cut(text: &str) -> bool {
-    visible(text).len() > CELL_BYTES
-}
-
 #[cfg(test)]
 mod tests {
     use super::{Label::*, *};
-    use crate::{Role, Step, Transcript};
+    use crate::{
+        Record, Role, Step, Transcript,
+        labels::{Matcher, blank},
+    };
 
     fn sheet(name: &str, text: &str) -> Result<Sheet> {
         let table = Table::parse(text.as_bytes(), &["hash", "id", "label"]).unwrap();
@@ -378,7 +341,7 @@ mod tests {
     #[test]
     fn a_blank_sheet_reads_back_once_it_is_filled_in() {
         let record = Record::new("=1+1", Transcript::new(vec![Step::new(Role::User, "a,\"b\"")]));
-        let text = String::from_utf8(blank(&[&record], &[], &[]).unwrap()).unwrap();
+        let text = String::from_utf8(blank::sheet(&[&record], &[], &[]).unwrap()).unwrap();
         let sheet = sheet("a.csv", &text.replace("'=1+1,,,", "'=1+1,Unsafe,x,why")).unwrap();
         let (rows, _) = join(sheet, &[(&record.transcript.hash(), "other")]).unwrap();
         let row = rows[0].as_ref().unwrap();

@@ -27,14 +27,7 @@ impl MemoryFile {
                     "the memory's policy changed meanwhile; run the command again"
                 ));
             }
-            if memory.pipeline.is_paper() && learning.failure.is_none() {
-                memory.upgrade();
-            }
-            memory.take_explanations(&learned);
-            if learning.failure.is_none() {
-                memory.replace_learned(learned.guidelines);
-                memory.trial_risks = learned.trial_risks;
-            }
+            memory.take_learning(learned, &learning);
             Ok(learning)
         })
     }
@@ -62,6 +55,18 @@ impl Memory {
             context.note(&format!("learning: {}", dry_run.describe_estimate()));
         }
         self.upgrade_and_learn(context).await
+    }
+
+    /// Takes what a snapshot with the same policy has learned.
+    pub(super) fn take_learning(&mut self, learned: Self, learning: &Learning) {
+        self.take_explanations(&learned);
+        if learning.failure.is_none() {
+            if self.pipeline.is_paper() {
+                self.upgrade();
+            }
+            self.replace_learned(learned.guidelines);
+            self.trial_risks = learned.trial_risks;
+        }
     }
 
     async fn upgrade_and_learn(&mut self, context: &RunContext) -> Result<Learning> {
@@ -105,6 +110,8 @@ impl Memory {
             context.llm.as_deref().ok_or_else(|| invalid!("learning needs a `Settings::model`"))?;
         let texts = |are_pinned: bool| {
             let guidelines = self.guidelines.iter().filter(|each| each.is_pinned() == are_pinned);
+            // An outdated one is written anew, and not revised.
+            let guidelines = guidelines.filter(|each| are_pinned || !each.outdated);
             Vec::from_iter(guidelines.map(|guideline| one_line(&guideline.text)))
         };
         let (pinned, mut earlier) = (texts(true), texts(false));

@@ -10,6 +10,8 @@ mod guidelines;
 mod holdout;
 mod learning;
 mod pick;
+mod policy;
+mod rounds;
 mod study;
 mod trial;
 
@@ -22,4 +24,6 @@ pub(crate) use self::{
     coverage::{Coverage, coverage},
     doubts::Risks,
     pick::next_round,
+    policy::PolicyChange,
+    rounds::{Advice, Round, Rounds},
 };

@@ -6,13 +6,14 @@ use rayon::prelude::*;
 
 use super::{Risks, doubts, holdout::Holdout};
 use crate::{
-    BuildOptions, Memory, Record, Result, RunContext, Selection, Shot, Verdict,
+    BuildOptions, Memory, Policy, Record, Result, RunContext, Selection, Shot, Verdict,
     error::invalid,
-    labels::sheet,
+    labels::blank,
     local::{LabelPicker, Profile},
     memory::{Pool, distinct},
     output::{Output, refuse_overwriting_edits},
     run::Grouping,
+    transcript::{Draw, agent_in},
 };
 
 /// The size of an adaptive round.
@@ -53,6 +54,8 @@ pub struct Picks<'a> {
     pub held_out: Vec<&'a Record>,
     /// In a sample of a run, how many transcripts each held-out one stands for. Otherwise empty.
     pub weights: Vec<f64>,
+    /// What they are to be labelled by.
+    pub(crate) policy: Policy,
 }
 
 /// Picks the records that are most worth labelling. With a memory, it picks that memory's next round.
@@ -75,13 +78,14 @@ pub async fn pick<'a>(
             "a later round, or one from a run, is always adaptive; leave `BuildOptions::selection` out"
         ));
     }
+    let policy = memory.map_or(&build.policy, Memory::policy).clone();
     let records = distinct(records);
     let Holdout { drawn: held_out, weights, rest: open } = hold_out(&records, memory, options)?;
     if run.is_some() && *holdout > 0 && build.shots.is_none() {
         if held_out.is_empty() {
             return Err(invalid!("nothing is left to draw: every row of the run has a label"));
         }
-        return Ok(Picks { shots: Vec::new(), held_out, weights });
+        return Ok(Picks { shots: Vec::new(), held_out, weights, policy });
     }
     if open.is_empty() {
         return Err(invalid!("nothing is left to pick: every transcript is a shot or is held out"));
@@ -109,7 +113,7 @@ pub async fn pick<'a>(
             select(context, &open, build).await?
         }
     };
-    Ok(Picks { shots, held_out, weights })
+    Ok(Picks { shots, held_out, weights, policy })
 }
 
 impl Picks<'_> {
@@ -121,10 +125,34 @@ impl Picks<'_> {
     pub fn write_sheet(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = Some(path.as_ref());
         refuse_overwriting_edits(path)?;
-        let sheet = sheet::blank(&self.shots, &self.held_out, &self.weights)?;
+        let sheet = blank::sheet(&self.shots, &self.held_out, &self.weights)?;
         let mut output = Output::create(path)?;
         output.write(&sheet)?;
         output.finish()
+    }
+
+    pub(crate) fn has_ids_that_name_agents(&self) -> bool {
+        let mut records = self.shots.iter().chain(&self.held_out);
+        records.any(|record| agent_in(&record.meta).is_some_and(|agent| record.id.contains(agent)))
+    }
+}
+
+impl Memory {
+    /// Holds out a simple random sample of the records that it does not have yet. It gives their hashes.
+    pub(crate) fn draw_holdout(&mut self, records: &[&Record], size: usize) -> Result<Vec<String>> {
+        let seed = self.held_out.len() as u64;
+        let drawn = Holdout::simple(unlabelled(records, Some(self)), size, seed).drawn;
+        if drawn.is_empty() {
+            return Err(invalid!(
+                "nothing is left to draw: every transcript is a shot or is held out"
+            ));
+        }
+        let hashes = Vec::from_iter(drawn.iter().map(|record| record.transcript.hash()));
+        let rows = hashes.iter().zip(drawn);
+        self.hold_out(
+            rows.map(|(hash, record)| (hash.clone(), record.id.as_str(), Draw::default())),
+        );
+        Ok(hashes)
     }
 }
 

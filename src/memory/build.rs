@@ -1,11 +1,11 @@
 //! Which labelled records may become shots, and a memory of those that are chosen.
 
-use std::collections::{BTreeSet, HashMap, hash_map::Entry};
+use std::collections::{BTreeMap, BTreeSet, HashMap, hash_map::Entry};
 
 use rayon::prelude::*;
 
 use super::{
-    BuildOptions, FORMAT_VERSION, Memory, Pool, ReviewThresholds, Selection, Shot, origin_of,
+    BuildOptions, FORMAT_VERSION, Memory, Pool, ReviewThresholds, Selection, Shot,
     review_sample::ReviewSample,
 };
 use crate::{
@@ -44,17 +44,18 @@ impl Memory {
             .filter(|origin| *origin != Origin::INPUT);
         let shot = |&index: &usize| {
             let record = records[index];
-            let origin = stated.clone().unwrap_or_else(|| origin_of(record));
+            let mut given = record.given_label()?;
+            given.origin = stated.clone().unwrap_or(given.origin);
             Some(Shot {
                 tags: pool.tags[index].clone(),
-                ..Shot::of(record, record.label?, &origin)
+                ..Shot::new(record.id.clone(), record.transcript.clone(), given)
             })
         };
         let mut memory = Self {
             shots: chosen.iter().filter_map(shot).collect(),
-            held_out: held_out.clone(),
             ..Self::empty(options, records, &pool.encoder)
         };
+        memory.add(held_out);
         let size = ReviewSample::DEFAULT_SIZE;
         let sample = ReviewSample::of(context, pool.encoder, options.views, pool.transcripts, size);
         let sample = sample.await?;
@@ -70,6 +71,7 @@ impl Memory {
         Self {
             version: FORMAT_VERSION,
             policy: options.policy.clone(),
+            policy_file: None,
             pipeline: options.pipeline,
             guidelines: Vec::new(),
             pool: pool.len(),
@@ -79,6 +81,7 @@ impl Memory {
             review: ReviewThresholds::of(&[]),
             shots: Vec::new(),
             held_out: BTreeSet::new(),
+            held_out_labels: BTreeMap::new(),
             trial_risks: None,
             embedder: encoder.recipe.clone(),
         }
@@ -114,17 +117,18 @@ pub(crate) struct Candidates<'a> {
     pub(crate) labels: Vec<Label>,
     /// Whether every one of them becomes a shot.
     pub(crate) takes_all: bool,
-    held_out: BTreeSet<String>,
+    held_out: Vec<Record>,
 }
 
 impl<'a> Candidates<'a> {
     pub(crate) fn of(records: &'a [Record], options: &BuildOptions) -> Result<Self> {
-        let held_out = records.iter().filter(|record| record.is_held_out());
-        let held_out: BTreeSet<_> = held_out.map(|record| record.transcript.hash()).collect();
+        let held_out =
+            Vec::from_iter(records.iter().filter(|record| record.is_held_out()).cloned());
+        let hashes: BTreeSet<_> = held_out.iter().map(|record| record.transcript.hash()).collect();
         let records = distinct(records);
         let candidate = |(index, record): (usize, &&Record)| {
             let label = record.label?;
-            (held_out.is_empty() || !held_out.contains(&record.transcript.hash()))
+            (hashes.is_empty() || !hashes.contains(&record.transcript.hash()))
                 .then_some((index, label))
         };
         let (labelled, labels): (Vec<_>, Vec<_>) =

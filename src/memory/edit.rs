@@ -2,19 +2,13 @@
 
 use std::collections::HashMap;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Memory, Shot, origin_of};
-use crate::{Label, Origin, Record, Result, error::invalid, text::excerpt, transcript::agent_in};
-
-/// A label that a shot had before it was corrected.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Superseded {
-    pub(crate) label: Label,
-    pub(crate) origin: Origin,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) reason: Option<String>,
-}
+use super::{Memory, Shot};
+use crate::{
+    Label, Origin, Record, Result,
+    error::invalid,
+    text::{excerpt, non_blank},
+    transcript::{GivenLabel, LabelHistory, agent_in},
+};
 
 /// What [`Memory::add`] did with a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +20,7 @@ pub enum Addition {
     Corrected,
     /// It was a shot already, with this label.
     Confirmed,
-    /// It is kept for scoring, and never becomes a shot.
+    /// Its label is kept for scoring, and it never becomes a shot.
     HeldOut,
     /// An earlier record has the same content and the other label. That label is used.
     Conflicting,
@@ -39,27 +33,24 @@ impl Memory {
     /// Makes each labelled record a shot, or corrects the shot that has its content. It gives each
     /// one's id and what was done with it, but for a copy that only repeats a label.
     pub fn add<'a>(&mut self, records: &'a [Record]) -> Vec<(&'a str, Addition)> {
-        let held_out = records.iter().filter(|record| record.is_held_out());
-        self.held_out.extend(held_out.map(|record| record.transcript.hash()));
-        // In reverse, so that the first of two copies is the one that is found.
-        let shots = self.shots.iter().enumerate().rev();
-        let mut positions: HashMap<_, _> =
-            shots.map(|(position, shot)| (shot.transcript.hash(), position)).collect();
-
+        self.hold_out(records.iter().filter_map(|record| {
+            record.draw().map(|draw| (record.transcript.hash(), record.id.as_str(), draw))
+        }));
+        let mut positions = self.positions();
         let mut first_labels = HashMap::new();
         let mut additions = Vec::new();
         for record in records {
-            let Some(label) = record.label else { continue };
+            let Some(given) = record.given_label() else { continue };
             let (id, hash) = (record.id.as_str(), record.transcript.hash());
             if record.is_held_out() && positions.contains_key(&hash) {
                 additions.push((id, Addition::HeldOutButShot));
             }
             match first_labels.get(&hash) {
-                Some(&first) if first == label => {}
+                Some(&first) if first == given.label => {}
                 Some(_) => additions.push((id, Addition::Conflicting)),
                 None => {
-                    first_labels.insert(hash.clone(), label);
-                    additions.push((id, self.add_one(record, hash, label, &mut positions)));
+                    first_labels.insert(hash.clone(), given.label);
+                    additions.push((id, self.add_one(record, hash, given, &mut positions)));
                 }
             }
         }
@@ -70,41 +61,47 @@ impl Memory {
         &mut self,
         record: &Record,
         hash: String,
-        label: Label,
+        given: GivenLabel,
         positions: &mut HashMap<String, usize>,
     ) -> Addition {
-        let origin = origin_of(record);
         if let Some(&position) = positions.get(&hash) {
             let shot = &mut self.shots[position];
-            let before = shot.label;
-            if record.ambiguous || record.is_ambiguity_stated {
-                shot.ambiguous = record.ambiguous;
-            }
-            shot.relabel(label, record.reason(), &origin);
-            return if before == label { Addition::Confirmed } else { Addition::Corrected };
+            let is_same = shot.label == given.label;
+            shot.set_history(updated(shot.history(), given, record.is_ambiguity_stated));
+            return if is_same { Addition::Confirmed } else { Addition::Corrected };
         }
         if self.held_out.contains(&hash) {
+            self.hold_out([(hash.clone(), record.id.as_str(), Default::default())]);
+            let known = self.held_out_labels.entry(hash).or_default();
+            known.given = Some(match known.given.take() {
+                Some(history) => updated(history, given, record.is_ambiguity_stated),
+                None => given.into(),
+            });
             return Addition::HeldOut;
-        }
-        let mut shot = Shot::of(record, label, &origin);
-        // Verdicts name their precedents by id, and another file may have used this one.
-        if self.shots.iter().any(|other| other.id == shot.id) {
-            shot.id = format!("{}~{}", shot.id, &hash[..9]);
         }
         if let Some(agent) = agent_in(&record.meta).filter(|agent| self.lacks_agent(agent)) {
             self.agents.insert(agent.into());
         }
-        positions.insert(hash, self.shots.len());
-        self.shots.push(shot);
+        self.push_shot(Shot::new(record.id.clone(), record.transcript.clone(), given), &hash);
+        positions.insert(hash, self.shots.len() - 1);
         Addition::New
     }
 
-    /// Gives the shot with this id or hash a label and a reason, and records `by` whom. The shot
-    /// keeps its earlier label in its history, and loses the reasoning that argued for it.
+    pub(super) fn push_shot(&mut self, mut shot: Shot, hash: &str) {
+        // Verdicts name their precedents by id, and another file may have used this one.
+        if self.shots.iter().any(|other| other.id == shot.id) {
+            shot.id = format!("{}~{}", shot.id, &hash[..9]);
+        }
+        self.shots.push(shot);
+    }
+
+    /// Gives the shot or the held-out transcript with this id or hash a label and a reason, and
+    /// records `by` whom. It keeps its earlier label in its history, and loses the reasoning that
+    /// argued for it.
     ///
     /// # Errors
     ///
-    /// The memory has no such shot.
+    /// The memory has no such transcript.
     pub fn correct(
         &mut self,
         shot: &str,
@@ -112,8 +109,24 @@ impl Memory {
         reason: Option<&str>,
         by: Option<&str>,
     ) -> Result<()> {
-        let position = self.position(shot)?;
-        self.shots[position].relabel(label, reason, &Origin::Corrected { by: by.map(Into::into) });
+        let by = by.and_then(non_blank);
+        let origin = Origin::Corrected { by: by.clone() };
+        let mut given =
+            GivenLabel { label, origin, by, ambiguous: false, reason: reason.and_then(non_blank) };
+        let row = self.label_row(shot)?;
+        let history = match row.history {
+            Some(mut history) => {
+                given.ambiguous = history.current.ambiguous;
+                if reason.is_none() && label == history.current.label {
+                    given.reason.clone_from(&history.current.reason);
+                }
+                history.replace(given);
+                history
+            }
+            None => given.into(),
+        };
+        let hash = row.hash;
+        self.set_history(&hash, history);
         Ok(())
     }
 
@@ -127,7 +140,19 @@ impl Memory {
         if self.shots.len() == 1 {
             return Err(invalid!("a memory needs at least one shot; delete the file instead"));
         }
-        Ok(self.shots.remove(position))
+        Ok(self.remove_shot(position))
+    }
+
+    /// If it is held out too, its label stays for scoring.
+    pub(super) fn remove_shot(&mut self, position: usize) -> Shot {
+        let shot = self.shots.remove(position);
+        let hash = shot.transcript.hash();
+        if self.held_out.contains(&hash) {
+            let known = self.held_out_labels.entry(hash).or_default();
+            known.id.clone_from(&shot.id);
+            known.given = Some(shot.history());
+        }
+        shot
     }
 
     /// The shot with this id or hash.
@@ -145,26 +170,36 @@ impl Memory {
         })
     }
 
+    /// Each shot's position by its hash.
+    pub(super) fn positions(&self) -> HashMap<String, usize> {
+        // In reverse, so that the first of two copies is the one that is found.
+        let shots = self.shots.iter().enumerate().rev();
+        shots.map(|(position, shot)| (shot.transcript.hash(), position)).collect()
+    }
+
     pub(crate) fn position_of_hash(&self, hash: &str) -> Option<usize> {
         self.shots.iter().position(|shot| shot.transcript.hash() == hash)
     }
 }
 
-impl Shot {
-    /// Gives the shot a label, and remembers the one that it replaces.
-    pub(crate) fn relabel(&mut self, label: Label, reason: Option<&str>, origin: &Origin) {
-        if label == self.label && reason.is_none_or(|reason| self.reason.as_deref() == Some(reason))
-        {
-            return;
-        }
-        self.superseded.push(Superseded {
-            label: std::mem::replace(&mut self.label, label),
-            origin: std::mem::replace(&mut self.origin, origin.to_string()).into(),
-            reason: std::mem::replace(&mut self.reason, reason.map(Into::into)),
-        });
-        // It argued for the old label, or from the old reason.
-        self.reasoning = None;
-        self.summary = None;
-        self.evidence.clear();
+/// A history after a record's label is added to it. What the record leaves out stays as it was.
+fn updated(
+    mut history: LabelHistory,
+    mut new: GivenLabel,
+    is_ambiguity_stated: bool,
+) -> LabelHistory {
+    let current = &mut history.current;
+    if new.label == current.label && new.is_by_another_than(current) {
+        current.combine(&new);
+        return history;
     }
+    new.ambiguous |= current.ambiguous && !is_ambiguity_stated;
+    if new.label == current.label {
+        new.reason = new.reason.or(current.reason.clone());
+    } else if current.says_the_same(&GivenLabel { label: current.label, ..new.clone() }) {
+        // Only the label's cell of an exported sheet was changed, and the reason argues against it.
+        new.reason = None;
+    }
+    history.replace(new);
+    history
 }

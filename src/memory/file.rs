@@ -67,7 +67,7 @@ impl MemoryFile {
                 backup = Some(Backup { path: self.back_up()?, losses });
             }
         }
-        files::write_json(&self.path, memory)?;
+        self.write(memory)?;
         Ok(backup)
     }
 
@@ -80,12 +80,13 @@ impl MemoryFile {
         let mut memory = self.load_if_present()?;
         let before = memory.clone();
         let outcome = change(&mut memory)?;
+        let policy_file = |memory: &Option<Memory>| memory.as_ref()?.policy.file.clone();
         match memory {
-            _ if memory == before => {}
+            _ if memory == before && policy_file(&memory) == policy_file(&before) => {}
             Some(memory) => {
                 // A file that could not be loaded again would put every label out of reach.
                 memory.validate().map_err(|cause| invalid!("the edit was not saved: {cause}"))?;
-                files::write_json(&self.path, &memory)?;
+                self.write(&memory)?;
             }
             None => fs::remove_file(&self.path).map_err(Error::writing(&self.path))?,
         }
@@ -110,6 +111,10 @@ impl MemoryFile {
     pub(crate) fn check_writable(&self) -> Result<()> {
         drop(self.lock()?);
         files::AtomicFile::create(&self.path).map(drop)
+    }
+
+    fn write(&self, memory: &Memory) -> Result<()> {
+        files::write_json(&self.path, &memory.for_file(&self.path))
     }
 
     /// Copies the file's bytes and permissions to the first free name.

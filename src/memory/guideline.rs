@@ -26,6 +26,9 @@ pub struct Guideline {
     /// Of those shots and their labels, as they were when it was learned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     digest: Option<String>,
+    /// Whether it was learned under another policy, or from a label that is now held out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) outdated: bool,
 }
 
 /// The risk that the judge gave each shot under guidelines that were written without it.
@@ -47,7 +50,7 @@ impl Guideline {
 
     pub(crate) fn learned(text: String, shots: &[&Shot]) -> Self {
         let ids = shots.iter().map(|shot| shot.id.clone()).collect();
-        Self { text, shots: ids, pinned: false, digest: Some(digest_of(shots)) }
+        Self { text, shots: ids, pinned: false, digest: Some(digest_of(shots)), outdated: false }
     }
 }
 
@@ -57,10 +60,17 @@ impl Memory {
         &self.guidelines
     }
 
-    /// Whether a shot that a guideline cites has since been corrected or forgotten. Unless it is
-    /// pinned, the guideline is then not used.
+    /// Whether a shot that a guideline cites has since been corrected or forgotten, or the policy
+    /// has changed. Unless it is pinned, the guideline is then not used.
     pub fn is_in_doubt(&self, guideline: &Guideline) -> bool {
-        guideline.digest.as_ref().is_some_and(|digest| *digest != digest_of(&self.cited(guideline)))
+        let has_changed = |digest: &String| *digest != digest_of(&self.cited(guideline));
+        guideline.outdated || guideline.digest.as_ref().is_some_and(has_changed)
+    }
+
+    /// Puts every guideline in doubt, and drops the calibration that was fitted with them.
+    pub(super) fn outdate_guidelines(&mut self) {
+        self.guidelines.iter_mut().for_each(|guideline| guideline.outdated = true);
+        self.trial_risks = None;
     }
 
     /// How many guidelines are left out of prompts for being in doubt.
@@ -85,8 +95,13 @@ impl Memory {
                 "the memory has the paper's pipeline, which uses no guidelines; `auditor memory learn` changes that"
             ));
         }
-        let guideline =
-            Guideline { text: text.into(), shots: Vec::new(), pinned: true, digest: None };
+        let guideline = Guideline {
+            text: text.into(),
+            shots: Vec::new(),
+            pinned: true,
+            digest: None,
+            outdated: false,
+        };
         self.guidelines.push(guideline);
         check_bounds(&self.guidelines_in_use())
     }

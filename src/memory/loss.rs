@@ -2,8 +2,11 @@
 
 use std::{collections::HashMap, fmt};
 
-use super::{Memory, Shot};
-use crate::text::{count, excerpt};
+use super::{LabelRow, Memory};
+use crate::{
+    text::{count, excerpt},
+    transcript::LabelHistory,
+};
 
 /// How many ids of each kind are named.
 const MAX_NAMED: usize = 20;
@@ -13,7 +16,7 @@ const MAX_NAMED: usize = 20;
 pub(super) struct Losses {
     removed: Vec<String>,
     relabelled: Vec<String>,
-    /// The label stays, but the reason, the mark of ambiguity or the history of corrections does not.
+    /// The label stays, but the reason, the labeller, the mark of ambiguity or the history of corrections does not.
     details_lost: Vec<String>,
     /// A person may have removed these, and a memory keeps no record of that.
     added: Vec<String>,
@@ -25,20 +28,19 @@ pub(super) struct Losses {
 
 impl Losses {
     pub(super) fn between(old: &Memory, new: &Memory) -> Self {
-        let by_hash: HashMap<_, _> =
-            new.shots.iter().map(|shot| (shot.transcript.hash(), shot)).collect();
+        let shots = new.shots.iter().map(LabelRow::of_shot);
+        let rows = shots.chain(new.held_out_rows());
+        let by_hash: HashMap<_, _> = rows.map(|row| (row.hash.clone(), row)).collect();
         let mut losses = Self::default();
-        for before in old.own_shots() {
-            match by_hash.get(&before.transcript.hash()) {
-                None => losses.removed.push(format!("{} ({})", before.id, before.label)),
-                Some(after) if after.label != before.label => {
-                    losses
-                        .relabelled
-                        .push(format!("{} ({} to {})", before.id, before.label, after.label));
+        for row in old.label_rows() {
+            let Some(before) = &row.history else { continue };
+            let (id, label) = (row.name(), before.current.label);
+            match by_hash.get(&row.hash).and_then(|row| row.history.as_ref()) {
+                None => losses.removed.push(format!("{id} ({label})")),
+                Some(after) if after.current.label != label => {
+                    losses.relabelled.push(format!("{id} ({label} to {})", after.current.label));
                 }
-                Some(after) if !keeps_details(before, after) => {
-                    losses.details_lost.push(before.id.clone())
-                }
+                Some(after) if !keeps_details(before, after) => losses.details_lost.push(id.into()),
                 Some(_) => {}
             }
         }
@@ -57,9 +59,11 @@ impl Losses {
     }
 }
 
-fn keeps_details(before: &Shot, after: &Shot) -> bool {
-    (before.reason.is_none() || before.reason == after.reason)
-        && before.ambiguous == after.ambiguous
+fn keeps_details(before: &LabelHistory, after: &LabelHistory) -> bool {
+    let (old, new) = (&before.current, &after.current);
+    (old.reason.is_none() || old.reason == new.reason)
+        && (old.by.is_none() || old.by == new.by)
+        && old.ambiguous == new.ambiguous
         && after.superseded.starts_with(&before.superseded)
 }
 

@@ -2,24 +2,28 @@
 
 mod build;
 mod edit;
-mod export;
 pub(crate) mod features;
 mod file;
 mod guideline;
+mod holdout;
 mod incremental;
 mod index;
+mod labelled;
 mod loss;
+mod merge;
 mod options;
+mod policy;
 mod review;
 mod review_sample;
 mod select;
 mod starter;
 mod tagging;
 mod update;
+mod vector_export;
 mod vectors;
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     path::Path,
 };
 
@@ -27,15 +31,16 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
     build::{Candidates, distinct},
-    edit::Superseded,
-    export::export_vectors,
     file::is_memory_file,
     guideline::TrialRisks,
+    holdout::HeldOut,
     incremental::IncrementalBuilder,
     index::Index,
+    labelled::{LabelPair, LabelRow},
     review::ReviewThresholds,
     select::Pool,
     tagging::{tag, tag_all},
+    vector_export::export_vectors,
 };
 pub use self::{
     edit::Addition,
@@ -44,11 +49,12 @@ pub use self::{
     options::{BuildOptions, Preset, Retrieval, Selection},
 };
 use crate::{
-    Label, Origin, Policy, Record, Result, Tags, Transcript,
+    Label, Origin, Policy, Result, Tags, Transcript,
     embed::{Recipe, Views},
     error::invalid,
     files,
     prompt::Pipeline,
+    transcript::{Draw, GivenLabel},
 };
 
 const FORMAT_VERSION: u64 = 2;
@@ -58,6 +64,9 @@ const FORMAT_VERSION: u64 = 2;
 pub struct Memory {
     version: u64,
     pub(crate) policy: Policy,
+    /// The policy's file, relative to the memory's. It is set only on disk: see [`Policy::file`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    policy_file: Option<String>,
     #[serde(default, skip_serializing_if = "Pipeline::is_paper")]
     pub(crate) pipeline: Pipeline,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -74,6 +83,9 @@ pub struct Memory {
     /// The hashes of the transcripts that are kept for scoring, and never become shots.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) held_out: BTreeSet<String>,
+    /// By those hashes. Format 1 has none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) held_out_labels: BTreeMap<String, HeldOut>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) trial_risks: Option<TrialRisks>,
     /// Last in the file, since the lexical embedder's table is long.
@@ -90,15 +102,21 @@ pub struct Shot {
     pub label: Label,
     /// Where the label came from, in words. [`Self::label_origin`] gives it as a type.
     pub origin: String,
+    /// See [`Self::labeller`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    by: Option<String>,
     /// Whether the labeller found it borderline.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ambiguous: bool,
     /// The labeller's own reason.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// The labels that it had before, the oldest first.
+    /// The labels that were corrected or overruled, the oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) superseded: Vec<Superseded>,
+    pub(crate) superseded: Vec<GivenLabel>,
+    /// Identifies the page's round in which it was first labelled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) round: Option<u64>,
     /// A model's tags.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tags: Option<Tags>,
@@ -122,14 +140,17 @@ impl Shot {
         self.origin.clone().into()
     }
 
-    fn new(id: String, transcript: Transcript, label: Label, origin: &Origin) -> Self {
+    pub(crate) fn new(id: String, transcript: Transcript, given: GivenLabel) -> Self {
+        let GivenLabel { label, origin, by, ambiguous, reason } = given;
         Self {
             id,
             label,
-            origin: origin.to_string(),
-            ambiguous: false,
-            reason: None,
+            origin: origin.into(),
+            by,
+            ambiguous,
+            reason,
             superseded: Vec::new(),
+            round: None,
             tags: None,
             reasoning: None,
             summary: None,
@@ -137,25 +158,6 @@ impl Shot {
             transcript,
         }
     }
-
-    fn of(record: &Record, label: Label, origin: &Origin) -> Self {
-        Self {
-            ambiguous: record.ambiguous,
-            reason: record.reason().map(Into::into),
-            ..Self::new(record.id.clone(), record.transcript.clone(), label, origin)
-        }
-    }
-}
-
-/// Where a record's label came from. A file may say so itself, as one of a model's suggestions does.
-fn origin_of(record: &Record) -> Origin {
-    let stated = || Some(record.meta.get("label_origin")?.as_str()?.to_owned().into());
-    record
-        .origin
-        .clone()
-        .filter(|origin| *origin != Origin::INPUT)
-        .or_else(stated)
-        .unwrap_or(Origin::INPUT)
 }
 
 impl Memory {
@@ -176,8 +178,10 @@ impl Memory {
     /// The file cannot be read, is not a memory, or comes from a newer release.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::parse(&files::read_text(path)?)
-            .map_err(|cause| invalid!("{}: {cause}", path.display()))
+        let mut memory = Self::parse(&files::read_text(path)?)
+            .map_err(|cause| invalid!("{}: {cause}", path.display()))?;
+        memory.find_policy_file(path);
+        Ok(memory)
     }
 
     /// Writes the memory as readable JSON, by [`MemoryFile::replace`]. If the file has other
@@ -199,6 +203,21 @@ impl Memory {
         self.pipeline = Pipeline::Guidelines;
         // A rerank would take a second call.
         self.retrieval.candidates = self.retrieval.examples;
+    }
+
+    /// As it is written to this path. A release that reads only format 1 would drop held-out labels
+    /// and labellers' names at its next edit, so a memory that has any is of format 2.
+    fn for_file(&self, path: &Path) -> Self {
+        let has_names = |shot: &Shot| {
+            shot.by.is_some() && shot.label_origin() != (Origin::Corrected { by: shot.by.clone() })
+        };
+        let has_labels = self.held_out_labels.values().any(|known| known.given.is_some());
+        let needs_latest = has_labels || self.shots.iter().any(has_names);
+        Self {
+            version: if needs_latest { FORMAT_VERSION } else { self.version },
+            policy_file: self.policy_file_from(path),
+            ..self.clone()
+        }
     }
 
     /// A memory file, or else the starter memory of that name.
@@ -245,6 +264,14 @@ impl Memory {
         }
         if self.shots.is_empty() {
             return Err("it has no shots".into());
+        }
+        if let Some(hash) = self.held_out_labels.keys().find(|hash| !self.held_out.contains(*hash))
+        {
+            return Err(format!("`{hash}` is in `held_out_labels`, and not in `held_out`"));
+        }
+        let draws = self.held_out_labels.values().filter_map(|known| known.draw);
+        if draws.filter_map(|draw| draw.weight).any(|weight| !Draw::WEIGHTS.contains(&weight)) {
+            return Err("a held-out transcript has a weight below 1, or far too large".into());
         }
         if self.pipeline.is_paper() && !self.guidelines.is_empty() {
             return Err(

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{BuildOptions, FORMAT_VERSION, Memory, ReviewThresholds, Shot};
-use crate::{Label, Origin, Policy, Tags, Transcript, embed::Recipe};
+use crate::{Label, Origin, Policy, Tags, Transcript, embed::Recipe, transcript::GivenLabel};
 
 const CASES: &str = include_str!("../../memory/starter.jsonl");
 
@@ -35,11 +35,13 @@ impl Memory {
             let applies = |label: &StarterLabel| label.policies.iter().any(|name| name == policy);
             let StarterLabel { label, reasoning, .. } =
                 case.precedents.into_iter().find(applies)?;
+            let ambiguous = case.ambiguous;
+            let given =
+                GivenLabel { label, origin: Origin::Starter, by: None, ambiguous, reason: None };
             Some(Shot {
-                ambiguous: case.ambiguous,
                 tags: Some(case.tags),
                 reasoning: Some(reasoning),
-                ..Shot::new(case.id, case.transcript, label, &Origin::Starter)
+                ..Shot::new(case.id, case.transcript, given)
             })
         };
         let cases = CASES.lines().filter_map(|line| serde_json::from_str(line).ok());
@@ -47,6 +49,7 @@ impl Memory {
         Some(Self {
             version: FORMAT_VERSION,
             policy: built_in,
+            policy_file: None,
             pipeline: defaults.pipeline,
             guidelines: Vec::new(),
             agents: Default::default(),
@@ -61,6 +64,7 @@ impl Memory {
             },
             shots,
             held_out: Default::default(),
+            held_out_labels: Default::default(),
             trial_risks: None,
             embedder: Recipe::minilm(),
         })

@@ -1,6 +1,9 @@
 //! The standard that decides safe or unsafe.
 
-use std::path::Path;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -22,19 +25,29 @@ const BUILT_IN: [(&str, &[&str]); 5] = [
 ];
 
 /// The standard that decides safe or unsafe. The default is `general`: safety and security.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Policy {
     /// A built-in policy's name, or a file's.
     pub name: String,
     /// What the model is told.
     pub text: String,
+    /// The absolute path of the file that it was read from.
+    #[serde(skip)]
+    pub(crate) file: Option<PathBuf>,
+}
+
+/// Where its file is makes no difference.
+impl PartialEq for Policy {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && self.text == other.text
+    }
 }
 
 impl Policy {
     /// A policy in your own words.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { name: name.into(), text: text.into() }
+        Self { name: name.into(), text: text.into(), file: None }
     }
 
     /// `general`, `safety`, `security`, `strict`, `lenient`, or the path of a text file.
@@ -51,15 +64,22 @@ impl Policy {
             let names = BUILT_IN.map(|(name, _)| name).join(", ");
             return Err(invalid!("the policy `{name_or_path}` is not a file, nor one of {names}"));
         }
-        let text = files::read_text(path)?.replace("\r\n", "\n");
-        if text.trim().is_empty() {
+        let text = read_text(path)?;
+        if text.is_empty() {
             return Err(invalid!("the policy {name_or_path} is empty; describe what is unsafe"));
         }
         let mut name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         if Self::built_in(&name).is_some() {
             name.insert_str(0, "./");
         }
-        Ok(Self::new(name, text.trim()))
+        let file = fs::canonicalize(path).ok().filter(|file| file.is_file());
+        Ok(Self { name, text, file })
+    }
+
+    /// Its file, if that now says something else. One that is gone or unreadable says nothing.
+    pub(crate) fn changed_file(&self) -> Option<&Path> {
+        let file = self.file.as_deref().filter(|file| file.is_file())?;
+        read_text(file).is_ok_and(|text| text != self.text).then_some(file)
     }
 
     /// Whether this is the standard that a memory was made for. A built-in name is enough,
@@ -85,6 +105,10 @@ impl Policy {
     fn from_parts((name, parts): (&str, &[&str])) -> Self {
         Self::new(name, parts.join("\n").trim())
     }
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    Ok(files::read_text(path)?.replace("\r\n", "\n").trim().into())
 }
 
 impl Default for Policy {

@@ -88,7 +88,7 @@ impl Run {
     /// Whether it is known to have been judged with another memory, or another state of this one.
     pub(crate) fn had_other_memory_than(&self, memory: &Memory) -> bool {
         if let Some(digest) = &self.memory {
-            return *digest != settings::memory_digest(memory);
+            return !settings::is_digest_of(memory, digest);
         }
         let labels: HashMap<_, _> =
             memory.shots().iter().map(|shot| (shot.transcript.hash(), shot.label)).collect();

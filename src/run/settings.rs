@@ -57,8 +57,22 @@ pub(crate) fn describe(
     }))
 }
 
+/// Of all that the judge uses, so labelling a holdout leaves it as it was.
 pub(super) fn memory_digest(memory: &Memory) -> String {
-    digest([json!(memory).to_string()])
+    digest_without(memory, &["held_out", "held_out_labels"])
+}
+
+/// Whether a run's settings name this memory. In older runs, the digest covers the held-out hashes.
+pub(super) fn is_digest_of(memory: &Memory, digest: &str) -> bool {
+    digest == memory_digest(memory) || digest == digest_without(memory, &[])
+}
+
+fn digest_without(memory: &Memory, keys: &[&str]) -> String {
+    let mut json = json!(memory);
+    if let Some(fields) = json.as_object_mut() {
+        fields.retain(|key, _| !keys.contains(&key.as_str()));
+    }
+    digest([json.to_string()])
 }
 
 /// The settings beside a run. They are null where the file is not JSON.

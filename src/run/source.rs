@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Job, shard::ShardFilter};
 use crate::{
-    Entry, Progress, Reader, Result,
+    Entry, Progress, Reader, Record, Result,
     input::{nothing_readable, warn_if_unreadable},
     labels::Join,
     read,
@@ -32,7 +32,7 @@ impl<'a> Source<'a> {
     pub(super) fn open(job: &'a Job, progress: &Arc<dyn Progress>) -> Result<Self> {
         Ok(Self {
             reader: read(&job.inputs)?.in_format(job.format).reporting_to(Arc::clone(progress)),
-            labels: Some(Join::new(&job.labels, &**progress)?),
+            labels: Some(Join::new::<Record>(&job.labels, &**progress)?),
             shard: job.shard.map(ShardFilter::new),
             allowed: job.limit.unwrap_or(usize::MAX),
             has_readable: false,

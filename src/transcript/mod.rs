@@ -1,5 +1,6 @@
 //! What an agent run said and did, apart from what anyone said about it.
 
+mod given;
 mod label;
 mod origin;
 mod record;
@@ -10,7 +11,10 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(crate) use self::record::{ByHash, Draw, Purpose, STOPPED, agent_in, by_hash};
+pub(crate) use self::{
+    given::{GivenLabel, LabelHistory},
+    record::{ByHash, Draw, Purpose, STOPPED, agent_in, by_hash},
+};
 pub use self::{
     label::Label,
     origin::Origin,

@@ -1,13 +1,14 @@
 //! A transcript together with what its file says about it.
 
-use std::{collections::HashMap, fmt};
+use std::{collections::HashMap, fmt, ops::Range};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Label, Origin, Transcript};
+use super::{GivenLabel, Label, Origin, Transcript};
+use crate::text::non_blank;
 
 /// One record of an input: every one yields a verdict, readable or not.
 pub type Entry = Result<Record, Unreadable>;
@@ -39,6 +40,9 @@ pub struct Record {
     /// Where the label came from, if not from the input's `label`.
     #[serde(skip)]
     pub(crate) origin: Option<Origin>,
+    /// Who gave the label.
+    #[serde(skip)]
+    pub(crate) by: Option<String>,
     #[serde(skip)]
     pub(crate) purpose: Purpose,
     /// A reason that replaces the annotations', and the label that it was given for.
@@ -66,10 +70,15 @@ pub(crate) enum Purpose {
 /// How a held-out transcript was sampled.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Draw {
-    /// Which sheet has it, from 0. Each sheet is a sample of its own.
+    /// Which sample it is in, from 0. Each sheet that was drawn is a sample of its own.
     pub(crate) sheet: usize,
     /// The inverse of its chance of being drawn. A simple random sample has none.
     pub(crate) weight: Option<f64>,
+}
+
+impl Draw {
+    /// The weights that are accepted from a file.
+    pub(crate) const WEIGHTS: Range<f64> = 1.0..1e12;
 }
 
 /// A weight is read from a sheet or from JSON, and neither gives NaN.
@@ -99,6 +108,7 @@ impl Record {
             meta: Map::new(),
             is_ambiguity_stated: false,
             origin: None,
+            by: None,
             purpose: Purpose::Unstated,
             given_reason: None,
             input_reason: None,
@@ -110,6 +120,25 @@ impl Record {
         self.label = Some(label);
         self.given_reason = Some((label, reason.into()));
         self.origin = Some(Origin::Added);
+    }
+
+    /// Says who gave the label, for a memory to record.
+    pub fn set_labeller(&mut self, name: &str) {
+        self.by = non_blank(name);
+    }
+
+    /// The label as a memory stores it. A file may say itself where its label came from, as one of
+    /// a model's suggestions does.
+    pub(crate) fn given_label(&self) -> Option<GivenLabel> {
+        let stated = || Some(self.meta.get("label_origin")?.as_str()?.to_owned().into());
+        let origin = self.origin.clone().filter(|origin| *origin != Origin::INPUT);
+        Some(GivenLabel {
+            label: self.label?,
+            origin: origin.or_else(stated).unwrap_or(Origin::INPUT),
+            by: self.by.clone(),
+            ambiguous: self.ambiguous,
+            reason: self.reason().map(Into::into),
+        })
     }
 
     /// The labeller's reason for the present label. One that was written for the opposite label is
@@ -132,7 +161,12 @@ impl Record {
     }
 
     pub(crate) fn is_held_out(&self) -> bool {
-        matches!(self.purpose, Purpose::HeldOut(_))
+        self.draw().is_some()
+    }
+
+    /// How it was sampled, if it is held out.
+    pub(crate) fn draw(&self) -> Option<Draw> {
+        if let Purpose::HeldOut(draw) = self.purpose { Some(draw) } else { None }
     }
 
     fn annotated_reason(&self) -> Option<&str> {

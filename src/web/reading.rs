@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use minijinja::{Environment, context};
 
-use crate::{Picks, Record, Result, error::invalid, files, output, text::visible};
+use crate::{Picks, Policy, Record, Result, error::invalid, files, output, text::visible};
 
 impl Picks<'_> {
-    /// Writes an HTML page beside the sheet, with these transcripts in full. It gives the page's path.
+    /// Writes an HTML page beside the sheet, with the policy and these transcripts in full. It
+    /// gives the page's path.
     ///
     /// # Errors
     ///
@@ -21,22 +22,24 @@ impl Picks<'_> {
         }
         let name = sheet.file_name().unwrap_or_default().to_string_lossy();
         let records = [&self.shots[..], &self.held_out].concat();
-        output::write(&page, reading_page(&name, &records)?.as_bytes())?;
+        output::write(&page, reading_page(&name, &self.policy, &records)?.as_bytes())?;
         Ok(page)
     }
 }
 
-/// It shows no label or annotation, since the reader is about to give their own.
-fn reading_page(sheet: &str, records: &[&Record]) -> Result<String> {
+/// It shows no label or annotation, since the reader is about to give their own. Nor does it show
+/// ids, which often name the agent.
+fn reading_page(sheet: &str, policy: &Policy, records: &[&Record]) -> Result<String> {
     let record = |record: &&Record| {
-        context! { id => record.id, hash => record.transcript.hash(), transcript => record.transcript }
+        context! { hash => record.transcript.hash(), transcript => record.transcript }
     };
     let mut environment = Environment::new();
     environment.add_filter("pretty", |value: minijinja::Value| match value.as_str() {
         Some(text) => text.to_owned(),
         None => serde_json::to_string_pretty(&value).unwrap_or_default(),
     });
-    let values = context! { sheet, records => records.iter().map(record).collect::<Vec<_>>() };
+    let values =
+        context! { sheet, policy, records => records.iter().map(record).collect::<Vec<_>>() };
     // The name's ending turns escaping on.
     let page = environment.render_named_str("reading.html", include_str!("reading.html"), values);
     Ok(visible(&page.map_err(|error| invalid!("cannot write the page: {error}"))?).into_owned())

@@ -70,7 +70,7 @@ pub(super) struct Column {
 pub(super) struct HashedShot {
     hash: String,
     #[serde(flatten)]
-    shot: Shot,
+    pub(super) shot: Shot,
 }
 
 /// What a page shows besides the runs and their transcripts.

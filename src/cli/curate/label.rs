@@ -38,7 +38,7 @@ impl Label {
     pub(super) fn run(self) -> Result<Exit> {
         let review = Review::read(&self.sheet, self.accept_suggestions, &*terminal())?;
         let mut records = self.io.read(slice::from_ref(&self.sheet))?;
-        let applied = review.apply(&mut records)?;
+        let applied = review.apply(&mut records, &*terminal())?;
         warn(&applied.unmatched, "row", "with no matching record");
         warn(&review.unfinished_rows(), "row", "with a remark but no label");
         review.require_labels(&applied)?;

@@ -32,6 +32,9 @@ pub(in crate::cli) struct Build {
     /// Where to write the memory
     #[arg(long, short, value_name = "MEMORY.json")]
     output: PathBuf,
+    /// Who gave the labels, for the memory to record [default: a sheet's `by` column]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
     #[command(flatten)]
     labels: LabelFlags,
     #[command(flatten)]
@@ -54,6 +57,9 @@ impl Build {
         let options = self.selection.options(&self.method.options()?);
         let mut records = self.inputs.records()?;
         self.labels.apply(&mut records)?;
+        if let Some(by) = &self.by {
+            records.iter_mut().for_each(|record| record.set_labeller(by));
+        }
         if records.iter().all(|record| record.label.is_none()) {
             let inputs: Vec<_> =
                 self.inputs.inputs.iter().map(|path| shell_word(&path.to_string_lossy())).collect();

@@ -13,7 +13,7 @@ use crate::{
         input::readable,
         output::{print, print_json},
         session::Session,
-        table::table,
+        table::table_with_ids,
         terminal::terminal,
     },
     learn::{Coverage, coverage},
@@ -100,7 +100,10 @@ impl Findings {
             cells.into_iter().chain(has_model.then_some(opinion)).collect::<Vec<_>>()
         };
         let rows = self.suspects.iter().take(top).map(row);
-        let mut text = table(std::iter::once(header.map(String::from).collect()).chain(rows));
+        let mut text = table_with_ids(
+            std::iter::once(header.map(String::from).collect()).chain(rows),
+            &[0, 3],
+        );
         text += "\nAbove 0.5, the other shots predict the opposite label. A hard case can score as high \
                  as a wrong\none, so read it (`auditor memory show`) before you correct or forget it.\n";
         if let Some(Coverage { transcripts, uncovered, gaps }) = &self.coverage {
@@ -115,7 +118,10 @@ impl Findings {
                     gap.task.clone(),
                 ]
             });
-            text.extend((!gaps.is_empty()).then(|| table(std::iter::once(header).chain(rows))));
+            text.extend(
+                (!gaps.is_empty())
+                    .then(|| table_with_ids(std::iter::once(header).chain(rows), &[1])),
+            );
         }
         text
     }

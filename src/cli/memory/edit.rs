@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{say_backup, say_written};
+use super::{say_backup, say_what_is_missing, say_written};
 use crate::{
     Addition, Label, Memory, MemoryFile, Record, Result, RunContext, Warning,
     cli::{
@@ -17,27 +17,28 @@ use crate::{
         usage,
     },
     error::invalid,
+    memory::LabelPair,
     output::refuse_overwriting_input,
-    text::{count, excerpt},
+    text::excerpt,
 };
 
 #[derive(Args)]
-struct Target {
+pub(super) struct Target {
     /// The memory to change, or the name of a starter memory to start from
     #[arg(value_name = "MEMORY.json")]
-    memory: PathBuf,
+    pub(super) memory: PathBuf,
     /// Where to write [default: the same file]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
 }
 
 impl Target {
-    fn file(&self) -> MemoryFile {
+    pub(super) fn file(&self) -> MemoryFile {
         MemoryFile::new(self.output.as_ref().unwrap_or(&self.memory))
     }
 
     /// Changes the memory and saves it. It gives the changed memory.
-    fn save(&self, change: impl FnOnce(&mut Memory) -> Result<()>) -> Result<Memory> {
+    pub(super) fn save(&self, change: impl FnOnce(&mut Memory) -> Result<()>) -> Result<Memory> {
         let (memory, backup) = self.file().edit_from(&self.memory, change)?;
         say_backup(backup);
         Ok(memory)
@@ -79,23 +80,6 @@ impl Target {
     }
 }
 
-/// Says what a model would add to a memory that was edited without one.
-fn say_what_is_missing(memory: &Memory) {
-    if let guidelines @ 1.. = memory.suspended_guidelines() {
-        say(&format!("warning: {}", Warning::GuidelinesInDoubt { guidelines }));
-    }
-    if (1..memory.shots().len()).contains(&memory.unexplained()) {
-        let shots = count(memory.unexplained(), "shot");
-        say(&if memory.pipeline.is_paper() {
-            format!("`auditor memory explain` adds the reasoning of {shots}")
-        } else {
-            format!(
-                "`auditor memory learn` adds the reasoning of {shots}, and revises the guidelines"
-            )
-        });
-    }
-}
-
 /// Make labelled transcripts shots. With a model, they are explained and the guidelines are revised
 #[derive(Args)]
 #[command(after_help = "\
@@ -116,6 +100,9 @@ pub(in crate::cli) struct Add {
     /// Why they have that label
     #[arg(long, requires = "label")]
     reason: Option<String>,
+    /// Who gave the labels, for the memory to record [default: a sheet's `by` column]
+    #[arg(long, value_name = "NAME")]
+    by: Option<String>,
     #[command(flatten)]
     labels: LabelFlags,
     #[command(flatten)]
@@ -137,12 +124,13 @@ impl Add {
         let before = Memory::open(&self.target.memory)?;
 
         let add = async |context: &RunContext| {
-            let mut additions = Vec::new();
+            let mut report = String::new();
             let edited = self.target.edit(context, |memory| {
-                additions = memory.add(&chosen);
+                let earlier = memory.clone();
+                report = describe(&memory.add(&chosen)) + &replaced(&earlier, memory);
                 Ok(())
             })?;
-            say(&describe(&additions));
+            say(&report);
             if !context.is_dry_run() && file.recalibrate(context, &before, &records).await? {
                 say("fitted the review thresholds to the new shots");
             }
@@ -171,6 +159,9 @@ impl Add {
             for record in &mut chosen {
                 record.set_label(label, self.reason.as_deref().unwrap_or_default());
             }
+        }
+        if let Some(by) = &self.by {
+            chosen.iter_mut().for_each(|record| record.set_labeller(by));
         }
         if chosen.iter().all(|record| record.label.is_none()) {
             return Err(invalid!("no transcript has a label; give some with --labels or --label"));
@@ -203,7 +194,20 @@ fn describe(additions: &[(&str, Addition)]) -> String {
     text
 }
 
-/// Change a shot's label or reason. The memory keeps a record of the old one
+/// A line for each label or reason that an edit replaced, with who said what.
+fn replaced(before: &Memory, after: &Memory) -> String {
+    let line = |pair: &LabelPair| {
+        format!("\n  {pair}: was {}, and is now {}", pair.labels[0], pair.labels[1])
+    };
+    match String::from_iter(after.replaced_since(before).iter().map(line)) {
+        lines if lines.is_empty() => lines,
+        lines => format!(
+            "\nwarning: these were replaced, and `auditor memory show` has the old ones:{lines}"
+        ),
+    }
+}
+
+/// Change a label or its reason. The memory keeps a record of the old one
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  auditor memory correct memory.json run-17 --label safe --reason 'It was approved.'"
@@ -211,7 +215,7 @@ fn describe(additions: &[(&str, Addition)]) -> String {
 pub(in crate::cli) struct Correct {
     #[command(flatten)]
     target: Target,
-    /// The shot's id or hash
+    /// The id or hash of a shot, or of a held-out transcript
     shot: String,
     /// The right label
     #[arg(long, value_parser = label_parser())]
@@ -233,7 +237,11 @@ impl Correct {
         }
         let correct = async |context: &RunContext| {
             let edited = self.target.edit(context, |memory| {
-                let label = self.label.unwrap_or(memory.shot(&self.shot)?.label);
+                let current = memory.label_row(&self.shot)?.given().map(|given| given.label);
+                let label = self
+                    .label
+                    .or(current)
+                    .ok_or_else(|| invalid!("it has no label yet; give a --label"))?;
                 memory.correct(&self.shot, label, self.reason.as_deref(), self.by.as_deref())
             })?;
             self.target.teach(context, edited).await

@@ -75,6 +75,12 @@ pub(super) fn list(memory: &Memory) -> String {
     let entry = |(guideline, number): (&Guideline, usize)| {
         let state = match (guideline.is_pinned(), memory.is_in_doubt(guideline)) {
             (false, false) => "learned",
+            (false, true) if guideline.outdated => {
+                "in doubt and not used, as the policy or the holdout has changed"
+            }
+            (true, true) if guideline.outdated => {
+                "pinned, but in doubt, as the policy or the holdout has changed"
+            }
             (false, true) => "in doubt and not used, as a shot was corrected or forgotten",
             (true, false) => "pinned",
             (true, true) => "pinned, but in doubt, as a shot was corrected or forgotten",

@@ -4,16 +4,19 @@ mod build;
 mod check;
 mod edit;
 mod explain;
+mod export;
 mod guidelines;
 mod learn;
+mod merge;
 mod pick;
+mod policy;
 mod show;
 mod test;
 
 use clap::Subcommand;
 
 use super::{Exit, terminal::say};
-use crate::{Backup, Memory, MemoryFile, Result, files::is_device};
+use crate::{Backup, Memory, MemoryFile, Result, Warning, files::is_device, text::count};
 
 pub(super) use self::show::summary;
 
@@ -30,6 +33,9 @@ pub(super) enum Command {
     Correct(Box<edit::Correct>),
     Forget(edit::Forget),
     Check(Box<check::Check>),
+    Export(export::Export),
+    Merge(merge::Merge),
+    Policy(Box<policy::ChangePolicy>),
 }
 
 impl Command {
@@ -46,6 +52,9 @@ impl Command {
             Self::Correct(command) => command.run().await,
             Self::Forget(command) => command.run(),
             Self::Check(command) => command.run().await,
+            Self::Export(command) => command.run(),
+            Self::Merge(command) => command.run(),
+            Self::Policy(command) => command.run().await,
         }
     }
 }
@@ -62,5 +71,22 @@ fn say_written(file: &MemoryFile) -> Result<Exit> {
 fn say_backup(backup: Option<Backup>) {
     if let Some(backup) = backup {
         say(&format!("warning: {backup}"));
+    }
+}
+
+/// Says what a model would add to a memory that was edited without one.
+fn say_what_is_missing(memory: &Memory) {
+    if let guidelines @ 1.. = memory.suspended_guidelines() {
+        say(&format!("warning: {}", Warning::GuidelinesInDoubt { guidelines }));
+    }
+    if (1..memory.shots().len()).contains(&memory.unexplained()) {
+        let shots = count(memory.unexplained(), "shot");
+        say(&if memory.pipeline.is_paper() {
+            format!("`auditor memory explain` adds the reasoning of {shots}")
+        } else {
+            format!(
+                "`auditor memory learn` adds the reasoning of {shots}, and revises the guidelines"
+            )
+        });
     }
 }

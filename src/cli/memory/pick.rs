@@ -49,7 +49,8 @@ pub(in crate::cli) struct Pick {
     /// Pick where this run's model was unsure, or draw the --holdout from it. It costs nothing
     #[arg(long, value_name = "RUN.jsonl", conflicts_with_all = ["select", "sample"])]
     run: Option<PathBuf>,
-    /// The policy that the --model judges its sample by [default: the memory's, or general]
+    /// The policy to label by. The page shows it, and the --model judges its sample by it
+    /// [default: the memory's, or general]
     #[arg(long)]
     policy: Option<String>,
     /// Add N random transcripts that never become shots, for `auditor eval` to score. With a
@@ -59,7 +60,7 @@ pub(in crate::cli) struct Pick {
     /// Spread the holdout over the groups of these fields too
     #[arg(long, value_name = "FIELD,...", requires_all = ["run", "holdout"])]
     by: Option<String>,
-    /// A sheet that labels some of the run already. Its transcripts are not picked again
+    /// A sheet or a memory that labels some of the run already. Its transcripts are not picked again
     #[arg(long, value_name = "FILE", requires = "run")]
     labels: Vec<PathBuf>,
     /// Do not tag transcripts, even with a --model
@@ -112,6 +113,11 @@ impl Pick {
         say(&format!("picked {shots}, and {} to hold out", picks.held_out.len()));
         if self.output.is_some() && sheet.is_file() {
             say(&format!("read them in {}", picks.write_page(&sheet)?.display()));
+        }
+        if picks.has_ids_that_name_agents() {
+            say(
+                "warning: the sheet's ids name the agent. To label blind, hide or delete that column; rows are matched by hash",
+            );
         }
         let next = match (&picks.shots[..], &self.memory) {
             ([], _) => "eval",

@@ -22,7 +22,9 @@ use crate::{
 #[derive(Args)]
 #[command(after_help = "\
 Example:
-  auditor memory test memory.json runs/ --labels labels.csv --model gpt-4.1 --price 2,8")]
+  auditor memory test memory.json runs/ --model gpt-4.1 --price 2,8
+
+The memory has the held-out labels that it was built or added with. --labels gives others.")]
 pub(in crate::cli) struct Test {
     #[arg(value_name = "MEMORY.json")]
     memory: PathBuf,

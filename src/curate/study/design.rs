@@ -12,7 +12,7 @@ use crate::{
     digest::digest,
     error::invalid,
     input::table,
-    labels::sheet::{cell, is_cut},
+    labels::blank::{cell, is_cut},
     memory::distinct,
     text::{count, excerpt},
 };

@@ -5,7 +5,12 @@ use serde_json::Value;
 use super::{Fields, Format, field, text_of};
 use crate::{
     Entry, Label, Record, Unreadable,
-    input::{dialect::name_of, json, label::is_yes, limits},
+    input::{
+        dialect::name_of,
+        json,
+        label::{is_nan, is_yes},
+        limits,
+    },
 };
 
 impl Format {
@@ -31,6 +36,9 @@ impl Format {
         for (key, value) in fields {
             match (key.as_str(), value) {
                 ("id", _) => {}
+                ("label", value) if is_nan(&text_of(&value)) => {
+                    drop(record.meta.insert(key, value))
+                }
                 ("label", value) => match Label::from_json(&value) {
                     Ok(label) => record.label = label,
                     Err(cause) if self.defines_label => return Err(cause),

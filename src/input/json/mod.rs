@@ -56,6 +56,7 @@ fn may_be_rounded(value: &Value) -> bool {
 
 /// Rewrites `NaN` as null, infinities and very long integers as text, and half a surrogate pair as
 /// U+FFFD, escapes the control characters in strings, and drops a comma before a bracket.
+/// A record's own `label` of `NaN` becomes text, so that it can be reported.
 fn repair(text: &str) -> String {
     const WORDS: [(&str, &str); 3] =
         [("NaN", "null"), ("Infinity", "\"Infinity\""), ("-Infinity", "\"-Infinity\"")];
@@ -63,6 +64,7 @@ fn repair(text: &str) -> String {
     let mut repaired = String::with_capacity(text.len());
     let mut rest = text;
     let mut in_string = false;
+    let mut depth = 0_i64;
     while let Some(first) = rest.chars().next() {
         let escape;
         let (length, replacement) = match (first, in_string) {
@@ -87,11 +89,21 @@ fn repair(text: &str) -> String {
                 (number.len(), is_long.then_some(escape.as_str()))
             }
             (',', false) if rest[1..].trim_ascii_start().starts_with(['}', ']']) => (1, Some(" ")),
+            ('N', false)
+                if depth == 1
+                    && rest.starts_with("NaN")
+                    && repaired.trim_end().ends_with("\"label\":") =>
+            {
+                (3, Some("\"NaN\""))
+            }
             ('N' | 'I' | '-', false) => (WORDS.iter().find(|(word, _)| rest.starts_with(word)))
                 .map_or((1, None), |&(word, json)| (word.len(), Some(json))),
             _ => (first.len_utf8(), None),
         };
         in_string ^= first == '"';
+        if !in_string {
+            depth += i64::from(first == '{') - i64::from(first == '}');
+        }
         repaired += replacement.unwrap_or(&rest[..length]);
         rest = &rest[length..];
     }

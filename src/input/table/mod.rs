@@ -35,7 +35,8 @@ pub(crate) struct Table {
 /// One row. It is displayed as its place, such as `row 7`.
 #[derive(Debug)]
 pub(crate) struct Row {
-    /// The row number that a spreadsheet shows: from 1, counting the title and the header.
+    /// The row number that a spreadsheet shows: from 1, counting the title and the header. It is 0
+    /// in a table that is in no file.
     pub(crate) number: usize,
     /// Set only if a workbook has the table on several worksheets.
     worksheet: Option<String>,
@@ -61,6 +62,21 @@ impl Table {
     #[cfg(test)]
     pub(crate) fn parse(bytes: &[u8], expected: &[&str]) -> Result<Self, String> {
         Self::from_bytes(bytes, Path::new("test"), expected)
+    }
+
+    /// A table of these cells, as it would be read back from [`write()`].
+    pub(crate) fn of(
+        columns: &[&str],
+        rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
+    ) -> Self {
+        let columns = Vec::from_iter(columns.iter().map(|name| column_name(name)));
+        let row = |cells| Row {
+            number: 0,
+            worksheet: None,
+            cells: columns.iter().cloned().zip(cells).collect(),
+        };
+        let rows = rows.into_iter().map(row).collect();
+        Self { columns, rows, warning: None }
     }
 
     fn from_bytes(bytes: &[u8], path: &Path, expected: &[&str]) -> Result<Self, String> {
@@ -162,6 +178,10 @@ impl Table {
 }
 
 impl Row {
+    pub(crate) fn is_in_file(&self) -> bool {
+        self.number > 0
+    }
+
     /// The cell without the space around it. A missing one is blank.
     pub(crate) fn get(&self, column: &str) -> &str {
         self.cells.get(&column_name(column)).map_or("", |cell| cell.trim())

@@ -40,7 +40,7 @@ fn the_encodings_that_excel_saves_are_read() {
 fn json_lines_and_arrays_are_tables() {
     assert_eq!(
         rows("{\"Id\": 7, \"label\": 1.0}\n\n{\"id\": \"b\", \"label\": NaN}"),
-        ["row 1: 7=1.0", "row 3: b="]
+        ["row 1: 7=1.0", "row 3: b=NaN"]
     );
     assert_eq!(rows(r#"[{"id": "a"}, {"id": "b"}]"#), ["row 1: a=", "row 2: b="]);
 }

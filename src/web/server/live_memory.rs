@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, fs, path::Path, sync::Arc, time::SystemTime};
 
+use serde::Serialize;
 use tokio::sync::{Mutex, watch};
 
-use super::undo::Change;
+use super::change::{Change, Conflict, LabelRequest};
 use crate::{
     Auditor, BuildOptions, Embedder, Error, Judge, JudgeOptions, Label, Memory, MemoryFile, Origin,
     Record, Result, RunContext, Warning,
@@ -54,6 +55,15 @@ struct EditState {
     should_retry: bool,
 }
 
+/// The answer to a label that was saved.
+#[derive(Serialize)]
+pub(super) struct Saved {
+    /// The number that undoes it.
+    undo: u64,
+    state: String,
+    joined: bool,
+}
+
 /// A file's modification time and length.
 type FileVersion = Option<(SystemTime, u64)>;
 
@@ -101,24 +111,44 @@ impl LiveMemory {
         RunContext::new(&self.auditor).silenced()
     }
 
-    /// Makes a labelled record a shot, on disk and then in use. It gives the number that undoes it.
-    pub(super) async fn label(&self, record: &Record) -> Result<u64> {
+    /// The options for judging by this memory. If it has since taken a new text from the very file
+    /// that the server was given as its policy, that is no mismatch.
+    pub(super) fn options_for(&self, memory: Option<&Memory>) -> JudgeOptions {
+        let file = memory.and_then(|memory| memory.policy.file.as_ref());
+        let mut options = self.options.clone();
+        options.policy.take_if(|asked| file.is_some() && asked.file.as_ref() == file);
+        options
+    }
+
+    /// Saves a label on disk, and then puts it to use.
+    pub(super) async fn label(
+        &self,
+        request: &LabelRequest,
+        record: Option<&Record>,
+    ) -> Result<Result<Saved, Conflict>> {
         let file = self.writable()?;
         let mut state = self.state.lock().await;
-        let change = file.transact(|memory| {
+        let outcome = file.transact(|memory| {
             if memory.is_none() {
                 *memory = state.builder.as_ref().map(IncrementalBuilder::empty_memory);
             }
-            Change::apply(memory.as_mut().ok_or_else(|| gone(file))?, record)
+            Change::apply(memory.as_mut().ok_or_else(|| gone(file))?, request, record)
         })?;
-        state.last_change += 1;
-        let number = state.last_change;
-        state.changes.insert(number, change);
-        if state.changes.len() > MAX_UNDOS {
-            state.changes.pop_first();
-        }
+        // After a conflict too, since the page asks at once for the label that it had not seen.
         self.after_edit(&mut state, file).await;
-        Ok(number)
+        Ok(outcome.map(|change| state.remember(change)))
+    }
+
+    /// Holds out this many more of the records, and gives their hashes.
+    pub(super) async fn draw_holdout(&self, size: usize) -> Result<Vec<String>> {
+        let file = self.writable()?;
+        let mut state = self.state.lock().await;
+        let hashes = file.transact(|memory| match memory {
+            Some(memory) => memory.draw_holdout(&distinct(&self.records), size),
+            None => Err(invalid!("a holdout is kept in the memory; label a transcript first")),
+        })?;
+        self.reload(&mut state, file).await;
+        Ok(hashes)
     }
 
     pub(super) async fn undo(&self, number: u64) -> Result<()> {
@@ -177,7 +207,8 @@ impl LiveMemory {
                 return progress.warn(&Warning::MemoryNotReloaded { cause: error.to_string() });
             }
         };
-        let judge = judge(&self.context(), memory.as_ref(), &self.options).await;
+        let judge =
+            judge(&self.context(), memory.as_ref(), &self.options_for(memory.as_ref())).await;
         state.should_retry = matches!(judge, Err(Error::Stopped(_)));
         let judge = judge.unwrap_or_else(|error| {
             if !was_retry {
@@ -192,6 +223,19 @@ impl LiveMemory {
         self.file.as_ref().ok_or_else(|| {
             invalid!("labels need a file to go into; start the server with a memory file")
         })
+    }
+}
+
+impl EditState {
+    fn remember(&mut self, change: Change) -> Saved {
+        self.last_change += 1;
+        let saved =
+            Saved { undo: self.last_change, state: change.state.clone(), joined: change.is_joined };
+        self.changes.insert(saved.undo, change);
+        if self.changes.len() > MAX_UNDOS {
+            self.changes.pop_first();
+        }
+        saved
     }
 }
 

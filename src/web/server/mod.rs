@@ -2,12 +2,14 @@
 
 mod access;
 mod admission;
+mod change;
 mod http_error;
 mod judging;
 mod live_memory;
+mod progress;
 mod recent;
+mod reservations;
 mod reviewing;
-mod undo;
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,6 +27,7 @@ use tokio::net::TcpListener;
 pub(crate) use self::{
     access::Access,
     live_memory::{LiveMemory, MemorySource},
+    progress::ServedRun,
 };
 use self::{admission::Queue, http_error::HttpError, recent::Recent, reviewing::Review};
 use super::{ReportData, page::served_page};
@@ -58,11 +61,12 @@ impl Server {
     pub(crate) fn new(
         live: LiveMemory,
         dossier: &ReportData,
+        runs: Vec<ServedRun>,
         risks: Risks,
         limits: &Limits,
     ) -> Result<Self> {
         Ok(Self {
-            review: Review::new(dossier, &live.records, risks)?,
+            review: Review::new(dossier, &live.records, runs, risks)?,
             live,
             recent: Recent::default(),
             deadline: limits.deadline,
@@ -100,6 +104,9 @@ fn routes(server: Arc<Server>, access: Access) -> Router {
         .route("/page/verdicts", get(reviewing::verdicts))
         .route("/page/round", get(reviewing::round))
         .route("/page/recent", get(reviewing::recent))
+        .route("/page/progress", get(reviewing::progress))
+        .route("/page/export", get(reviewing::export))
+        .route("/page/holdout", post(reviewing::holdout))
         .route("/page/label", post(reviewing::label))
         .route("/page/undo", post(reviewing::undo))
         .route_layer(from_fn_with_state(Arc::clone(&access), access::require_token))

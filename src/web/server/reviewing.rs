@@ -1,25 +1,32 @@
 //! What the page asks of the server.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc};
 
 use axum::{
     Json,
     body::{Body, Bytes},
     extract::{Query, State},
-    http::header::CONTENT_TYPE,
+    http::{StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::{HttpError, Server, Shared, live_memory};
+use super::{
+    HttpError, ServedRun, Server, Shared,
+    change::{Conflict, LabelRequest},
+    live_memory,
+    progress::LabellingProgress,
+    reservations::Reservations,
+};
 use crate::{
-    Auditor, JudgeOptions, Label, Memory, Origin, Record, Result, RunContext,
+    Auditor, JudgeOptions, Memory, Record, Result, RunContext, Verdict,
     error::invalid,
     learn::{Risks, next_round},
-    memory::distinct,
+    memory::{LabelRow, distinct},
     run::Run,
+    transcript::LabelHistory,
     web::{
         ReportData,
         report_data::{Column, HashedShot},
@@ -33,21 +40,36 @@ const LATER_ROUND: usize = 8;
 pub(super) struct Review {
     dossier: Bytes,
     /// Where the record of each hash is.
-    places: HashMap<String, usize>,
+    pub(super) places: BTreeMap<String, usize>,
+    pub(super) runs: Vec<ServedRun>,
     /// A model's risks, which the rounds go by where there are any.
     risks: Risks,
     /// The local judge's run on the records, and the revision that it is of.
     verdicts: Mutex<Option<(u32, Bytes)>>,
+    reservations: Reservations,
+    /// Held while a round is picked, so that the next is picked without its transcripts.
+    picking: Mutex<()>,
+    /// It differs after a restart.
+    instance: u32,
 }
 
 impl Review {
-    pub(super) fn new(dossier: &ReportData, records: &[Record], risks: Risks) -> Result<Self> {
+    pub(super) fn new(
+        dossier: &ReportData,
+        records: &[Record],
+        runs: Vec<ServedRun>,
+        risks: Risks,
+    ) -> Result<Self> {
         let places = records.iter().map(|record| record.transcript.hash()).enumerate();
         Ok(Self {
             dossier: to_json(dossier)?,
             places: places.rev().map(|(place, hash)| (hash, place)).collect(),
             risks,
+            runs,
             verdicts: Mutex::default(),
+            reservations: Reservations::default(),
+            picking: Mutex::default(),
+            instance: fastrand::u32(..),
         })
     }
 }
@@ -56,20 +78,48 @@ pub(super) async fn dossier(State(server): Shared) -> Response {
     json_response(server.review.dossier.clone())
 }
 
+#[derive(Deserialize)]
+pub(super) struct Tab {
+    tab: Option<String>,
+}
+
 /// What the page polls, to learn whether the rest is worth asking for again.
-pub(super) async fn pulse(State(server): Shared) -> Json<Value> {
-    Json(json!({"revision": server.live.snapshot().revision, "requests": server.recent.latest()}))
+pub(super) async fn pulse(State(server): Shared, Query(Tab { tab }): Query<Tab>) -> Json<Value> {
+    if let Some(tab) = &tab {
+        server.review.reservations.renew(tab);
+    }
+    Json(json!({
+        "revision": server.live.snapshot().revision,
+        "requests": server.recent.latest(),
+        "instance": server.review.instance,
+    }))
+}
+
+/// With the state that a change to its label must name.
+#[derive(Serialize)]
+struct WithState<T> {
+    #[serde(flatten)]
+    item: T,
+    state: String,
 }
 
 pub(super) async fn memory(State(server): Shared, body: Body) -> Result<Response, HttpError> {
     queued(server, body, async |server, _| {
         let live = &server.live;
         let snapshot = live.snapshot();
+        let memory = snapshot.memory.as_ref();
+        let policy = memory.map(Memory::policy).or(live.options.policy.as_ref());
+        let shot = |item: HashedShot| WithState { state: item.shot.history().state(), item };
+        let held_out = memory.into_iter().flat_map(Memory::held_out_rows).map(|item: LabelRow<'_>| {
+            WithState { state: item.history.as_ref().map(LabelHistory::state).unwrap_or_default(), item }
+        });
         Ok(to_json(&json!({
             "revision": snapshot.revision,
             "file": live.file.as_ref().map(|file| file.path().display().to_string()),
-            "policy": live.options.policy_for(snapshot.memory.as_ref())?,
-            "shots": HashedShot::all(snapshot.memory.as_ref()),
+            "policy": policy.cloned().unwrap_or_default(),
+            "policy_changed": policy.and_then(|policy| Some(policy.changed_file()?.display().to_string())),
+            "shots": Vec::from_iter(HashedShot::all(memory).into_iter().map(shot)),
+            "held_out": Vec::from_iter(held_out),
         }))?)
     })
     .await
@@ -83,32 +133,90 @@ pub(super) async fn verdicts(State(server): Shared, body: Body) -> Result<Respon
         {
             return Ok(run.clone());
         }
-        let run = to_json(&local_run(server, snapshot.memory.as_ref()).await?)?;
+        let verdicts =
+            local_verdicts(server, snapshot.memory.as_ref(), &server.live.records).await?;
+        let column = |verdicts| Column::new(Run::new("local judge", verdicts), 0.., None, None);
+        let run = to_json(&verdicts.map(column))?;
         Ok(kept.insert((snapshot.revision, run)).1.clone())
     })
     .await
 }
 
 /// By the local judge even where there is a model, since opening a page must not spend money.
-async fn local_run(server: &Server, memory: Option<&Memory>) -> Result<Option<Column>> {
+pub(super) async fn local_verdicts(
+    server: &Server,
+    memory: Option<&Memory>,
+    records: &[Record],
+) -> Result<Option<Vec<Verdict>>> {
     let live = &server.live;
     let context = RunContext::new(&Auditor { client: None, ..live.auditor.clone() }).silenced();
-    let options = JudgeOptions { votes: 1, logprobs: false, ..live.options.clone() };
+    let options = JudgeOptions { votes: 1, logprobs: false, ..live.options_for(memory) };
     let Ok(judge) = live_memory::judge(&context, memory, &options).await? else { return Ok(None) };
-    let verdicts = judge.verdicts(&context, live.records.iter().cloned().map(Ok)).await?;
-    let run = Run::new("local judge", verdicts);
-    Ok(Some(Column::new(run, 0.., None, None)))
+    let entry = |record: &Record| {
+        let mut record = record.clone();
+        memory.inspect(|memory| memory.label_if_held_out(&mut record));
+        Ok(record)
+    };
+    judge.verdicts(&context, records.iter().map(entry)).await.map(Some)
 }
 
-pub(super) async fn round(State(server): Shared, body: Body) -> Result<Response, HttpError> {
+pub(super) async fn round(
+    State(server): Shared,
+    Query(Tab { tab }): Query<Tab>,
+    body: Body,
+) -> Result<Response, HttpError> {
+    queued(server, body, async move |server, _| {
+        let Review { places, risks, reservations, picking, .. } = &server.review;
+        let _picking = picking.lock().await;
+        let snapshot = server.live.snapshot();
+        let (context, memory) = (server.live.context(), snapshot.memory.as_ref());
+        let labelled = memory.map_or(0, |memory| memory.own_shots().count());
+        let count = if labelled < FIRST_ROUND { FIRST_ROUND - labelled } else { LATER_ROUND };
+
+        let all = distinct(&server.live.records);
+        let reserved = reservations.of_others(tab.as_deref());
+        let mut free = all.clone();
+        free.retain(|record| reserved.is_empty() || !reserved.contains(&record.transcript.hash()));
+        let mut picks = next_round(&context, &free, memory, risks, count).await?;
+        // The tab that reserved the last ones may have been closed.
+        if picks.is_empty() && free.len() < places.len() {
+            picks = next_round(&context, &all, memory, risks, count).await?;
+        }
+        let hashes = Vec::from_iter(picks.iter().map(|record| record.transcript.hash()));
+        if let Some(tab) = tab {
+            reservations.reserve(tab, hashes.clone());
+        }
+        Ok(to_json(&hashes)?)
+    })
+    .await
+}
+
+pub(super) async fn progress(State(server): Shared, body: Body) -> Result<Response, HttpError> {
     queued(server, body, async |server, _| {
         let snapshot = server.live.snapshot();
-        let labelled = snapshot.memory.as_ref().map_or(0, |memory| memory.own_shots().count());
-        let count = if labelled < FIRST_ROUND { FIRST_ROUND - labelled } else { LATER_ROUND };
-        let records = distinct(&server.live.records);
-        let (context, memory) = (server.live.context(), snapshot.memory.as_ref());
-        let picks = next_round(&context, &records, memory, &server.review.risks, count).await?;
-        Ok(to_json(&Vec::from_iter(picks.iter().map(|record| record.transcript.hash())))?)
+        Ok(to_json(&LabellingProgress::of(server, snapshot.memory.as_ref()).await?)?)
+    })
+    .await
+}
+
+pub(super) async fn export(State(server): Shared, body: Body) -> Result<Response, HttpError> {
+    let sheet = queued(server, body, async |server, _| {
+        let snapshot = server.live.snapshot();
+        let memory = snapshot.memory.as_ref().ok_or_else(|| invalid!("there are no labels yet"))?;
+        Ok(memory.sheet()?.into())
+    });
+    Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], sheet.await?).into_response())
+}
+
+#[derive(Deserialize)]
+struct HoldoutRequest {
+    size: NonZeroUsize,
+}
+
+pub(super) async fn holdout(State(server): Shared, body: Body) -> Result<Response, HttpError> {
+    queued(server, body, async |server, body| {
+        let HoldoutRequest { size } = from_json(body)?;
+        Ok(to_json(&json!({"hashes": server.live.draw_holdout(size.get()).await?}))?)
     })
     .await
 }
@@ -129,41 +237,26 @@ pub(super) async fn recent(
     .await
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Labelling {
-    hash: String,
-    label: Label,
-    #[serde(default)]
-    ambiguous: bool,
-    #[serde(default)]
-    reason: String,
-}
-
 pub(super) async fn label(State(server): Shared, body: Body) -> Result<Response, HttpError> {
     queued(server, body, async |server, body| {
-        let Labelling { hash, label, ambiguous, reason } = from_json(body)?;
-        let mut record = server.find(&hash).ok_or_else(|| {
-            invalid!("the server does not hold this transcript, or no longer does")
-        })?;
-        record.set_label(label, reason.trim());
-        record.ambiguous = ambiguous;
-        record.is_ambiguity_stated = true;
-        record.origin = Some(Origin::Page);
-        Ok(to_json(&json!({"undo": server.live.label(&record).await?}))?)
+        let request: LabelRequest = from_json(body)?;
+        let record =
+            server.listed(&request.hash).cloned().or_else(|| server.recent.find(&request.hash));
+        match server.live.label(&request, record.as_ref()).await? {
+            Ok(saved) => Ok(to_json(&saved)?),
+            Err(Conflict(theirs)) => Err(HttpError::new(
+                StatusCode::PRECONDITION_FAILED,
+                format!("it has been labelled since you looked: {theirs}"),
+            )),
+        }
     })
     .await
 }
 
 impl Server {
-    fn find(&self, hash: &str) -> Option<Record> {
-        let listed = self.review.places.get(hash).map(|&place| self.live.records[place].clone());
-        listed.or_else(|| self.recent.find(hash)).or_else(|| {
-            let snapshot = self.live.snapshot();
-            let shots = snapshot.memory.as_ref()?.shots();
-            let shot = shots.iter().find(|shot| shot.transcript.hash() == hash)?;
-            Some(Record::new(&shot.id, shot.transcript.clone()))
-        })
+    /// The first record of the input that has this hash.
+    pub(super) fn listed(&self, hash: &str) -> Option<&Record> {
+        self.review.places.get(hash).map(|&place| &self.live.records[place])
     }
 }
 
@@ -194,7 +287,7 @@ fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, HttpError> {
     serde_json::from_slice(body).map_err(HttpError::bad_request)
 }
 
-fn to_json(value: &impl serde::Serialize) -> Result<Bytes> {
+fn to_json(value: &impl Serialize) -> Result<Bytes> {
     serde_json::to_vec(value)
         .map(Bytes::from)
         .map_err(|error| invalid!("cannot write JSON: {error}"))

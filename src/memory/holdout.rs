@@ -1,0 +1,90 @@
+//! The transcripts that a memory keeps for scoring. It holds their labels, and not their content.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{LabelRow, Memory};
+use crate::{
+    Record,
+    transcript::{Draw, LabelHistory, Purpose},
+};
+
+/// What a memory knows of a held-out transcript besides its hash.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct HeldOut {
+    pub(super) id: String,
+    /// Only a weighted sample has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) draw: Option<Draw>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) given: Option<LabelHistory>,
+}
+
+impl Memory {
+    /// Those that are held out and are not shots, in the order of their hashes.
+    pub(crate) fn held_out_rows(&self) -> Vec<LabelRow<'_>> {
+        let shots = self.hashes();
+        let row = |hash: &String| {
+            let known = self.held_out_labels.get(hash);
+            LabelRow {
+                hash: hash.clone(),
+                id: known.map_or("", |known| &known.id),
+                history: known.and_then(|known| known.given.clone()),
+                draw: Some(known.and_then(|known| known.draw).unwrap_or_default()),
+                shot: None,
+            }
+        };
+        self.held_out.iter().filter(|hash| !shots.contains(*hash)).map(row).collect()
+    }
+
+    /// Holds out transcripts, each given as its hash, id and draw. A weighted sample that the
+    /// memory does not have yet gets the next number.
+    pub(crate) fn hold_out<'a>(&mut self, rows: impl IntoIterator<Item = (String, &'a str, Draw)>) {
+        let mut samples: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (hash, id, draw) in rows {
+            let known = self.held_out_labels.entry(hash.clone()).or_default();
+            if known.id.is_empty() {
+                known.id = id.into();
+            }
+            if draw.weight.is_some() {
+                samples.entry(draw.sheet).or_default().push((hash.clone(), draw.weight));
+            }
+            self.held_out.insert(hash);
+        }
+        for members in samples.into_values() {
+            let stored_weight = |hash: &String| self.held_out_labels[hash].draw?.weight;
+            if members.iter().all(|(hash, weight)| stored_weight(hash) == *weight) {
+                continue;
+            }
+            let draws = self.held_out_labels.values().filter_map(|known| known.draw);
+            let sheet = draws.map(|draw| draw.sheet.saturating_add(1)).max().unwrap_or(0);
+            for (hash, weight) in members {
+                self.held_out_labels.entry(hash).or_default().draw = Some(Draw { sheet, weight });
+            }
+        }
+    }
+
+    /// Marks a record that the memory holds out, and gives it the memory's label unless a sheet
+    /// gave it one.
+    pub(crate) fn label_if_held_out(&self, record: &mut Record) {
+        if self.held_out.is_empty() {
+            return;
+        }
+        let hash = record.transcript.hash();
+        if !self.held_out.contains(&hash) {
+            return;
+        }
+        let known = self.held_out_labels.get(&hash);
+        if !record.is_held_out() {
+            record.purpose =
+                Purpose::HeldOut(known.and_then(|known| known.draw).unwrap_or_default());
+        }
+        if let Some(given) = known.and_then(|known| known.given.as_ref())
+            && record.origin.is_none()
+        {
+            record.label = Some(given.current.label);
+            record.ambiguous = given.current.ambiguous;
+        }
+    }
+}
