@@ -4,6 +4,7 @@ mod access;
 mod guarding;
 mod labels;
 mod scripts;
+mod team;
 
 use serde_json::{Value, json};
 
