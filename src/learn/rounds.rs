@@ -76,10 +76,10 @@ impl<'a> Rounds<'a> {
     }
 
     /// Fits the local judge to the shots that came before each round, and again with the round's.
-    /// Nothing is stored, so the figures follow corrections.
+    /// `sample` is a random part of the pool. Nothing is stored, so the figures follow corrections.
     pub(crate) fn of_local_judge(
         &self,
-        unlabelled: &[&Record],
+        sample: &[&Record],
         held_out: &[Record],
         options: &JudgeOptions,
     ) -> Vec<Round> {
@@ -88,8 +88,12 @@ impl<'a> Rounds<'a> {
         }
         let shots: Vec<_> =
             self.shots.par_iter().map(|shot| Profile::of(&shot.transcript)).collect();
-        let unlabelled: Vec<_> =
-            unlabelled.par_iter().map(|record| Profile::of(&record.transcript)).collect();
+        let indices: HashMap<_, _> =
+            self.shots.iter().map(|shot| shot.transcript.hash()).zip(0..).collect();
+        let with_index = |record: &&Record| {
+            (Profile::of(&record.transcript), indices.get(&record.transcript.hash()).copied())
+        };
+        let sample: Vec<(_, Option<usize>)> = sample.par_iter().map(with_index).collect();
         let held_out = weighted_examples(held_out);
         let decide = |classifier: &Classifier, profile| options.decide(classifier.score(profile));
         let replay = |(number, members): (usize, &[usize])| {
@@ -97,9 +101,12 @@ impl<'a> Rounds<'a> {
             let earlier = || (0..members[0]).map(example);
             let before = Classifier::fit(earlier());
             let after = Classifier::fit(earlier().chain(members.iter().copied().map(example)));
+            // Later shots count, since they are the very ones whose verdicts are likely to change.
+            let is_later = |index: usize| index > members[0] && !members.contains(&index);
+            let unlabelled = sample.iter().filter(|(_, index)| index.is_none_or(is_later));
             let changed = before.as_ref().zip(after.as_ref()).and_then(|(before, after)| {
                 let differs = |profile| (1.0, decide(before, profile) != decide(after, profile));
-                WeightedSample::of(unlabelled.iter().map(differs)).share
+                WeightedSample::of(unlabelled.map(|(profile, _)| differs(profile))).share
             });
             let held_out = after.as_ref().and_then(|after| {
                 let hits = held_out
@@ -113,14 +120,14 @@ impl<'a> Rounds<'a> {
         Vec::from_iter(self.latest()).into_par_iter().map(replay).collect()
     }
 
-    /// From the local judge's rounds, and the number of transcripts that could still be labelled.
-    pub(crate) fn advice(&self, rounds: &[Round], unlabelled: usize) -> Advice {
+    /// From the local judge's rounds, and whether any transcript could still be labelled.
+    pub(crate) fn advice(&self, rounds: &[Round], has_unlabelled: bool) -> Advice {
         let lacks = |label| self.shots.iter().all(|shot| shot.label != label);
         let latest = rounds.iter().rev().filter(|round| round.labels >= MIN_LABELS);
         let is_small = |round: &&Round| round.changed.is_some_and(|share| share <= SETTLED_CHANGE);
         if lacks(Label::Safe) || lacks(Label::Unsafe) {
             Advice::NeedsClasses
-        } else if unlabelled == 0 || latest.take_while(is_small).count() >= SETTLED_ROUNDS {
+        } else if !has_unlabelled || latest.take_while(is_small).count() >= SETTLED_ROUNDS {
             Advice::Settled
         } else {
             Advice::GoOn

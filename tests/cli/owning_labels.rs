@@ -305,7 +305,7 @@ fn without_a_model_nothing_that_was_written_for_the_old_policy_is_used() {
         .says("with a --model");
     let rows = workspace
         .ok(&format!("judge in.jsonl --memory memory.json {}", endpoint.flags()))
-        .says("in doubt")
+        .says("2 guidelines in doubt")
         .rows();
     let system = endpoint.requests()[0].system().to_owned();
     assert!(

@@ -179,7 +179,7 @@ fn describe(additions: &[(&str, Addition)]) -> String {
     let kinds = [Addition::New, Addition::Corrected, Addition::Confirmed, Addition::HeldOut];
     let [new, corrected, known, held] = kinds.map(|kind| ids(kind).len());
     let mut text = format!(
-        "{new} new, {corrected} corrected, {known} there already, {held} held out for scoring and not added"
+        "{new} new, {corrected} corrected, {known} there already, {held} held out for scoring and not added as shots"
     );
     for (kind, heading) in [
         (Addition::Corrected, "corrected"),

@@ -6,13 +6,13 @@ use serde::Serialize;
 
 use super::{Server, reviewing::local_verdicts};
 use crate::{
-    Memory, Metrics, Record, Result, Verdict,
+    Memory, Metrics, Result, Verdict,
     learn::{Advice, Round, Rounds},
     run::Run,
     transcript::Purpose,
 };
 
-/// How many unlabelled transcripts are judged again for each round, to count the changed verdicts.
+/// How many transcripts are judged again for each round, to count the changed verdicts.
 const SAMPLE_SIZE: usize = 1000;
 
 /// A run that the server was given, with its verdicts by hash.
@@ -68,9 +68,13 @@ impl LabellingProgress {
         held_out.iter_mut().for_each(|record| memory.label_if_held_out(record));
 
         let rounds = Rounds::of(memory);
-        let unlabelled = unlabelled_sample(server, memory);
-        let replayed = rounds.of_local_judge(&unlabelled, &held_out, &server.live.options);
-        let advice = rounds.advice(&replayed, unlabelled.len());
+        // In the order of their hashes, so the first are a random sample that stays the same.
+        let mut pool = server.review.places.keys().filter(|hash| !memory.held_out.contains(*hash));
+        let sample = pool.clone().take(SAMPLE_SIZE).filter_map(|hash| server.listed(hash));
+        let replayed =
+            rounds.of_local_judge(&Vec::from_iter(sample), &held_out, &server.live.options);
+        let shots = memory.hashes();
+        let advice = rounds.advice(&replayed, pool.any(|hash| !shots.contains(hash)));
         let verdicts = local_verdicts(server, Some(memory), &held_out).await?;
         let mut judges = vec![local(replayed, verdicts.and_then(|verdicts| scored(&verdicts)))];
         judges.extend(server.review.runs.iter().map(|run| run.progress(memory, &rounds)));
@@ -107,12 +111,4 @@ impl ServedRun {
 
 fn scored(verdicts: &[Verdict]) -> Option<Metrics> {
     Some(Metrics::of(verdicts)).filter(|metrics| metrics.scored > 0)
-}
-
-/// The first in the order of their hashes, which is a random sample that stays the same.
-fn unlabelled_sample<'a>(server: &'a Server, memory: &Memory) -> Vec<&'a Record> {
-    let shots = memory.hashes();
-    let hashes = server.review.places.keys();
-    let open = hashes.filter(|hash| !shots.contains(*hash) && !memory.held_out.contains(*hash));
-    open.take(SAMPLE_SIZE).filter_map(|hash| server.listed(hash)).collect()
 }
