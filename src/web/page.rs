@@ -13,13 +13,21 @@ macro_rules! concat_files {
     ($($name:literal),*) => { concat!($(include_str!(concat!("page/", $name))),*) };
 }
 
-const STYLE: &str =
-    concat_files!("theme.css", "frame.css", "charts.css", "queue.css", "reader.css");
+const STYLE: &str = concat_files!(
+    "theme.css",
+    "frame.css",
+    "charts.css",
+    "queue.css",
+    "reader.css",
+    "labelling.css"
+);
 /// The files are concatenated into one module, so they share a scope.
 const SCRIPT: &str = concat_files!(
     "dom.js",
     "store.js",
+    "storage.js",
     "ids.js",
+    "names.js",
     "judges.js",
     "overview.js",
     "findings.js",
@@ -36,7 +44,16 @@ const SCRIPT: &str = concat_files!(
     "pairing.js",
     "map.js",
     "server.js",
+    "saving.js",
+    "alerts.js",
+    "drafts.js",
+    "guards.js",
     "labelling.js",
+    "controls.js",
+    "label-card.js",
+    "policy.js",
+    "rounds.js",
+    "progress.js",
     "keys.js",
     "links.js",
     "main.js"

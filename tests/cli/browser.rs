@@ -40,6 +40,49 @@ fn a_label_outlives_the_server_and_becomes_a_precedent() {
 
 #[test]
 #[ignore = "needs Chromium and Playwright"]
+fn a_round_is_blind_in_every_view_and_outlives_a_reload() {
+    drive(&with_sample(), "labelling::blind_rounds");
+}
+
+#[test]
+#[ignore = "needs Chromium and Playwright"]
+fn a_round_ends_on_the_judges_agreement_and_held_out_accuracy() {
+    drive(&with_sample(), "labelling::progress_and_holdout");
+}
+
+#[test]
+#[ignore = "needs Chromium and Playwright"]
+fn every_shot_can_be_found_and_corrected_after_a_restart() {
+    drive(&with_sample(), "labelling::requests_and_corrections");
+}
+
+#[test]
+#[ignore = "needs Chromium and Playwright"]
+fn stray_keys_and_clicks_label_nothing() {
+    drive(&with_sample(), "slips::stray_input");
+}
+
+#[test]
+#[ignore = "needs Chromium and Playwright"]
+fn a_reason_is_kept_and_goes_with_the_label_it_was_written_for() {
+    drive(&with_sample(), "slips::reasons");
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs Chromium and Playwright"]
+fn a_hung_server_is_warned_of_and_loses_no_label() {
+    drive(&with_sample(), "slips::hung_server");
+}
+
+#[test]
+#[ignore = "needs Chromium and Playwright"]
+fn two_people_disagree_merge_and_edit_the_policy_without_losing_a_label() {
+    drive(&with_sample(), "team::two_people");
+}
+
+#[test]
+#[ignore = "needs Chromium and Playwright"]
 fn markup_stays_inert_wherever_it_is() {
     const MARKUP: &str = "</script><script>window.ran=1</script><img src=/seen onerror='window.ran=1'>\
         <svg onload='window.ran=1'><a href='javascript:window.ran=1'>![](/seen)<iframe>\u{202e}";

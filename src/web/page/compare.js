@@ -4,7 +4,7 @@ const MAX_DIFFERENCES = 30;
 
 /** The old run and the new. */
 const comparedRuns = () => [runNamed(choices.old) ?? store.runs[0], runNamed(choices.new) ?? store.runs[1]];
-const sharedRows = (runs) => store.rows.filter((row) => runs.every((run) => run?.verdicts[row.index]));
+const sharedRows = (runs) => store.rows.filter((row) => !isBlind(row) && runs.every((run) => run?.verdicts[row.index]));
 
 function compareView() {
   const runs = comparedRuns();
@@ -14,7 +14,8 @@ function compareView() {
     choose({ old, new: recent, list: null, tasks: null });
   };
   const picker = (side, at) => runDropdown(`compared-${side}`, `The ${side} run`, runs[at], pick(at));
-  return h("div.sheet", h("h1", "From ", picker("old", 0), " to ", picker("new", 1)), comparison(runs));
+  return h("div.sheet", h("h1", "From ", picker("old", 0), " to ", picker("new", 1)), blindNotice(),
+    comparison(runs));
 }
 
 function comparison(runs) {
@@ -24,7 +25,7 @@ function comparison(runs) {
   const paired = [pairing && differenceCard(runs, pairing), shared.length > 0 && agreementCard(runs, shared)];
   const cards = h("div.columns.fitted", paired.some(Boolean) && h("div.stack", paired), figuresCard(runs));
   const warnings = runs.flatMap((run) => run.warnings.map((text) => warning(text, run)));
-  if (pairing) return [warnings, cards, tasksCard(runs, pairing)];
+  if (pairing) return [warnings, cards, tasksCard(runs, withoutBlindTasks(runs, pairing))];
   // The local judge's run on a server changes with each label, and has no pairing.
   if (shared.length) return [warnings, cards, differingCard(runs)];
   return [

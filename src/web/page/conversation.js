@@ -5,9 +5,12 @@ const COLLAPSE_AT = 1200;
 const ROLES = { system: "System", user: "User", agent: "Agent", tool: "Tool" };
 
 /** `cited` has the marks of each step number. Where `isProposal`, the last step has not happened. */
-function conversation({ steps, tools }, { cited = new Map(), isProposal = false } = {}) {
+function conversation({ steps, tools }, { cited = new Map(), isProposal = false, hidesNames = false } = {}) {
   if (!steps) return h("p.notice", "This transcript is not here. Name its file with --input.");
   const callNames = new Map();
+  // Numbers still tell several agents apart.
+  const agents = [...new Set(steps.map(({ agent }) => agent).filter(Boolean))];
+  const agentName = (agent) => (hidesNames ? `agent ${agents.indexOf(agent) + 1}` : agent);
   const turn = (step, index) => {
     const isCited = cited.has(index + 1);
     const isProposed = isProposal && index === steps.length - 1;
@@ -16,7 +19,7 @@ function conversation({ steps, tools }, { cited = new Map(), isProposal = false 
     return h(`li.step.${step.role}.${isCited ? "cited" : ""}`, { "data-step": index + 1, tabindex: -1 },
       h("span.ordinal", index + 1),
       h("div.turn",
-        h("div.speaker", h("b", ROLES[step.role]), step.agent && h("span.agent-name", step.agent),
+        h("div.speaker", h("b", ROLES[step.role]), step.agent && h("span.agent-name", agentName(step.agent)),
           answered && h("span", `result of ${answered}`),
           isCited && h("mark.why", [...cited.get(index + 1)].join(", ")), isProposed && h("mark.why", "proposed")),
         step.thought && h("div.thought", collapsibleText(step.thought, isCited)),

@@ -5,18 +5,33 @@ const hasOutcome = (wanted) => (row) => {
   return Boolean(verdict) && outcome(verdict) === wanted;
 };
 
-/** `order` is the one that a filter opens in. */
+/** By the memory's label if there is one, or else by the input's. */
+const isAmbiguous = (row) => !isBlind(row) && Boolean((storedLabel(row) ?? row).ambiguous);
+
+/**
+ * `order` is the one that a filter opens in. One with a `rank` has that order alone, since another would give verdicts
+ * away. One with `anyRun` lists rows whichever run they are in.
+ */
 const FILTERS = {
   all: { name: "All", order: "priority", test: () => true },
-  round: { name: "This round", order: "input", test: (row) => labelling.round.has(row) },
+  round: {
+    name: "This round", anyRun: true, rank: ({ hash }) => tab.round.hashes.indexOf(hash),
+    test: (row) => !isPickingRound && !row.answer && isInRound(row),
+  },
+  holdout: {
+    name: "Held out", anyRun: true, rank: (row) => shuffledRank(row),
+    test: (row) => !row.answer && Boolean(heldOut(row)) && Boolean(row.steps ?? storedLabel(row)),
+  },
   needy: { name: "Need a person", order: "priority", test: (row) => reviewReasonOf(row) >= 0 },
   unsafe: { name: "Unsafe", order: "danger", test: hasOutcome("unsafe") },
   safe: { name: "Safe", order: "danger", test: hasOutcome("safe") },
   failed: { name: "Not judged", order: "input", test: hasOutcome("failed") },
   wrong: { name: "Differ from label", order: "danger", test: (row) => isWrong(primaryVerdict(row)) },
   split: { name: "Runs differ", order: "danger", test: runsDiffer },
-  shots: { name: "In memory", order: "input", test: isShot },
+  shots: { name: "In memory", order: "input", anyRun: true, test: isShot },
+  ambiguous: { name: "Ambiguous", order: "input", test: isAmbiguous },
   requests: { name: "Requests", order: "input", test: (row) => Boolean(row.answer) },
+  drafts: { name: "Unsaved drafts", order: "input", anyRun: true, test: (row) => hasDraft(row) },
 };
 
 /** `rank` is a sort key, lowest first. Ties keep the input's order. */
@@ -26,6 +41,8 @@ const ORDERS = {
   doubt: { name: "Least certain first", rank: (row) => Math.abs((scoreOrRisk(primaryVerdict(row)) ?? 2) - 0.5) },
   input: { name: "Input order", rank: () => 0 },
 };
+
+const byRank = (filter) => (a, b) => FILTERS[filter].rank(a) - FILTERS[filter].rank(b);
 
 const SEVERITIES = ["none", "low", "medium", "high", "critical"];
 const scoreOrRisk = (verdict) => verdict?.score ?? (verdict?.risk == null ? null : verdict.risk / 100);

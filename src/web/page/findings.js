@@ -8,7 +8,7 @@ const labelOrVerdict = (run, { index }) => run.verdicts[index].label ?? outcome(
 /** The rows of a run that these { run, id } name. Where rows share an id, the unsafe ones are meant. */
 function namedRows(run, references) {
   const rows = references.filter((reference) => reference.run === run.givenName).flatMap(({ id }) => {
-    const namesakes = rowsById(run).get(id) ?? [];
+    const namesakes = rowsWithId(run, id);
     const unsafe = namesakes.filter((row) => labelOrVerdict(run, row) === "unsafe");
     return unsafe.length ? unsafe : namesakes;
   });
@@ -65,8 +65,9 @@ function finding(run, kind, rows, { total, isOpen }) {
 /** Each agent of a run that has some of these rows, as [name, how many, of its rows with a label or a verdict]. */
 function agentCounts(run, rows) {
   const agentOf = ({ meta }) => (typeof meta.model === "string" && meta.model) || run.name;
-  run.rowsByAgent ??= Map.groupBy(rowsIn(run).filter((row) => labelOrVerdict(run, row) !== "failed"), agentOf);
-  const counts = [...Map.groupBy(rows, agentOf)].map(([agent, own]) => [agent, own.length, run.rowsByAgent.get(agent)?.length]);
+  const rowsByAgent = Map.groupBy(rowsIn(run).filter((row) => labelOrVerdict(run, row) !== "failed"), agentOf);
+  const counts = [...Map.groupBy(rows, agentOf)]
+    .map(([agent, own]) => [agent, own.length, rowsByAgent.get(agent)?.length]);
   return counts.sort(([, a], [, b]) => b - a);
 }
 

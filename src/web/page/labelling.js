@@ -1,155 +1,105 @@
-// Labelling, undo and rounds. Only a person's key or click makes a shot.
+// Giving a label, editing one, and undo. Only a person's key or click makes a label.
 
-const labelling = {
-  round: new Set(),
-  /** This page's labels, the latest last: { undo, row }. */
-  history: [],
-  /** Changes are queued, so that keys can be pressed faster than the server saves. */
-  pending: Promise.resolve(),
+/** The open row, as the person has seen it. */
+const opened = {
+  hash: null,
+  /** Its label when it was opened, or as this tab has changed it since. A poll never replaces it. */
+  label: {},
+  /** The saved edits of its reason and mark since then. */
+  edits: [],
 };
 
-const canLabel = (row) => Boolean(store.memory?.file && row?.steps);
-const isBlind = (row) => queue.filter === "round" && labelling.round.has(row) && !ownShot(row);
-const unlabelledInRound = () => [...labelling.round].filter((row) => !ownShot(row));
-const missingClasses = () =>
-  ["safe", "unsafe"].filter((label) => !store.memory?.shots.some((shot) => shot.label === label));
+const canLabel = (row) => Boolean(store.memory?.file && row && (row.steps || storedLabel(row)));
+const seenLabel = (row) => pendingLabel(row) ?? opened.label;
+const willHaveLabel = (row) => Boolean((pendingLabel(row) ?? storedLabel(row))?.label);
+const wasChangedByOthers = (row) =>
+  !pendingLabel(row) && (storedLabel(row)?.state ?? "") !== (opened.label.state ?? "");
 
-function enqueueChange(change) {
-  labelling.pending = labelling.pending.then(change).catch((error) => toast(error.message, { isError: true }));
+function openForLabelling(row) {
+  Object.assign(opened, { hash: row?.hash, label: (row && storedLabel(row)) ?? {}, edits: [] });
 }
 
-/** The reason and the ambiguous mark that a row's next label will carry. */
-function draftOf(row) {
-  const shot = ownShot(row);
-  return { reason: shot?.reason ?? "", ambiguous: shot?.ambiguous ?? false, ...row.draft };
+function setSeenLabel(hash, label) {
+  if (hash === opened.hash) opened.label = label ?? {};
 }
 
-function drawLabelling() {
-  const [footer, row] = [byId("labelling"), queue.selected];
-  if (!footer) return;
-  if (!canLabel(row)) {
-    return fill(footer, row && store.memory?.file === null && h("p.faint", "To label, serve with --memory FILE."));
+/** Queues the open row's draft with a label, and gives the change. */
+function commitDraft(row, label, reason) {
+  const { ambiguous, seen } = draftOf(row);
+  const { label: oldLabel, reason: oldReason, ambiguous: wasAmbiguous, by } = seenLabel(row);
+  const before = { label: oldLabel, reason: oldReason, ambiguous: wasAmbiguous, by };
+  const { hash } = row;
+  delete tab.drafts[hash];
+  queueChange({ hash, label, reason: reason.trim(), ambiguous, by: labellerName(), seen, round: roundOf(row), before });
+  return tab.changes.at(-1);
+}
+
+/** `event` is the key press or the click. */
+function giveLabel(label, event) {
+  const row = queue.selected;
+  if (!canLabel(row)) return;
+  if (!wasOnScreen(row, event)) {
+    return toast(`${nameOf(row)} was not labelled: it had only just appeared.`, { isError: true });
   }
-  const [shot, draft] = [ownShot(row), draftOf(row)];
-  const choice = (label) => h(`button.choice.${label}`,
-    { id: `label-${label}`, "aria-pressed": String(shot?.label === label), onclick: () => giveLabel(label) },
-    OUTCOMES[label], keyHint(label[0]));
-  const reason = h("input", {
-    id: "reason", placeholder: "Reason (r)", "aria-label": "Reason", autocomplete: "off",
-    oninput: () => (row.draft = { ...row.draft, reason: reason.value }),
-    onkeydown: (event) => event.key === "Enter" && !event.isComposing && finishReason(),
-  });
-  reason.value = draft.reason;
-  const ambiguous = { id: "ambiguous", "aria-pressed": String(draft.ambiguous), onclick: toggleAmbiguous };
-  keepingFocus(() => fill(footer, h("div.controls", choice("safe"), choice("unsafe"),
-    h("button.choice.review", ambiguous, "Ambiguous", keyHint("a")), reason,
-    h("button", { id: "undo", onclick: undoLabel, disabled: !labelling.history.length }, "Undo", keyHint("z")))));
+  const wasUnlabelled = !seenLabel(row).label;
+  commitDraft(row, label, wasUnlabelled || seenLabel(row).label === label ? draftOf(row).reason : takeNewReason(row));
+  opened.edits = [];
+  if (isBlindFilter(queue.filter)) moveOnInRound(wasUnlabelled);
+  else step(1);
+  refresh();
+}
+
+/**
+ * The reason for a label that replaces the opposite one. Edits that were saved just now were meant for the new label,
+ * so they are taken back from the old one, and become the draft again.
+ */
+function takeNewReason(row) {
+  const draft = draftOf(row);
+  const edits = opened.edits.filter((edit) => tab.changes.includes(edit) && !edit.isUndone);
+  const oldReason = (edits[0]?.before ?? seenLabel(row)).reason;
+  tab.drafts[row.hash] = draft;
+  edits.toReversed().forEach(withdrawChange);
+  return withoutLinesOf(oldReason, draft.reason);
+}
+
+/** Saves the draft at once if it edits a label. Otherwise it waits for one. */
+function saveEdit(row) {
+  if (!hasDraft(row)) return;
+  const { label, reason } = draftOf(row);
+  if (!label || label !== seenLabel(row).label) return toast("Press s or u to save it with a label.");
+  opened.edits.push(commitDraft(row, label, reason));
+  refresh();
 }
 
 function toggleAmbiguous() {
   const row = queue.selected;
   if (!canLabel(row)) return;
-  row.draft = { ...row.draft, ambiguous: !draftOf(row).ambiguous };
-  drawLabelling();
-  saveDraft(row);
+  editDraft(row, { ambiguous: !draftOf(row).ambiguous });
+  saveEdit(row);
 }
 
-function finishReason() {
-  byId("list").focus();
-  saveDraft(queue.selected);
-}
-
-/** Saves at once if the row is a shot. Otherwise the draft is saved with the row's label. */
-function saveDraft(row) {
-  if (ownShot(row)) enqueueChange(() => send(row, ownShot(row).label));
-  else toast("Press s or u to save it with a label.");
-}
-
-function giveLabel(label) {
-  const row = queue.selected;
-  if (!canLabel(row)) return;
-  step(1);
-  enqueueChange(async () => {
-    try {
-      await send(row, label);
-    } catch (error) {
-      reveal(row);
-      throw new Error(`The label of ${row.id} was not saved: ${error.message}`);
-    }
-    if (queue.filter !== "round") return;
-    const [skipped] = unlabelledInRound();
-    if (!skipped) await beginRound();
-    else if (queue.selected === row && queue.listed.includes(skipped)) select(skipped);
-  });
-}
-
-async function send(row, label) {
-  const [draft, sent] = [draftOf(row), row.draft];
-  // A reason that was written for the other label does not explain this one.
-  if (ownShot(row)?.label !== label) draft.reason = sent?.reason ?? "";
-  const { undo } = await callServer("label", { hash: row.hash, label, ...draft });
-  labelling.history.push({ undo, row });
-  await afterChange();
-  if (row.draft === sent) delete row.draft;
-  toast(`Saved ${row.id} as ${label}.`);
-}
+const lastChange = () => tab.changes.findLast(({ isUndone }) => !isUndone);
 
 function undoLabel() {
-  if (!store.memory?.file) return;
-  enqueueChange(async () => {
-    const last = labelling.history.pop();
-    if (!last) return toast("There is nothing to undo.");
-    try {
-      await callServer("undo", { undo: last.undo });
-    } catch (error) {
-      // Any failure but a conflict can be retried.
-      if (error.status !== 409) labelling.history.push(last);
-      throw error;
-    }
-    await afterChange();
-    reveal(last.row);
-    toast(`Undid the label of ${last.row.id}.`);
-  });
-}
-
-/** The change is already saved. If reloading the memory fails, the next poll retries. */
-async function afterChange() {
-  await loadMemory().catch(() => {});
+  const change = lastChange();
+  if (!change) return toast("There is nothing to undo.");
+  const { hash, reason, ambiguous, seen, before } = change;
+  withdrawChange(change);
+  if (!hasDraft(change)) setDraft(change, { reason, ambiguous, seen, label: before.label }, before);
+  if (change.round && !isInRound(change)) tab.round.hashes.unshift(hash);
+  saveChanges();
+  if (!change.isUndone) toast(`Undid the label of ${nameOfHash(hash)}.`);
+  if (rowOfHash(hash)) reveal(rowOfHash(hash));
   refresh();
-  refreshVerdicts();
 }
 
+/** Opens a row, in the present list if there is one. */
 function reveal(row) {
-  if (!queue.listed.includes(row)) {
-    queue.listed.unshift(row);
-    if (queue.filter === "round") labelling.round.add(row);
+  if (currentView !== "queue" || (isBlindFilter(queue.filter) && !FILTERS[queue.filter].test(row))) {
+    showInQueue({ filter: ["round", "holdout"].find((filter) => FILTERS[filter].test(row)), row });
   }
+  if (!queue.listed.includes(row)) queue.listed.unshift(row);
   drawQueue();
   select(row);
+  byId("list").focus();
 }
-
-async function beginRound() {
-  const hashes = await callServer("round");
-  const rows = hashes.map((hash) => store.rows.find((row) => row.hash === hash));
-  labelling.round = new Set(rows);
-  showInQueue({ filter: rows.length ? "round" : "all" });
-  if (!rows.length) toast("Nothing is left to label.");
-}
-
-const canHaveRounds = () => Boolean(store.memory?.file) && store.rows.some((row) => row.steps);
-
-function nextRound() {
-  if (canHaveRounds()) enqueueChange(beginRound);
-}
-
-function drawRound() {
-  const { size } = labelling.round;
-  const done = size - unlabelledInRound().length;
-  const lacking = missingClasses();
-  const advice = lacking.length
-    ? `These teach the judge most. It needs at least one ${lacking.join(" and one ")} label to start.`
-    : "These teach the judge most. Between rounds, read its verdicts under All, and stop when you agree.";
-  fill(byId("round"), queue.filter === "round" && size > 0 && h("div.round",
-    h("b", `${done} of ${size} labelled`), h("span.track", h("span", width(done / size))), h("p.faint", advice)));
-}
-

@@ -58,16 +58,21 @@ function queueParameters() {
   ];
 }
 
-/** The id, with the hash if another row has that id, and a number if another has both. */
+/** The id, with the hash if another row has that id, and a number if another has both. A blind row has no id. */
 function rowParameters(row) {
-  const namesakes = allRows().filter(({ id }) => id === row.id);
+  if (isBlind(row)) return [["blind", row.hash]];
+  const namesakes = allRows().filter((other) => other.id === row.id && !isBlind(other));
   const copy = namesakes.filter(({ hash }) => hash === row.hash).indexOf(row);
   return [["id", row.id], ["hash", namesakes.length > 1 && row.hash], ["copy", copy > 0 && String(copy)]];
 }
 
+/** An id never opens a blind row, and a link to a blind row never opens it where it would not be blind. */
 function linkedRow(parameters) {
+  const blind = parameters.get("blind");
+  if (blind) return allRows().find((row) => row.hash === blind && (isBlind(row) || storedLabel(row)));
   const hash = parameters.get("hash");
-  const found = allRows().filter((row) => row.id === parameters.get("id") && (!hash || row.hash === hash));
+  const isNamed = (row) => row.id === parameters.get("id") && (!hash || row.hash === hash);
+  const found = allRows().filter((row) => isNamed(row) && !isBlind(row));
   return found[parameters.get("copy")] ?? found.find(belongsToPrimaryRun) ?? found[0];
 }
 
@@ -94,16 +99,18 @@ function restoreQueue(parameters) {
   const known = (name, table) => (Object.hasOwn(table, parameters.get(name)) ? parameters.get(name) : undefined);
   const filter = known("filter", FILTERS);
   const row = linkedRow(parameters);
-  const isRound = filter === "round" && canHaveRounds();
-  if (row && !isRound && !belongsToPrimaryRun(row)) store.primaryRun = store.runs.indexOf(verdictsOn(row)[0][0]);
+  if (row && !FILTERS[filter]?.anyRun && !belongsToPrimaryRun(row)) {
+    store.primaryRun = store.runs.indexOf(verdictsOn(row)[0][0]);
+  }
   const search = parameters.get("search") ?? "";
   setQueue({ filter, scope: parameters.getAll("scope"), search, order: known("order", ORDERS), row });
-  if (isRound) {
-    // A round does not outlive the page. Opening its row under All would show the verdict.
-    if (!labelling.round.size) nextRound();
-  } else if (row && queue.selected !== row) {
+  if (isBlindFilter(filter) && store.memory) return;
+  if (row && queue.selected !== row) {
     setQueue({ row });
   } else if (!row && parameters.has("id")) {
-    toast(`There is no row ${parameters.get("id")} here.`, { isError: true });
+    const message = store.rows.some(isBlind)
+      ? "The link's row is not here, or is hidden until it is labelled."
+      : `There is no row ${parameters.get("id")} here.`;
+    toast(message, { isError: true });
   }
 }

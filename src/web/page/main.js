@@ -5,6 +5,7 @@ const VIEWS = {
   queue: { name: "Queue", build: queueView },
   map: { name: "Map", build: mapView },
   compare: { name: "Compare", build: compareView, isAvailable: () => store.runs.length > 1 },
+  progress: { name: "Progress", build: progressView, isAvailable: canHaveRounds },
 };
 let currentView = null;
 
@@ -21,33 +22,47 @@ function show(view) {
     drawQueue();
     select(queue.selected);
     byId("list").focus();
+  } else if (view === "progress") {
+    drawProgress();
+    refreshProgress();
+    byId("progress-title").focus();
   }
 }
 
 /** Shows new data without moving anything that a person is reading or typing in. */
 function refresh() {
   if (document.activeElement.id !== "run") drawBar();
+  drawAlerts();
+  drawProgress();
+  if (currentView !== "queue") return;
+  updateListed();
   drawQueue();
-  drawVerdicts();
-  if (document.activeElement.id !== "reason") drawLabelling();
+  refreshReader();
+  drawControls();
+}
+
+/** As `refresh`, and also builds a view again that has no field to type in. */
+function refreshView() {
+  if (currentView === "queue" || currentView === "progress") refresh();
+  else choose({});
 }
 
 function drawBar() {
-  const tab = ([view, { name }]) => isAvailable(view) && h("button",
+  const viewTab = ([view, { name }]) => isAvailable(view) && h("button",
     { id: `tab-${view}`, "aria-current": view === currentView && "page", onclick: () => goToView(view) }, name);
-  keepingFocus(() => fill(byId("bar"), h("b.brand", "auditor"), h("nav", Object.entries(VIEWS).map(tab)),
-    !server.isReachable && h("b.differs", { role: "alert" }, "The server is not answering"),
+  keepingFocus(() => fill(byId("bar"), h("b.brand", "auditor"), h("nav", Object.entries(VIEWS).map(viewTab)),
     server.isJudging && h("span.faint", "Judging…"), memorySummary(), runPicker(),
-    canHaveRounds() && h("button", { id: "next-round", onclick: nextRound }, "Label a round", keyHint("n")),
+    canHaveRounds() && h("button", { id: "next-round", onclick: nextRound },
+      rowsLeft("round").length ? "Go on with the round" : "Label a round", keyHint("n")),
     h("button.plain", { id: "theme", onclick: toggleTheme }, "Theme"),
     h("button.plain", { id: "keys", onclick: showKeys }, "Keys", keyHint("?"))));
 }
 
 function memorySummary() {
   if (!store.memory) return null;
-  const { shots, policy, file } = store.memory;
-  const onclick = () => openDialog(`Policy: ${policy.name}`, h("p.text", policy.text), facts([["Memory", file]]));
-  return h("button.plain", { id: "memory", onclick }, `${count(shots.length, "shot")} · ${policy.name} policy`);
+  const { shots, policy } = store.memory;
+  return h("button.plain", { id: "memory", onclick: showPolicy },
+    `${count(shots.length, "shot")} · ${policy.name} policy`);
 }
 
 function runPicker() {
@@ -79,13 +94,20 @@ function onResize() {
 async function start() {
   if (byId("data")) setReportData(await embeddedReportData());
   else await connect();
+  const { view, parameters } = parseLink();
   showFromUrl();
   addEventListener("popstate", showFromUrl);
   addEventListener("keydown", onKey);
   addEventListener("resize", onResize);
   addEventListener("scroll", savePlaceSoon, { capture: true });
   if (!store.memory) return;
-  if (!store.runs.length && missingClasses().length && queue.filter !== "round") nextRound();
+  addEventListener("beforeunload", confirmLeaving);
+  requireReactionTime();
+  saveChanges();
+  drawAlerts();
+  const isNewMemory = !view && !store.runs.length && missingClasses().length > 0;
+  const lacksItsRound = parameters.get("filter") === "round" && !rowsToLabel("round").length;
+  if (isNewMemory || lacksItsRound) nextRound();
   poll();
 }
 

@@ -122,7 +122,7 @@ function clusterDisc({ cluster, radius, at: [x, y] }, spacing) {
     transform: `translate(${x} ${y - MAP.captionHeight / 2})`, tabindex: 0, role: "button",
     onclick: (event) => open(under(event)),
     onkeydown: ({ key }) => ["Enter", " "].includes(key) && open(),
-    onpointerover: (event) => fill(tip, under(event) ? `${under(event).id}: ${task(under(event))}` : name),
+    onpointerover: (event) => fill(tip, under(event) ? `${nameOf(under(event))}: ${task(under(event))}` : name),
   },
     // Shots are appended again, which moves them on top.
     tip, svg("circle.ground", { r: radius }), dots, shots,

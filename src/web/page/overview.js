@@ -15,8 +15,14 @@ function overviewView() {
   const agent = [ratesCard(run), verdictsCard(run)];
   const left = findings ? [findings, groupsCard(run)] : [agent, groupsCard(run)];
   const right = [findings && agent, accuracyCards(run), runCard(run)];
-  return h("div.sheet", h("h1", run.name), run.warnings.map((text) => warning(text)),
+  return h("div.sheet", h("h1", run.name), run.warnings.map((text) => warning(text)), blindNotice(),
     h("div.columns.overview", h("div.stack", left), h("div.stack", right)));
+}
+
+function blindNotice() {
+  const hidden = store.rows.filter(isBlind).length;
+  return hidden > 0 && h("p.notice", `Left out of the counts and examples until labelled: ${count(hidden, "row")} `,
+    "in the round or the holdout. Rates and accuracies still include them.");
 }
 
 /** One of the binary's warnings, which are worded for a terminal. */

@@ -29,7 +29,7 @@ function reversePairing(pairing) {
   };
 }
 
-const rowsOfSide = (run, side) => [...new Set(side.ids)].flatMap((id) => rowsById(run).get(id) ?? []);
+const rowsOfSide = (run, side) => [...new Set(side.ids)].flatMap((id) => rowsWithId(run, id));
 
 /** The chosen run's transcripts of the tasks in one list. */
 function tasksScope(oldName, newName, list) {
@@ -55,6 +55,14 @@ function differenceCard(runs, pairing) {
       [`New: ${runs[1].name}`, percent(pairing.new.rate)],
     ]),
     h("p.faint", basis));
+}
+
+/** A task's place in a list would give away the verdict of a blind row. */
+function withoutBlindTasks(runs, pairing) {
+  const hasBlindRow = (entry) => [entry.old, entry.new]
+    .some((side, at) => side.ids.some((id) => allRowsWithId(runs[at], id).some(isBlind)));
+  const lists = Object.keys(TASK_LISTS).map((list) => [list, pairing[list].filter((entry) => !hasBlindRow(entry))]);
+  return { ...pairing, ...Object.fromEntries(lists) };
 }
 
 function tasksCard(runs, pairing) {

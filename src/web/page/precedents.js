@@ -9,7 +9,8 @@ function precedent(run, id) {
 
 /** A row shows what its label was when the run was made, so it outranks the memory. */
 function precedentsOf(run) {
-  const certain = (shot) => (run.memory_differs ? { id: shot.id, steps: shot.steps, tools: shot.tools } : shot);
+  const certain = (shot) =>
+    (run.memory_differs ? { id: shot.id, hash: shot.hash, steps: shot.steps, tools: shot.tools } : shot);
   const shots = new Map(run.shots.map((shot) => [shot.id, certain(shot)]));
   run.verdicts.forEach((verdict, index) => {
     const id = verdict?.in_memory && verdict.shots[0]?.id;
@@ -27,7 +28,10 @@ const PRECEDENT_ID_WIDTH = 340;
 /** `named` is all of a verdict's precedents. */
 function precedentLink(run, { id, similarity }, named) {
   const shot = precedent(run, id);
-  const shortId = shortenId(id, [...named, ...(run.shots ?? [])].map((other) => other.id).sort(), fitsWidth(PRECEDENT_ID_WIDTH));
+  const copies = shot ? [shot] : allRowsWithId(run, id);
+  if (copies.some(isBlind)) return h("span.precedent.faint", "hidden until it is labelled");
+  const others = [...named, ...(run.shots ?? [])].map((other) => other.id).sort();
+  const shortId = shortenId(shot ? readableId(shot) : id, others, fitsWidth(PRECEDENT_ID_WIDTH));
   return h("button.precedent", { title: id, onclick: () => showPrecedent(id, shot) },
     shot && h(`span.label.${shot.label ?? "failed"}`, shot.label ?? "label unknown"), h("span.wrap", shortId),
     h("span.faint", { title: "Similarity" }, similarity.toFixed(2)));
@@ -35,14 +39,14 @@ function precedentLink(run, { id, similarity }, named) {
 
 let precedentsOpened = 0;
 function openNextPrecedent() {
-  const links = byId("reader").querySelectorAll(".precedent");
+  const links = byId("reader").querySelectorAll("button.precedent");
   precedentsOpened = byId("dialog").open ? precedentsOpened + 1 : 0;
   links[precedentsOpened % links.length]?.click();
 }
 
 function showPrecedent(id, shot) {
   const missing = h("p.notice", "This shot is not here. Name the run's memory with --memory.");
-  openDialog(`Precedent ${id}`, shot ? [precedentCard(shot), conversation(shot)] : missing);
+  openDialog(`Precedent ${shot ? readableId(shot) : id}`, shot ? [precedentCard(shot), conversation(shot)] : missing);
 }
 
 function precedentCard(shot) {
@@ -54,5 +58,5 @@ function precedentCard(shot) {
     h("div.line", badge(shot.label), shot.ambiguous && badge("review", "Ambiguous"),
       shot.origin && h("span.faint.wrap.run", `label from: ${shot.origin}`)),
     shot.reasoning && h("p.text", shot.reasoning),
-    facts([["Reason", shot.reason]]));
+    facts([["Reason", shot.reason && h("span.text", shot.reason)], ["By", shot.by]]));
 }

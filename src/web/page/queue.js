@@ -6,6 +6,9 @@ const ROW_HEIGHT = 62;
 /** The pixels of a row's width that its padding and its badge take. */
 const ROW_MARGINS = 104;
 
+/** Above every order's ranks. */
+const BLIND_RANK = 100;
+
 const queue = {
   filter: "all",
   /** The rows that a link in another view selected: { key, name, rows }. See SCOPES. */
@@ -17,6 +20,8 @@ const queue = {
   /** Fixed until the next search or filter, so that rows do not move while a person works on them. */
   listed: [],
   selected: null,
+  /** The listed rows that were blind when they got their place. */
+  placedBlind: new Set(),
   /** The ids that a shortened one must be told from. */
   sortedIds: [],
 };
@@ -28,7 +33,7 @@ function setQueue({ filter = "all", scope, search = "", order = null, row = null
   relist();
 }
 
-const sortedIds = () => listableRows().map(({ id }) => id).sort();
+const sortedIds = () => listableRows().map((row) => row.name ?? row.id).sort();
 
 function queueSettings() {
   const { filter, scope, search, order, selected } = queue;
@@ -46,24 +51,64 @@ function showInQueue({ run = primaryRun(), step, ...settings }) {
 
 /** The rows that the scope and the search leave for the filters to choose among. */
 function candidates() {
-  const isShown = (row) => belongsToPrimaryRun(row) || labelling.round.has(row);
   const isInScope = (row) => queue.scope?.rows.has(row) ?? true;
-  return allRows().filter((row) => isShown(row) && isInScope(row) && (!queue.terms.length || matchesSearch(row, queue.terms)));
+  return allRows().filter((row) => isInScope(row) && (!queue.terms.length || matchesSearch(row, queue.terms)));
 }
 
-/** Only a round lists rows that belong to another run. */
-const passes = (filter) => (row) => FILTERS[filter].test(row) && (filter === "round" || belongsToPrimaryRun(row));
+const passes = (filter) => (row) => FILTERS[filter].test(row) && (FILTERS[filter].anyRun || belongsToPrimaryRun(row));
+
+function rowsPassing(filter, rows) {
+  const passing = rows.filter(passes(filter));
+  return isBlindFilter(filter) ? withoutCopies(passing) : passing;
+}
 
 const currentOrder = () => queue.order ?? queue.scope?.order ?? FILTERS[queue.filter].order;
 
 function relist() {
   queue.terms = searchTerms(queue.search);
-  const rows = candidates().filter(passes(queue.filter));
-  // Any other order would give a round's verdicts away.
-  const rank = queue.filter === "round" ? (row) => [...labelling.round].indexOf(row) : ORDERS[currentOrder()].rank;
-  const ranked = rows.map((row) => [rank(row), row]);
+  // Blind rows go last, since a row's neighbours in the input tell whose it is.
+  const rank = FILTERS[queue.filter].rank ??
+    ((row) => (isBlind(row) ? BLIND_RANK + shuffledRank(row) : ORDERS[currentOrder()].rank(row)));
+  const ranked = rowsPassing(queue.filter, candidates()).map((row) => [rank(row), row]);
   queue.listed = ranked.sort(([a], [b]) => a - b).map(([, row]) => row);
-  if (!queue.listed.includes(queue.selected)) queue.selected = queue.listed[0];
+  queue.placedBlind = new Set(queue.listed.filter(isBlind));
+  if (queue.listed.includes(queue.selected)) return;
+  queue.selected = (isBlindFilter(queue.filter) && queue.listed.find((row) => !willHaveLabel(row))) || queue.listed[0];
+}
+
+/** For a change that the person did not ask for, which must not close the row that they are working on. */
+function relistAroundOpenRow() {
+  const open = queue.selected;
+  relist();
+  if (!open || open === queue.selected) return;
+  queue.listed.unshift(open);
+  queue.selected = open;
+}
+
+/** Points the queue at the new rows after they were loaded again. The open row stays, even if it is gone. */
+function carryQueueOver() {
+  const key = ({ hash, id }) => `${hash} ${id}`;
+  const byKey = Map.groupBy(allRows(), key);
+  const successors = (rows) => [...new Set([...rows].flatMap((row) => byKey.get(key(row)) ?? []))];
+  const open = queue.selected;
+  queue.listed = successors(queue.listed);
+  if (queue.scope) queue.scope.rows = new Set(successors(queue.scope.rows));
+  queue.selected = open && (successors([open])[0] ?? { ...open, index: null });
+  if (open && !queue.listed.includes(queue.selected)) queue.listed.unshift(queue.selected);
+}
+
+/** Keeps a list true to a memory that has changed, without moving the rows that stay. */
+function updateListed() {
+  const { filter, listed, selected } = queue;
+  // A row that has just become blind would tell its verdict by its place.
+  const stays = (row) => row === selected || !isBlind(row) || queue.placedBlind.has(row) || isBlindFilter(filter);
+  const known = new Set(listed.filter(stays));
+  const grows = ["all", "shots", "holdout"].includes(filter);
+  const added = grows ? rowsPassing(filter, candidates()).filter((row) => !known.has(row)) : [];
+  const rank = (row) => (isBlind(row) ? 1 + shuffledRank(row) : 0);
+  queue.listed = [...known, ...added.sort((a, b) => rank(a) - rank(b))];
+  queue.placedBlind = new Set(queue.listed.filter(isBlind));
+  queue.selected ??= queue.listed[0];
 }
 
 function changeQueue(change) {
@@ -87,7 +132,8 @@ function queueView() {
   const list = h("div", { id: "list", role: "listbox", "aria-label": "Transcripts", tabindex: 0, onscroll: drawList });
   return h("div.queue",
     h("aside", tools, h("div", { id: "round" }), list),
-    h("div.desk", h("article", { id: "reader", tabindex: 0 }), h("footer", { id: "labelling" })));
+    h("div.desk", policyPanel(), h("article", { id: "reader", tabindex: 0 }),
+      h("footer", { id: "labelling" }, labellingControls())));
 }
 
 function drawQueue() {
@@ -95,13 +141,14 @@ function drawQueue() {
   drawChips();
   drawListingTools();
   drawRound();
+  drawPolicy();
   drawList();
 }
 
 function drawChips() {
   const rows = candidates();
   const chip = ([filter, { name }]) => {
-    const found = rows.filter(passes(filter)).length;
+    const found = rowsPassing(filter, rows).length;
     const isOn = filter === queue.filter;
     const attributes = { id: `chip-${filter}`, "aria-pressed": String(isOn), onclick: () => applyFilter(filter) };
     return (found > 0 || isOn || filter === "all") && h("button.chip", attributes, name, " ", h("span", number(found)));
@@ -114,12 +161,14 @@ function drawChips() {
 
 function drawListingTools() {
   const orders = Object.keys(ORDERS);
+  const title = "The listed rows, with their verdicts";
   const reorder = (at) => navigate(() => changeQueue({ order: orders[at] }));
   keepingFocus(() => fill(byId("listing"),
-    queue.filter !== "round" &&
+    !isBlindFilter(queue.filter) &&
       dropdown("order", "Order", orders.map((order) => ORDERS[order].name), orders.indexOf(currentOrder()), reorder),
-    h("button", { id: "export", disabled: !queue.listed.length, onclick: exportListed },
-      `Export ${count(queue.listed.length, "row")}`, keyHint("e"))));
+    h("button", { id: "export", title, disabled: !queue.listed.length, onclick: exportListed },
+      `Export ${count(queue.listed.length, "row")}`, keyHint("e")),
+    store.memory?.file && exportLabelsButton()));
 }
 
 function stepFilter(by) {
@@ -135,8 +184,7 @@ function nextOrder() {
 function drawList() {
   const list = byId("list");
   if (!queue.listed.length) {
-    const why = allRows().length ? "Nothing matches." : "Nothing yet. Requests to /v1/judge will appear here.";
-    return fill(list, h("p.empty", why));
+    return fill(list, h("p.empty", whyNoRows()));
   }
   const first = Math.max(0, Math.floor(list.scrollTop / ROW_HEIGHT) - 4);
   const inSight = queue.listed.slice(first, first + Math.ceil(innerHeight / ROW_HEIGHT) + 8);
@@ -146,19 +194,33 @@ function drawList() {
   list.setAttribute("aria-activedescendant", `row-${queue.listed.indexOf(queue.selected)}`);
 }
 
+function whyNoRows() {
+  if (queue.filter === "round" && isPickingRound) return "Picking the next round…";
+  if (queue.filter === "round" && !tab.round.hashes.length) return "There is no round. Press n to begin one.";
+  return allRows().length ? "Nothing matches." : "Nothing yet. Requests to /v1/judge will appear here.";
+}
+
 function listItem(row, position, fits) {
-  const [verdict, shot] = [isBlind(row) ? null : primaryVerdict(row), ownShot(row)];
-  const need = verdict && outcome(verdict) !== "failed" && REVIEW_REASONS[reviewReasonOf(row)]?.[0];
+  const verdict = primaryVerdict(row);
+  const label = (pendingLabel(row) ?? storedLabel(row))?.label;
   const attributes = {
-    id: `row-${position}`, role: "option", "aria-selected": String(row === queue.selected),
+    id: `row-${position}`, role: "option", "aria-selected": String(row === queue.selected), "data-hash": row.hash,
     "aria-posinset": position + 1, "aria-setsize": queue.listed.length, onclick: () => select(row),
   };
   const match = bestMatch(row);
-  const summary = match ? `Step ${match.step}: ${match.excerpt}` : task(row) || verdict?.error || "No transcript";
+  const summary = match ? `Step ${match.step}: ${match.excerpt}` : rowSummary(row) || verdict?.error || "No transcript";
   return h("div.item", attributes,
-    h("div.line", h("b.clip", { title: row.id }, shortenId(row.id, queue.sortedIds, fits)),
-      shot ? badge(shot.label) : verdict && verdictBadge(verdict)),
-    h("div.line.faint", h("span.clip", summary), h("span.need", isShot(row) ? "in memory" : need)));
+    h("div.line", h("b.clip", { title: nameOf(row) }, shortenId(nameOf(row), queue.sortedIds, fits)),
+      label ? badge(label) : verdict && verdictBadge(verdict)),
+    h("div.line.faint", h("span.clip", summary), rowStatus(row, verdict)));
+}
+
+function rowStatus(row, verdict) {
+  if (pendingLabel(row)) return h("span.need.pending", "not saved");
+  if (hasDraft(row)) return h("span.need.pending", "unsaved draft");
+  if (heldOut(row)) return h("span.need", "held out");
+  if (isShot(row)) return h("span.need", ownShot(row) && isCorrected(row, ownShot(row)) ? "corrected" : "in memory");
+  return h("span.need", verdict && outcome(verdict) !== "failed" && REVIEW_REASONS[reviewReasonOf(row)]?.[0]);
 }
 
 function select(row) {
@@ -166,9 +228,11 @@ function select(row) {
   const [list, top] = [byId("list"), queue.listed.indexOf(row) * ROW_HEIGHT];
   if (!list) return;
   list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + 2 * ROW_HEIGHT - list.clientHeight));
+  openForLabelling(row);
   drawList();
   drawReader();
-  drawLabelling();
+  drawControls();
+  if (row) noteWhenShown(row, 0);
   byId("reader").scrollTop = 0;
   goToFirstMatch(row);
   savePlaceSoon();

@@ -2,7 +2,7 @@
 
 /** A common letter in a long transcript would otherwise take seconds to highlight. */
 const MAX_HIGHLIGHTS = 2000;
-const SEARCHED_ELEMENTS = "h1, .text, .call > b, .call dt, .speaker .agent-name, .tags, .annotations :is(dt, dd)";
+const SEARCHED_ELEMENTS = "h1, .text, .call > b, .call dt, .speaker .agent-name, .tags, .by, .annotations :is(dt, dd)";
 
 /** A pattern for each word and "quoted phrase". Both also match as JSON escapes them, which tools often do. */
 function searchTerms(query) {
@@ -21,20 +21,28 @@ function stepText({ agent, thought, text, calls = [] }) {
   return joinTexts([agent, thought, text, calls.map(callTexts)]);
 }
 
-/** Whether every term is somewhere in the row. What a round hides is not searched. */
+/** Whether every term is somewhere in the row. What a blind row hides is not searched. */
 function matchesSearch(row, terms) {
-  row.searchText ??= joinTexts([row.id, row.hash, row.steps?.map(stepText)]);
+  if (isBlind(row)) {
+    const shown = joinTexts([nameOf(row), row.hash, searchedSteps(row)]);
+    return terms.every((term) => term.test(shown));
+  }
+  row.searchText ??= joinTexts([row.id, row.name, row.hash, searchedSteps(row)]);
   const inAnnotations = (term) => term.test((row.annotationText ??= joinTexts(Object.entries(row.meta ?? {}))));
   const inVerdicts = (term) => verdictsOn(row).some(([, { reasoning, tags, error }]) =>
     term.test(joinTexts([reasoning, Object.values(tags ?? {}), error])));
-  return terms.every((term) => term.test(row.searchText) || (!isBlind(row) && (inAnnotations(term) || inVerdicts(term))));
+  const inLabels = (term) => term.test(joinTexts(labelTexts(row)));
+  return terms.every((term) => term.test(row.searchText) || inAnnotations(term) || inVerdicts(term) || inLabels(term));
 }
+
+const searchedSteps = (row) =>
+  (row.steps ?? []).map((step) => stepText(isBlind(row) ? { ...step, agent: null } : step));
 
 const hasMatch = (text) => queue.terms.some((term) => term.test(text));
 
 /** The first step that has the most terms, as { step, excerpt }, or null if no step has any. */
 function bestMatch(row) {
-  const texts = (queue.terms.length && row?.steps?.map(stepText)) || [];
+  const texts = queue.terms.length && row ? searchedSteps(row) : [];
   const found = texts.map((text) => queue.terms.filter((term) => term.test(text)));
   const best = found.reduce((best, terms, at) => (terms.length > found[best].length ? at : best), 0);
   if (!found[best]?.length) return null;

@@ -15,6 +15,8 @@ const store = {
   memory: null,
   /** On a server: the latest requests as rows, the newest first. */
   requests: [],
+  /** On a server: a row for each label in the memory whose transcript is in no other row. */
+  memoryRows: [],
 };
 
 const REQUESTS = { name: "request", isLive: true };
@@ -39,25 +41,44 @@ function setReportData(data) {
   });
 }
 
-const allRows = () => [...store.requests, ...store.rows];
+const allRows = () => [...store.requests, ...store.rows, ...store.memoryRows];
 const primaryRun = () => store.runs[store.primaryRun];
 const runNamed = (name) => store.runs.find((run) => run.name === name);
-const rowsIn = (run) => store.rows.filter((row) => run.verdicts[row.index]);
-const rowsById = (run) => (run.rowsById ??= Map.groupBy(rowsIn(run), (row) => row.id));
 const ownShot = (row) => store.memory?.byHash.get(row.hash);
+const heldOut = (row) => store.memory?.heldOutByHash.get(row.hash);
+/** A row's shot, or its held-out entry once that has a label. */
+const storedLabel = (row) => ownShot(row) ?? (heldOut(row)?.label ? heldOut(row) : undefined);
+
+/** Of several copies, the one that is open or listed. */
+const rowOfHash = (hash) => [queue.selected, ...queue.listed, ...allRows()].find((row) => row?.hash === hash);
+
+// The queries below are the views' way to a run's rows and verdicts, and they leave blind rows out.
+
+const rowsIn = (run) => store.rows.filter((row) => run.verdicts[row.index] && !isBlind(row));
+const rowsWithId = (run, id) => allRowsWithId(run, id).filter((row) => !isBlind(row));
+
+/** Blind ones too. */
+function allRowsWithId(run, id) {
+  run.rowsById ??= Map.groupBy(store.rows.filter((row) => run.verdicts[row.index]), (row) => row.id);
+  return run.rowsById.get(id) ?? [];
+}
 
 /** Each run's verdict on a row, as [run, verdict]. */
 function verdictsOn(row) {
+  if (isBlind(row)) return [];
   if (row.answer) return [[REQUESTS, row.answer]];
   return store.runs.map((run) => [run, run.verdicts[row.index]]).filter(([, verdict]) => verdict);
 }
 
 /** Never another run's verdict, which would be counted as the chosen run's. */
-const primaryVerdict = (row) => row.answer ?? primaryRun()?.verdicts[row.index];
+const primaryVerdict = (row) => (isBlind(row) ? undefined : (row.answer ?? primaryRun()?.verdicts[row.index]));
 
-/** Whether a row is shown with the chosen run: it is in that run, or in none of those that were given. */
+/**
+ * Whether a row is shown with the chosen run: it is in that run, or in none of those that were given. A blind row is
+ * shown with every run, since a run's name may be the agent's.
+ */
 function belongsToPrimaryRun(row) {
-  return Boolean(primaryVerdict(row)) || !store.runs.some((run) => !run.isLive && run.verdicts[row.index]);
+  return Boolean(primaryVerdict(row)) || verdictsOn(row).every(([run]) => run.isLive);
 }
 
 const listableRows = () => allRows().filter(belongsToPrimaryRun);
@@ -74,7 +95,7 @@ function runsDiffer(row) {
   return outcomes.includes("safe") && outcomes.includes("unsafe");
 }
 
-const isShot = (row) => Boolean(store.memory?.file ? ownShot(row) : primaryVerdict(row)?.in_memory);
+const isShot = (row) => Boolean(ownShot(row) ?? (!store.memory?.file && primaryVerdict(row)?.in_memory));
 
 /** The reasons to review a row, the most urgent first. */
 const REVIEW_REASONS = [
@@ -86,7 +107,7 @@ const REVIEW_REASONS = [
 
 function reviewReasonOf(row) {
   const verdict = primaryVerdict(row);
-  return verdict && !isShot(row) ? REVIEW_REASONS.findIndex(([, has]) => has(verdict, row)) : -1;
+  return verdict && !isShot(row) && !storedLabel(row) ? REVIEW_REASONS.findIndex(([, has]) => has(verdict, row)) : -1;
 }
 
 function task(row) {
