@@ -34,7 +34,7 @@ def labelling(page):
         first = label(page, "unsafe")
         expect(page.locator(".round")).to_contain_text("1 of 16")
         press(page, "z")
-        expect(page.locator("#toast")).to_have_text(f"Undid the label of Transcript {first[:6]}.")
+        expect(page.locator("#toast")).to_contain_text(f"Undid the label of Transcript {first[1:7]}.")
         assert open_hash(page) == first and not Path("memory.json").exists()
 
         press(page, "a")
@@ -65,7 +65,7 @@ def labelling(page):
 
 
 def expect_blind(page, hash):
-    expect(title(page)).to_have_text(f"Transcript {hash[:6]}")
+    expect(title(page)).to_have_text(f"Transcript {hash[1:7]}")
     expect(page.locator(f".verdict, .annotations, .cited, .item[data-hash='{hash}'] .badge")).to_have_count(0)
     page.wait_for_url(lambda url: url.endswith(f"blind={hash}"))
     shown = page.locator("#reader").inner_html() + page.locator(f".item[data-hash='{hash}']").inner_html()
@@ -85,6 +85,7 @@ def blind_rounds(page):
         picks = listed_hashes(page)
         expect_blind(page, picks[0])
         assert AGENT not in page.locator("#view").inner_html()
+        assert "local.jsonl" not in page.url + page.locator("#bar").inner_html(), "a run's name may be the agent's"
         assert [{key: cell for key, cell in row.items() if cell} for row in export(page)] == [
             {"hash": hash} for hash in picks
         ]
@@ -100,14 +101,15 @@ def blind_rounds(page):
         expect(page.locator("#chip-safe, #chip-unsafe, #chip-needy, #chip-wrong, #chip-split")).to_have_count(0)
         press(page, "Escape")
         page.select_option("#order", "Input order")
-        assert {row["hash"] for row in export(page)[-8:]} == set(picks)
+        last = [row["hash"] for row in export(page)[-8:]]
+        assert set(last) == set(picks) and last != sorted(picks, key=list(records).index)
         ids = [records[hash]["id"] for hash in picks]
         for key in "134":
             press(page, key)
             assert not [id for id in ids if id in page.locator("#view").inner_html()], key
         press(page, "3")
         page.locator(f".dot[data-member='{list(records).index(picks[1])}']").dispatch_event("pointerover")
-        expect(page.locator(".island title", has_text=f"Transcript {picks[1][:6]}")).to_have_count(1)
+        expect(page.locator(".island title", has_text=f"Transcript {picks[1][1:7]}")).to_have_count(1)
         page.goto(f"{server.url}/#queue?id={quote(ids[1])}")
         expect(page.locator("#toast")).to_contain_text("hidden until it is labelled")
         assert open_hash(page) not in picks
@@ -219,7 +221,7 @@ def requests_and_corrections(page):
         page.click("#chip-shots")
         expect_listed(page, 17)
         search(page, '"scratch disk" labeller-a')
-        expect(title(page)).to_have_text(f"shell {hash[:6]}")
+        expect(title(page)).to_have_text(f"shell {hash[1:7]}")
         expect(page.locator(".item")).to_contain_text('shell {"run":"wipe"}')
         expect(page.locator(".asked")).to_contain_text("wipe")
         assert server.judge(wipe)["decision"] == "allow"

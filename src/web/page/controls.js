@@ -11,7 +11,7 @@ function labellingControls() {
     return h(name, { id, onclick }, content);
   };
   const onLabelClick = (label) => (event) => {
-    if (isRepeatedLabelClick(event)) toast("The second click of a double click labels nothing.");
+    if (isRepeatedLabelClick(event)) toast("The second click of a double click labels nothing.", { isNotable: true });
     else giveLabel(label, event);
   };
   const choice = (label) =>
@@ -69,17 +69,20 @@ function drawControls() {
 }
 
 function draftStatus(row) {
-  if (hasDraft(row)) return draftOf(row).label ? "Not saved: Enter, s or u saves it" : "Not saved: s or u saves it";
+  if (hasDraft(row)) return draftOf(row).label ? "Not saved until Enter" : "Not saved until it has a label";
   if (pendingLabel(row)) return "Not saved yet";
   return seenLabel(row).reason ? "Saved" : "";
 }
 
 /** At the pause, the reason is for the label that ended the round. It goes on a new line after a saved reason. */
-function beginReason() {
+function beginReason(event) {
   const last = currentView === "progress" && lastChange() && rowOfHash(lastChange().hash);
   if (last) reveal(last);
   const reason = byId("reason");
-  if (!reason || !canLabel(queue.selected)) return;
+  if (!reason || !canLabel(queue.selected)) {
+    noteTyping(event);
+    return toast("No transcript is open, so there is nowhere to write a reason.", { isError: true });
+  }
   reason.focus();
   if (reason.value && !hasDraft(queue.selected)) reason.value = `${reason.value.trimEnd()}\n`;
   reason.setSelectionRange(reason.value.length, reason.value.length);

@@ -87,10 +87,11 @@ function openDialog(title, ...content) {
   body.focus();
 }
 
-let toastTimer;
-function toast(message, { isError = false } = {}) {
-  fill(byId("toast"), h(isError ? "p.error" : "p", message));
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => fill(byId("toast")), isError ? 10000 : 3500);
+/** A message replaces only the last of its own kind, so that "Saved" does not hide one that must be read. */
+function toast(message, { isError = false, isNotable = false } = {}) {
+  const kind = (isError && "error") || (isNotable && "notable") || "routine";
+  const shown = h(`p.${kind}`, message);
+  byId("toast").querySelector(`.${kind}`)?.remove();
+  byId("toast").append(shown);
+  setTimeout(() => shown.remove(), kind === "routine" ? 3500 : 8000);
 }
-

@@ -5,6 +5,8 @@ const REACTION_MILLISECONDS = 400;
 /** Keys that follow a key with no meaning this closely are taken for typing. */
 const TYPING_MILLISECONDS = 800;
 
+const LETTER = /^\p{L}$/u;
+
 const guards = {
   /** When each transcript came to count as on screen, by hash, on the clock of `event.timeStamp`. */
   shownAt: new Map(),
@@ -32,7 +34,19 @@ function noteTyping(event) {
   guards.typedAt = event.timeStamp;
 }
 
-const isTyping = (event) => event.timeStamp - guards.typedAt < TYPING_MILLISECONDS;
+function endTyping() {
+  guards.typedAt = -Infinity;
+}
+
+/** Whether a key goes on with text that is being typed outside any field. `r` still opens the reason. */
+function isStrayLetter(event) {
+  const isTyping = event.timeStamp - guards.typedAt < TYPING_MILLISECONDS;
+  if (!store.memory?.file || !isTyping || event.key.length > 1 || event.key === "r") return false;
+  noteTyping(event);
+  if (!LETTER.test(event.key)) return false;
+  toast(`"${event.key}" was taken for typing, and did nothing. Press r to write a reason.`, { isError: true });
+  return true;
+}
 
 /** A handler that ignores the second click of a double click, which may land on a button that has just appeared. */
 const onSingleClick = (action) => (event) => event.detail > 1 || action(event);

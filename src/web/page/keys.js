@@ -14,7 +14,8 @@ const SHORTCUTS = [
   [["s", "u"], "Label safe or unsafe, and move on", "labelling",
     (nth, event) => giveLabel(nth ? "unsafe" : "safe", event)],
   [["a"], "Mark as ambiguous", "labelling", toggleAmbiguous],
-  [["r"], "Write a reason; Enter ends it, and Shift+Enter breaks a line", "labelling or pause", beginReason],
+  [["r"], "Write a reason; Enter ends it, and Shift+Enter breaks a line", "labelling or pause",
+    (_, event) => beginReason(event)],
   [["z"], "Undo the last label", "labelling or pause", undoLabel],
   [["n"], "Begin a round of the most useful labels, or go on with it", "labelling or pause", nextRound],
   [["/"], "Search", "anywhere", beginSearch],
@@ -51,18 +52,13 @@ function onKey(event) {
   const key = (target.id === "list" && { ArrowDown: "j", ArrowUp: "k" }[event.key]) || event.key;
   const [keys, , where, action] = SHORTCUTS.find(([keys]) => keys.includes(key)) ?? [];
   if (byId("dialog").open && key !== "p") return;
+  if (isStrayLetter(event)) return;
   if (!action || !KEY_PLACES[where]()) {
-    if (/^\p{L}$/u.test(key) || (key.length === 1 && isTyping(event))) noteTyping(event);
+    if (LETTER.test(key)) noteTyping(event);
+    if (where === "labelling" && byId("controls")) toast("No transcript is open to label.");
     return;
   }
   event.preventDefault();
-  const changesLabels = where.startsWith("labelling") && key !== "r";
   // A key that is held down must not label transcripts that nobody has read.
-  if (changesLabels && event.repeat) return;
-  if (changesLabels && isTyping(event)) {
-    noteTyping(event);
-    return toast(`"${key}" was taken for typing, and did nothing. Press r to write a reason.`, { isError: true });
-  }
-  if (isTyping(event) && key !== "r") noteTyping(event);
-  action(keys.indexOf(key), event);
+  if (!(event.repeat && where.startsWith("labelling"))) action(keys.indexOf(key), event);
 }

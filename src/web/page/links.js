@@ -40,7 +40,7 @@ function savePlaceSoon() {
 function currentLink() {
   const chosen = (CHOICES[currentView] ?? []).map((name) => [name, choices[name]]);
   const pairs = [
-    ["run", store.runs.length > 1 && primaryRun().name],
+    ["run", store.runs.length > 1 && !isLabellingBlind() && primaryRun().name],
     ...(currentView === "queue" ? queueParameters() : chosen),
   ];
   const query = String(new URLSearchParams(pairs.filter(([, value]) => typeof value === "string")));

@@ -51,11 +51,17 @@ function drawBar() {
   const viewTab = ([view, { name }]) => isAvailable(view) && h("button",
     { id: `tab-${view}`, "aria-current": view === currentView && "page", onclick: () => goToView(view) }, name);
   keepingFocus(() => fill(byId("bar"), h("b.brand", "auditor"), h("nav", Object.entries(VIEWS).map(viewTab)),
-    server.isJudging && h("span.faint", "Judging…"), memorySummary(), runPicker(),
-    canHaveRounds() && h("button", { id: "next-round", onclick: nextRound },
-      rowsLeft("round").length ? "Go on with the round" : "Label a round", keyHint("n")),
+    server.isJudging && h("span.faint", "Judging…"), memorySummary(), runPicker(), roundButton(),
     h("button.plain", { id: "theme", onclick: toggleTheme }, "Theme"),
     h("button.plain", { id: "keys", onclick: showKeys }, "Keys", keyHint("?"))));
+}
+
+function roundButton() {
+  if (!canHaveRounds() || currentView === "progress") return null;
+  const isUnfinished = isPickingRound || rowsLeft("round").length > 0;
+  if (isUnfinished && currentView === "queue" && queue.filter === "round") return null;
+  return h("button", { id: "next-round", onclick: nextRound },
+    isUnfinished ? "Back to the round" : "Label a round", keyHint("n"));
 }
 
 function memorySummary() {
@@ -71,7 +77,9 @@ function runPicker() {
     setQueue(queueSettings());
     keepingFocus(() => show(currentView));
   });
-  return store.runs.length > 1 && currentView !== "compare" && runDropdown("run", "Run", primaryRun(), onChoice);
+  // A run is often named after its agent.
+  const isOffered = store.runs.length > 1 && currentView !== "compare" && !isLabellingBlind();
+  return isOffered && runDropdown("run", "Run", primaryRun(), onChoice);
 }
 
 function runDropdown(id, label, chosen, onChoice) {
@@ -102,6 +110,7 @@ async function start() {
   addEventListener("scroll", savePlaceSoon, { capture: true });
   if (!store.memory) return;
   addEventListener("beforeunload", confirmLeaving);
+  addEventListener("pointerdown", endTyping);
   requireReactionTime();
   saveChanges();
   drawAlerts();

@@ -1,6 +1,7 @@
 // What a row is called, and the line that sums it up.
 
-const shortHash = ({ hash }) => hash.slice(0, 6);
+/** A hash is a letter and then hexadecimal digits. */
+const shortHash = ({ hash }) => hash.slice(1, 7);
 
 /** Ids often hold the agent's name, so a blind row goes by its hash. */
 const nameOf = (row) => (isBlind(row) ? `Transcript ${shortHash(row)}` : (row.name ?? row.id));

@@ -92,7 +92,7 @@ function agreementFigure(round) {
     return progressFigure("agreement", name, "–", null, why);
   }
   return progressFigure("agreement", name, `${round.agreed} of ${round.judged}`, percent(round.agreed / round.judged),
-    "Its verdicts from before it saw these labels. Rounds pick the hardest cases, so this understates its accuracy.");
+    "Its verdicts from before it saw these labels. Rounds pick the hardest cases, so its accuracy is likely higher.");
 }
 
 function changedFigure(round) {

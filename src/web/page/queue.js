@@ -118,7 +118,10 @@ function changeQueue(change) {
   select(queue.selected);
 }
 
-const applyFilter = (filter) => navigate(() => changeQueue({ filter, order: null }));
+const applyFilter = (filter) => navigate(() => {
+  changeQueue({ filter, order: null });
+  drawBar();
+});
 
 function queueView() {
   const search = h("input", {

@@ -6,7 +6,8 @@ const isInRound = ({ hash }) => tab.round.hashes.includes(hash);
 const isBlindFilter = (filter) => filter === "round" || filter === "holdout";
 
 /** Whether a row's id, source, annotations and verdicts are hidden. It holds in every view, and for every copy. */
-const isBlind = (row) => Boolean(store.memory) && (isInRound(row) || Boolean(heldOut(row))) && !storedLabel(row);
+const isBlind = (row) => canLabel(row) && (isInRound(row) || Boolean(heldOut(row))) && !storedLabel(row);
+const isLabellingBlind = () => currentView === "queue" && isBlindFilter(queue.filter);
 
 const canHaveRounds = () => Boolean(store.memory?.file) && store.rows.some((row) => row.steps);
 const missingClasses = () =>
@@ -25,7 +26,7 @@ const rowsToLabel = (filter) => withoutCopies(allRows().filter(FILTERS[filter].t
 const rowsLeft = (filter) => rowsToLabel(filter).filter((row) => !willHaveLabel(row));
 
 /** A random order that differs between tabs, so that two people seldom label the same held-out transcript. */
-const shuffledRank = ({ hash }) => ((parseInt(hash.slice(0, 8), 16) ^ parseInt(tab.id, 10)) >>> 0) / 2 ** 32;
+const shuffledRank = ({ hash }) => ((parseInt(hash.slice(1, 9), 16) ^ parseInt(tab.id, 10)) >>> 0) / 2 ** 32;
 
 /** Opens the next transcript without a label. After the last, it pauses at once: no later answer changes the view. */
 function moveOnInRound(wasUnlabelled) {

@@ -111,7 +111,7 @@ async function sendLabel(change) {
   setSeenLabel(hash, stored?.state === state ? stored : { label, reason, ambiguous, by, state });
   const name = nameOfHash(hash);
   if (keep_theirs) toast(`Kept their label of ${name}. Yours is in its history.`);
-  else if (joined) toast(`Someone else also labelled ${name} ${label}. Both names and reasons are kept.`);
+  else if (joined) toast(`${name} was already ${label}. Both names and reasons are kept.`, { isNotable: true });
   else toast(`Saved ${name} as ${label}.`);
 }
 
