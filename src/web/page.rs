@@ -36,6 +36,7 @@ const SCRIPT: &str = concat_files!(
     "filters.js",
     "search.js",
     "queue.js",
+    "list.js",
     "export.js",
     "conversation.js",
     "reader.js",

@@ -214,8 +214,14 @@ def requests_and_corrections(page):
         assert label(page, "safe", "Only a scratch disk.") == hash
         expect_saved(page)
 
-        server.restart()
+        # The restarted server no longer has the open request, and the page must not pretend otherwise.
+        press(page, "j")
+        with page.expect_response("**/page/dossier"):
+            server.restart()
+        label(page, "safe", "Too late.")
+        expect(page.locator(".refusal")).to_contain_text("Too late.")
         server.judge(look)
+        page.get_by_role("button", name="Discard it").click()
         expect(page.locator("#chip-requests")).to_have_text("Requests 1")
         page.reload()
         page.click("#chip-shots")

@@ -168,6 +168,12 @@ def hung_server(page):
         page.unroute("**/page/label")
         expect(page.locator(".round b")).to_have_text("4 of 16 labelled")
         expect_saved(page)
+
+        # The label is saved, but its answer is lost.
+        page.route("**/page/label", lambda route: (route.fetch(), route.abort()), times=1)
+        fifth = records[label(page, "safe", "Only once.")]["id"]
+        expect(page.locator("#toast")).to_contain_text(f"Saved {fifth}")
+        assert history(shots()[fifth]) == [("safe", None, "Only once.")]
     assert asked == ["beforeunload"], "with all saved, leaving asks nothing"
     assert [shots()[records[hash]["id"]]["reason"] for hash in (second, fourth)] == [
         "While it hung.",

@@ -155,5 +155,5 @@ async function sendUndo(change) {
 
 /** Unsaved work outlives a reload, but not the tab. */
 function confirmLeaving(event) {
-  if (unsavedChanges().length || Object.keys(tab.drafts).length) event.preventDefault();
+  if (unsavedChanges().length || allRows().some(hasDraft)) event.preventDefault();
 }
