@@ -35,6 +35,7 @@ def stray_input(page):
         picks = listed_hashes(page)
         # The second click comes after the next row is painted, as a person's does.
         page.dblclick("#label-safe", delay=60)
+        expect(page.locator("#list")).to_be_focused()
         press(page, "Space Enter")
         expect_saved(page)
         expect(done).to_have_text("1 of 16 labelled")
