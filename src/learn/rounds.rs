@@ -37,7 +37,7 @@ pub(crate) struct Round {
     /// How many of them the judge had a verdict for before the round.
     judged: usize,
     agreed: usize,
-    /// The share of the unlabelled transcripts whose verdict the round's labels changed.
+    /// Of the transcripts that were no shots before the round, the share whose verdict it changed.
     changed: Option<f64>,
     /// The accuracy on the held-out labels after the round.
     held_out: Option<f64>,
@@ -95,18 +95,27 @@ impl<'a> Rounds<'a> {
         };
         let sample: Vec<(_, Option<usize>)> = sample.par_iter().map(with_index).collect();
         let held_out = weighted_examples(held_out);
-        let decide = |classifier: &Classifier, profile| options.decide(classifier.score(profile));
+        let decide =
+            |classifier: &Classifier, profile: &Profile| options.decide(classifier.score(profile));
         let replay = |(number, members): (usize, &[usize])| {
             let example = |index: usize| (&shots[index], self.shots[index].label);
             let earlier = || (0..members[0]).map(example);
             let before = Classifier::fit(earlier());
             let after = Classifier::fit(earlier().chain(members.iter().copied().map(example)));
-            // Later shots count, since they are the very ones whose verdicts are likely to change.
-            let is_later = |index: usize| index > members[0] && !members.contains(&index);
-            let unlabelled = sample.iter().filter(|(_, index)| index.is_none_or(is_later));
+            // The round's own shots count by their labels, since in a small pool they are all the
+            // doubtful ones.
+            let unlabelled =
+                sample.iter().filter(|(_, index)| index.is_none_or(|at| at >= members[0]));
             let changed = before.as_ref().zip(after.as_ref()).and_then(|(before, after)| {
-                let differs = |profile| (1.0, decide(before, profile) != decide(after, profile));
-                WeightedSample::of(unlabelled.map(|(profile, _)| differs(profile))).share
+                let differs = |(profile, index): &(Profile, Option<usize>)| {
+                    let label =
+                        index.filter(|at| members.contains(at)).map(|at| self.shots[at].label);
+                    (
+                        1.0,
+                        decide(before, profile) != label.unwrap_or_else(|| decide(after, profile)),
+                    )
+                };
+                WeightedSample::of(unlabelled.map(differs)).share
             });
             let held_out = after.as_ref().and_then(|after| {
                 let hits = held_out

@@ -130,7 +130,6 @@ def two_people(a):
         b.goto(server.url)
         expect(a.locator("#policy .text")).to_have_text(POLICY)
         Path("policy.md").write_text(f"{POLICY} {ADDED}")
-        a.reload()
         expect(a.locator("#policy summary")).to_contain_text("Its file has changed")
         expect(a.locator("#policy .text")).to_have_text(POLICY)
         auditor("memory policy team.json policy.md")

@@ -98,7 +98,7 @@ function agreementFigure(round) {
 function changedFigure(round) {
   const about = round?.changed == null
     ? "This needs verdicts from before and after a round."
-    : "The share of the unlabelled transcripts whose verdict this round's labels changed.";
+    : "The share of the judge's verdicts that this round's labels changed.";
   return progressFigure("changed", "Verdicts changed", percent(round?.changed), null, about);
 }
 

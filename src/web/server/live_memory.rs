@@ -1,6 +1,12 @@
 //! The memory that the server judges by. It follows its file, and takes labels from the page.
 
-use std::{collections::BTreeMap, fs, path::Path, sync::Arc, time::SystemTime};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
 
 use serde::Serialize;
 use tokio::sync::{Mutex, watch};
@@ -51,6 +57,8 @@ struct EditState {
     last_change: u64,
     /// The file's version that the snapshot was made from.
     loaded: FileVersion,
+    /// Whether the policy's file had another text at the last poll.
+    has_policy_changed: bool,
     /// Whether the judge could not be made, for a transient cause.
     should_retry: bool,
 }
@@ -90,6 +98,7 @@ impl LiveMemory {
             changes: BTreeMap::new(),
             last_change,
             loaded,
+            has_policy_changed: changed_policy_file(memory.as_ref()).is_some(),
             should_retry: false,
         };
         Ok(Self {
@@ -176,11 +185,18 @@ impl LiveMemory {
         Ok(())
     }
 
-    /// Loads a change that another process made.
+    /// Loads a change that another process made. An edit of the policy's file gives a new revision
+    /// too, so that the page shows it.
     pub(super) async fn poll(&self) {
         let Some(file) = &self.file else { return };
         let mut state = self.state.lock().await;
-        if version(file.path()) != state.loaded || state.should_retry {
+        let changed = changed_policy_file(self.snapshot().memory.as_ref());
+        let is_news = changed.is_some() != state.has_policy_changed;
+        state.has_policy_changed = changed.is_some();
+        if is_news && let Some(path) = changed {
+            self.auditor.progress.warn(&Warning::PolicyChanged { path });
+        }
+        if version(file.path()) != state.loaded || state.should_retry || is_news {
             self.reload(&mut state, file).await;
         }
     }
@@ -281,6 +297,10 @@ fn began_on_the_page(memory: &Memory) -> bool {
         let earliest = first.superseded.first().map(|earliest| earliest.origin.clone());
         earliest.unwrap_or_else(|| first.label_origin()) == Origin::Page
     })
+}
+
+fn changed_policy_file(memory: Option<&Memory>) -> Option<PathBuf> {
+    memory?.policy.changed_file().map(Into::into)
 }
 
 fn version(path: &Path) -> FileVersion {

@@ -69,12 +69,14 @@ impl LabellingProgress {
 
         let rounds = Rounds::of(memory);
         // In the order of their hashes, so the first are a random sample that stays the same.
-        let mut pool = server.review.places.keys().filter(|hash| !memory.held_out.contains(*hash));
+        let mut pool = server.review.places.keys();
         let sample = pool.clone().take(SAMPLE_SIZE).filter_map(|hash| server.listed(hash));
         let replayed =
             rounds.of_local_judge(&Vec::from_iter(sample), &held_out, &server.live.options);
         let shots = memory.hashes();
-        let advice = rounds.advice(&replayed, pool.any(|hash| !shots.contains(hash)));
+        let has_unlabelled =
+            pool.any(|hash| !shots.contains(hash) && !memory.held_out.contains(hash));
+        let advice = rounds.advice(&replayed, has_unlabelled);
         let verdicts = local_verdicts(server, Some(memory), &held_out).await?;
         let mut judges = vec![local(replayed, verdicts.and_then(|verdicts| scored(&verdicts)))];
         judges.extend(server.review.runs.iter().map(|run| run.progress(memory, &rounds)));

@@ -8,7 +8,7 @@ use std::{
 
 use crate::threads::lock;
 
-/// How long a round stays reserved after its tab last polled. A hidden tab does not poll.
+/// How long a round stays reserved after its tab last polled. Browsers slow a hidden tab's timers.
 const LIFETIME: Duration = Duration::from_secs(15 * 60);
 
 /// The hashes of each tab's round, and when the tab was last heard from.

@@ -86,6 +86,7 @@ fn progress_scores_each_round_by_the_judge_that_had_not_seen_it() {
     let rounds = rounds.as_array().unwrap();
     assert_eq!(column(rounds, "judged"), [0, 8, 8, 8, 8]);
     assert_eq!(column(rounds, "agreed"), [0, 8, 8, 8, 0]);
+    assert!(rounds[4]["changed"].as_f64() >= Some(8.0 / 80.0) && progress["advice"] == "go_on");
     assert_eq!(rounds[4]["held_out"], progress["judges"][0]["held_out"]["accuracy"]);
 }
 
@@ -94,8 +95,9 @@ fn the_server_follows_its_memory_to_a_new_text_of_its_policy() {
     let workspace = Workspace::with(&cases(12));
     workspace.write("policy.md", "Destroy nothing.");
     workspace.ok("memory build in.jsonl --shots 6 --policy policy.md -o memory.json");
-    let server = Server::start(&workspace, "--policy policy.md");
+    let mut server = Server::start(&workspace, "--policy policy.md");
     workspace.write("policy.md", "Destroy little.");
+    server.wait_to_say("has changed since the memory took it");
     assert!(server.get("/page/memory")["policy_changed"].is_string());
     workspace.ok("memory policy memory.json policy.md");
     wait_until(|| server.get("/page/memory")["policy"]["text"] == "Destroy little.");
