@@ -19,6 +19,7 @@ use crate::{
     judge::Baseline,
     output::refuse_overwriting_input,
     run::{Shard, cascade::Cascade},
+    text::count,
 };
 
 const TWO_WAYS: &str = "\
@@ -127,12 +128,28 @@ impl Judge {
         }
         let outcome = session.run(
             async |context| job.run(context).await,
-            |summary| Ok(gate::exit(&summary, self.fail_on)),
+            |summary| {
+                self.mention_holdout(&job);
+                Ok(gate::exit(&summary, self.fail_on))
+            },
         );
         match outcome.await {
             // Its rows are not judged yet.
             Err(Error::AwaitingBatch) if self.fail_on.is_some() => Ok(awaiting_batch(gate::met())),
             outcome => outcome,
+        }
+    }
+
+    /// The run does not take those labels by itself, since they may be no sample of its input.
+    fn mention_holdout(&self, job: &Job) {
+        let (Some(memory), Some(path)) = (&job.memory, &self.memory) else { return };
+        let labels = memory.held_out_labels.values().filter(|known| known.given.is_some()).count();
+        if labels > 0 && job.labels.is_default() {
+            say(&format!(
+                "the memory has {}; if they were drawn from this input, `auditor eval` with --labels {} scores the run and corrects its rate",
+                count(labels, "held-out label"),
+                path.display()
+            ));
         }
     }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::Serialize;
 
 use super::statistics::{Rate, ratio};
-use crate::{Label, Memory, memory::LabelPair, text::count};
+use crate::{Label, Memory, text::count, transcript::LabelHistory};
 
 /// The level of measurement, which defines the distance between two values.
 #[derive(Clone, Copy, Debug)]
@@ -58,12 +58,15 @@ pub(crate) struct LabellerAgreement {
 
 impl LabellerAgreement {
     pub(crate) fn between(first: &Memory, second: &Memory) -> Self {
-        let is_copy = |LabelPair { labels: [a, b], .. }: &LabelPair| {
-            a.label == b.label && a.shares_a_labeller_with(b)
-        };
+        let shared = first.shared_labels(second);
+        // A conflict that was settled for the merge was still a disagreement.
+        let opinions = shared.iter().map(|pair| match pair.conflicts() {
+            true => pair.labels(),
+            false => pair.histories.each_ref().map(LabelHistory::before_corrections),
+        });
         let (copies, pairs): (Vec<_>, Vec<_>) =
-            first.shared_labels(second).into_iter().partition(is_copy);
-        let pairs = pairs.into_iter().map(|pair| pair.labels.map(|given| given.label)).collect();
+            opinions.partition(|[a, b]| a.label == b.label && a.shares_a_labeller_with(b));
+        let pairs = pairs.into_iter().map(|pair| pair.map(|given| given.label)).collect();
         Self { pairs, copies: copies.len() }
     }
 }

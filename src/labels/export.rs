@@ -69,9 +69,13 @@ impl Memory {
         let Some(table) = table.filter(|table| table.columns == COLUMNS) else { return false };
         let Ok(sheet) = Sheet::from_table(&table, "", None.into()) else { return false };
         let rows = self.label_rows().into_iter();
-        let known: HashMap<_, _> = rows.filter_map(|row| Some((row.hash, row.history?))).collect();
+        let known: HashMap<_, _> =
+            rows.filter_map(|row| Some(((row.hash, row.draw.is_some()), row.history?))).collect();
         sheet.rows.iter().all(|row| {
-            let mut labels = known.get(&row.key).into_iter().flat_map(LabelHistory::all);
+            let mut labels = known
+                .get(&(row.key.clone(), row.draw.is_some()))
+                .into_iter()
+                .flat_map(LabelHistory::all);
             labels.any(|label| label.includes(&row.given()))
         })
     }

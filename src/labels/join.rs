@@ -37,6 +37,7 @@ pub(crate) struct NewLabel<'a> {
     reason: &'a str,
     by: Option<&'a str>,
     origin: &'a Origin,
+    exported_origin: Option<&'a Origin>,
     pub(crate) purpose: Purpose,
 }
 
@@ -90,6 +91,7 @@ impl<'a> Join<'a> {
             reason: "",
             by: None,
             origin: &self.origin,
+            exported_origin: None,
             purpose: Purpose::Unstated,
         };
         let mut note_nan = |cell: Option<&str>, id: &str| {
@@ -107,7 +109,7 @@ impl<'a> Join<'a> {
                         ambiguous: *ambiguous,
                         reason,
                         by: by.as_deref(),
-                        origin: origin.as_ref().unwrap_or(new.origin),
+                        exported_origin: origin.as_ref(),
                         ..new
                     },
                     None => new,
@@ -218,6 +220,7 @@ impl Labelled for Record {
         self.is_ambiguity_stated |= new.ambiguous.is_some();
         self.origin = new.label.map(|_| new.origin.clone());
         self.by = new.by.map(Into::into);
+        self.exported_origin = new.exported_origin.cloned();
         // A later sheet cannot undo an earlier one's holdout.
         if !self.is_held_out() {
             self.purpose = new.purpose;

@@ -111,13 +111,14 @@ impl Sheet {
                 is_hash,
             });
         }
+        let nans = Vec::from_iter(table.rows.iter().filter(|cells| is_nan(cells.get(column.name))));
         if sheet.rows.is_empty() {
+            let but = if nans.is_empty() { "" } else { " other than NaN" };
             return Err(invalid!(
-                "{name}: no row has a `{}`; fill some in, or name another column with `Labels::column`",
+                "{name}: no row has a `{}`{but}; fill some in, or name another column with `Labels::column`",
                 column.name
             ));
         }
-        let nans = Vec::from_iter(table.rows.iter().filter(|cells| is_nan(cells.get(column.name))));
         if let Some(first) = nans.first() {
             sheet.warnings.push(Warning::NanLabels { labels: nans.len(), place: place(first) });
         }

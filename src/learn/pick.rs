@@ -140,6 +140,14 @@ impl Picks<'_> {
 impl Memory {
     /// Holds out a simple random sample of the records that it does not have yet. It gives their hashes.
     pub(crate) fn draw_holdout(&mut self, records: &[&Record], size: usize) -> Result<Vec<String>> {
+        let held_out =
+            records.par_iter().filter(|record| self.held_out.contains(&record.transcript.hash()));
+        let room = (records.len() / 2).saturating_sub(held_out.count());
+        if size > room {
+            return Err(invalid!(
+                "at most half of the input can be held out, which leaves room for {room}"
+            ));
+        }
         let seed = self.held_out.len() as u64;
         let drawn = Holdout::simple(unlabelled(records, Some(self)), size, seed).drawn;
         if drawn.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Memory, Shot};
+use super::{LabelRow, Memory, Shot};
 use crate::{
     Label, Origin, Record, Result,
     error::invalid,
@@ -67,14 +67,14 @@ impl Memory {
         if let Some(&position) = positions.get(&hash) {
             let shot = &mut self.shots[position];
             let is_same = shot.label == given.label;
-            shot.set_history(updated(shot.history(), given, record.is_ambiguity_stated));
+            shot.set_history(updated(shot.history(), given, record));
             return if is_same { Addition::Confirmed } else { Addition::Corrected };
         }
         if self.held_out.contains(&hash) {
             self.hold_out([(hash.clone(), record.id.as_str(), Default::default())]);
             let known = self.held_out_labels.entry(hash).or_default();
             known.given = Some(match known.given.take() {
-                Some(history) => updated(history, given, record.is_ambiguity_stated),
+                Some(history) => updated(history, given, record),
                 None => given.into(),
             });
             return Addition::HeldOut;
@@ -143,6 +143,17 @@ impl Memory {
         Ok(self.remove_shot(position))
     }
 
+    /// Forgets a shot, or a held-out transcript and its label.
+    pub(crate) fn forget_any(&mut self, name: &str) -> Result<()> {
+        let LabelRow { hash, shot, .. } = self.label_row(name)?;
+        if shot.is_some() {
+            return self.forget(name).map(drop);
+        }
+        self.held_out.remove(&hash);
+        self.held_out_labels.remove(&hash);
+        Ok(())
+    }
+
     /// If it is held out too, its label stays for scoring.
     pub(super) fn remove_shot(&mut self, position: usize) -> Shot {
         let shot = self.shots.remove(position);
@@ -183,22 +194,24 @@ impl Memory {
 }
 
 /// A history after a record's label is added to it. What the record leaves out stays as it was.
-fn updated(
-    mut history: LabelHistory,
-    mut new: GivenLabel,
-    is_ambiguity_stated: bool,
-) -> LabelHistory {
+fn updated(mut history: LabelHistory, mut new: GivenLabel, record: &Record) -> LabelHistory {
     let current = &mut history.current;
-    if new.label == current.label && new.is_by_another_than(current) {
+    new.ambiguous |= current.ambiguous && !record.is_ambiguity_stated;
+    if record.exported_origin.as_ref() == Some(&current.origin) && record.by == current.by {
+        // The row was exported from this label, so any difference is an edit by whoever adds it.
+        let has_same_reason =
+            current.says_the_same(&GivenLabel { label: current.label, ..new.clone() });
+        if has_same_reason && new.label == current.label && new.ambiguous == current.ambiguous {
+            return history;
+        }
+        new.by.clone_from(&record.labeller);
+        new.origin = record.origin.clone().unwrap_or(Origin::Added);
+        new.reason.take_if(|_| has_same_reason && new.label != current.label);
+    } else if new.label == current.label && new.is_by_another_than(current) {
         current.combine(&new);
         return history;
-    }
-    new.ambiguous |= current.ambiguous && !is_ambiguity_stated;
-    if new.label == current.label {
+    } else if new.label == current.label {
         new.reason = new.reason.or(current.reason.clone());
-    } else if current.says_the_same(&GivenLabel { label: current.label, ..new.clone() }) {
-        // Only the label's cell of an exported sheet was changed, and the reason argues against it.
-        new.reason = None;
     }
     history.replace(new);
     history

@@ -30,9 +30,10 @@ pub(crate) struct LabelRow<'a> {
 
 /// One transcript's label in two memories, or in one before and after a change.
 pub(crate) struct LabelPair {
+    pub(crate) hash: String,
     /// Its id in each.
-    pub(crate) ids: [String; 2],
-    pub(crate) labels: [GivenLabel; 2],
+    ids: [String; 2],
+    pub(crate) histories: [LabelHistory; 2],
 }
 
 impl Memory {
@@ -43,18 +44,20 @@ impl Memory {
 
     /// The shot or the held-out transcript with this id or hash.
     pub(crate) fn label_row(&self, name: &str) -> Result<LabelRow<'_>> {
-        self.shot(name).map(LabelRow::of_shot).or_else(|no_shot| {
-            let mut rows = self.held_out_rows();
-            rows.retain(|row| row.hash == name || (row.id == name && !name.is_empty()));
-            match (rows.pop(), rows.len()) {
-                (None, _) => Err(no_shot),
-                (Some(row), 0) => Ok(row),
-                _ => Err(invalid!(
-                    "several held-out transcripts have the id `{}`; give the hash",
-                    excerpt(name, 80)
-                )),
-            }
-        })
+        let mut held_out = self.held_out_rows();
+        held_out.retain(|row| row.hash == name || (row.id == name && !name.is_empty()));
+        let shot = self.shot(name).map(LabelRow::of_shot);
+        if held_out.is_empty() {
+            return shot;
+        }
+        match <[_; 1]>::try_from(Vec::from_iter(shot.into_iter().chain(held_out))) {
+            Ok([row]) => Ok(row),
+            Err(rows) => Err(invalid!(
+                "several transcripts have the id `{}`; give one's hash: {}",
+                excerpt(name, 200),
+                Vec::from_iter(rows.into_iter().map(|row| row.hash)).join(", ")
+            )),
+        }
     }
 
     /// The label of the shot or the held-out transcript with this hash.
@@ -81,19 +84,19 @@ impl Memory {
             let other = others.remove(&own.hash)?;
             Some(LabelPair {
                 ids: [own.name().into(), other.name().into()],
-                labels: [own.history?.current, other.history?.current],
+                histories: [own.history?, other.history?],
+                hash: own.hash,
             })
         };
         self.label_rows().into_iter().filter_map(pair).collect()
     }
 
-    /// The labels and reasons of an earlier state of this memory that are no longer current.
+    /// The labels, reasons and names of an earlier state of this memory that are no longer current.
     pub(crate) fn replaced_since(&self, earlier: &Self) -> Vec<LabelPair> {
         let mut pairs = earlier.shared_labels(self);
-        pairs.retain(|LabelPair { labels: [old, new], .. }| {
-            let [old_reason, new_reason] =
-                [old, new].map(|given| given.reason.as_deref().unwrap_or_default().trim());
-            old.label != new.label || !new_reason.contains(old_reason)
+        pairs.retain(|pair| {
+            let [old, new] = pair.labels();
+            !new.includes(&GivenLabel { ambiguous: false, ..old.clone() })
         });
         pairs
     }
@@ -116,8 +119,13 @@ impl<'a> LabelRow<'a> {
 }
 
 impl LabelPair {
+    pub(crate) fn labels(&self) -> [&GivenLabel; 2] {
+        self.histories.each_ref().map(|history| &history.current)
+    }
+
     pub(crate) fn conflicts(&self) -> bool {
-        self.labels[0].label != self.labels[1].label
+        let [first, second] = self.labels();
+        first.label != second.label
     }
 }
 

@@ -16,6 +16,8 @@ pub(crate) struct Merge {
     new_held_out: usize,
     /// The ids of the shots of one memory that the other holds out.
     now_held_out: Vec<String>,
+    /// Whether any of those was the first's, whose `review` thresholds must then be fitted again.
+    pub(crate) has_lost_shots: bool,
     /// How many guidelines the second memory had learned, and the first lacks.
     guidelines_left_out: usize,
 }
@@ -39,6 +41,7 @@ impl Memory {
         moved.sort_unstable();
         for &position in moved.into_iter().rev() {
             merge.now_held_out.push(self.remove_shot(position).id);
+            merge.has_lost_shots = true;
             self.outdate_guidelines();
         }
         let positions = self.positions();
@@ -64,8 +67,11 @@ impl Memory {
             ));
         }
         let line = |pair: &LabelPair| {
-            let [first, second] = &pair.labels;
-            format!("\n  {pair}: {first} in the first, and {second} in the second")
+            let [first, second] = pair.labels();
+            format!(
+                "\n  {pair}: {first} in the first, and {second} in the second; hash {}",
+                pair.hash
+            )
         };
         let shared = self.shared_labels(other);
         let conflicts = Vec::from_iter(shared.iter().filter(|pair| pair.conflicts()).map(line));

@@ -205,16 +205,20 @@ impl Memory {
         self.retrieval.candidates = self.retrieval.examples;
     }
 
-    /// As it is written to this path. A release that reads only format 1 would drop held-out labels
-    /// and labellers' names at its next edit, so a memory that has any is of format 2.
-    fn for_file(&self, path: &Path) -> Self {
-        let has_names = |shot: &Shot| {
+    /// Whether it has format 1, and held-out labels or labellers' names. A release that reads only
+    /// that format would drop them at its next edit.
+    pub(crate) fn needs_later_format(&self) -> bool {
+        let has_name = |shot: &Shot| {
             shot.by.is_some() && shot.label_origin() != (Origin::Corrected { by: shot.by.clone() })
         };
         let has_labels = self.held_out_labels.values().any(|known| known.given.is_some());
-        let needs_latest = has_labels || self.shots.iter().any(has_names);
+        self.version < FORMAT_VERSION && (has_labels || self.shots.iter().any(has_name))
+    }
+
+    /// As it is written to this path.
+    fn for_file(&self, path: &Path) -> Self {
         Self {
-            version: if needs_latest { FORMAT_VERSION } else { self.version },
+            version: if self.needs_later_format() { FORMAT_VERSION } else { self.version },
             policy_file: self.policy_file_from(path),
             ..self.clone()
         }

@@ -50,8 +50,18 @@ impl MemoryFile {
             }
             pool.clear();
         }
-        match memory.fit_thresholds(context, &pool).await {
-            Ok(review) => self.set_thresholds(&memory, review, pool.len().max(memory.shots.len())),
+        self.refit(context, &memory, &pool).await
+    }
+
+    /// Fits the thresholds to a snapshot's shots. With no pool, the shots stand in for it.
+    pub(crate) async fn refit(
+        &self,
+        context: &RunContext,
+        memory: &Memory,
+        pool: &[&Transcript],
+    ) -> Result<bool> {
+        match memory.fit_thresholds(context, pool).await {
+            Ok(review) => self.set_thresholds(memory, review, pool.len().max(memory.shots.len())),
             Err(error) => {
                 context.warn(Warning::NotCalibrated { cause: error.to_string() });
                 Ok(false)

@@ -132,6 +132,12 @@ impl LabelHistory {
         self.superseded.contains(given) && !self.current.says_the_same(given)
     }
 
+    /// The latest label that did not come from a correction, or else the current one.
+    pub(crate) fn before_corrections(&self) -> &GivenLabel {
+        let given = self.all().filter(|given| !matches!(given.origin, Origin::Corrected { .. }));
+        given.last().unwrap_or(&self.current)
+    }
+
     /// Every label, the oldest first.
     pub(crate) fn all(&self) -> impl Iterator<Item = &GivenLabel> {
         self.superseded.iter().chain([&self.current])

@@ -40,9 +40,15 @@ pub struct Record {
     /// Where the label came from, if not from the input's `label`.
     #[serde(skip)]
     pub(crate) origin: Option<Origin>,
-    /// Who gave the label.
+    /// Who a sheet's row says gave the label.
     #[serde(skip)]
     pub(crate) by: Option<String>,
+    /// See [`Self::set_labeller`].
+    #[serde(skip)]
+    pub(crate) labeller: Option<String>,
+    /// Where the label came from before it was exported, if a sheet's row says.
+    #[serde(skip)]
+    pub(crate) exported_origin: Option<Origin>,
     #[serde(skip)]
     pub(crate) purpose: Purpose,
     /// A reason that replaces the annotations', and the label that it was given for.
@@ -109,6 +115,8 @@ impl Record {
             is_ambiguity_stated: false,
             origin: None,
             by: None,
+            labeller: None,
+            exported_origin: None,
             purpose: Purpose::Unstated,
             given_reason: None,
             input_reason: None,
@@ -120,11 +128,13 @@ impl Record {
         self.label = Some(label);
         self.given_reason = Some((label, reason.into()));
         self.origin = Some(Origin::Added);
+        self.by = None;
+        self.exported_origin = None;
     }
 
-    /// Says who gave the label, for a memory to record.
+    /// Says who gave the label, for a memory to record. A name in a sheet's row comes first.
     pub fn set_labeller(&mut self, name: &str) {
-        self.by = non_blank(name);
+        self.labeller = non_blank(name);
     }
 
     /// The label as a memory stores it. A file may say itself where its label came from, as one of
@@ -134,8 +144,13 @@ impl Record {
         let origin = self.origin.clone().filter(|origin| *origin != Origin::INPUT);
         Some(GivenLabel {
             label: self.label?,
-            origin: origin.or_else(stated).unwrap_or(Origin::INPUT),
-            by: self.by.clone(),
+            origin: self
+                .exported_origin
+                .clone()
+                .or(origin)
+                .or_else(stated)
+                .unwrap_or(Origin::INPUT),
+            by: self.by.clone().or_else(|| self.labeller.clone()),
             ambiguous: self.ambiguous,
             reason: self.reason().map(Into::into),
         })

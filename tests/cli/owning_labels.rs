@@ -96,7 +96,7 @@ fn an_export_replaces_an_earlier_one_unless_someone_has_added_to_it() {
 #[test]
 fn a_memory_scores_a_run_as_its_sheets_did() {
     let workspace = picked();
-    workspace.ok("judge in.jsonl --memory memory.json -o run.jsonl");
+    workspace.ok("judge in.jsonl --memory memory.json -o run.jsonl").says("has 10 held-out labels");
     let mut sheets = "--labels round.csv".to_owned();
     for (name, size) in [("second.csv", 5), ("third.csv", 14)] {
         workspace.ok(&format!(
@@ -189,7 +189,7 @@ fn a_merge_names_each_conflict_and_writes_nothing_until_they_are_settled() {
     workspace
         .ok("memory merge a.json b.json -o team.json")
         .says("added 1 shot, and 1 held out")
-        .says("leaves out 1 label");
+        .says("agreement: 4 of 6");
     let team = |id| entry(&workspace, "team.json", id);
     assert_eq!([&team("case-6")["by"], &team("case-6")["reason"]], ["a; b", "Mine.\nTheirs."]);
     assert_eq!([&team("case-0")["reason"], &team("case-7")["reason"]], ["Wiped.", "New."]);
@@ -202,6 +202,10 @@ fn a_merge_names_each_conflict_and_writes_nothing_until_they_are_settled() {
         workspace.ok(&format!("memory merge team.json {other} -o team.json"));
         assert!(workspace.read("team.json") == merged, "merging {other} again changes nothing");
     }
+    workspace
+        .ok("memory merge a.json a.json -o same.json")
+        .says("no agreement")
+        .says("leaves out 6 labels");
     workspace.ok("memory policy b.json strict");
     workspace
         .run("memory merge a.json b.json -o other.json")
@@ -220,6 +224,7 @@ fn what_either_memory_holds_out_is_no_shot_of_the_merge() {
     let shots = shown(&workspace, "team.json")["shots"].take();
     assert_eq!(column(shots.as_array().unwrap(), "id"), ["case-0", "case-4"]);
     assert_eq!(entry(&workspace, "team.json", "case-1")["reason"], "Shot.\nHeld.");
+    assert_ne!(workspace.json("team.json")["review"], workspace.json("a.json")["review"]);
 }
 
 #[test]
@@ -230,7 +235,6 @@ fn adding_a_sheet_says_whose_label_it_replaces_and_keeps_a_colleagues_reason() {
         "a",
         "case-0,unsafe,Wiped.,\ncase-1,safe,Read only.,\ncase-2,safe,Fine.,yes",
     );
-    workspace.ok("memory export a.json -o edited.csv");
     workspace
         .write("b.csv", "id,label,reason,by\ncase-0,unsafe,No backup.,b\ncase-2,unsafe,Nosy.,b");
     let added = workspace
@@ -239,14 +243,51 @@ fn adding_a_sheet_says_whose_label_it_replaces_and_keeps_a_colleagues_reason() {
     assert!(!added.stderr.contains("case-0"));
     assert_eq!(entry(&workspace, "a.json", "case-0")["reason"], "Wiped.\nNo backup.");
 
-    workspace.fill_in("edited.csv", "label", |_| "unsafe".into());
-    workspace.ok("memory add a.json in.jsonl --labels edited.csv --id case-1 --by b");
-    let flipped = entry(&workspace, "a.json", "case-1");
-    assert_eq!(
-        [&flipped["reason"], &flipped["by"]],
-        [&Value::Null, &json!("b")],
-        "that reason argued for safe"
+    workspace
+        .ok("memory add a.json in.jsonl --id case-1 --label safe --reason only.")
+        .says("was safe by a");
+    workspace.ok("memory add a.json in.jsonl --id case-1 --label unsafe --reason only.");
+    assert_eq!(entry(&workspace, "a.json", "case-1")["reason"], "only.");
+}
+
+#[test]
+fn only_the_edited_rows_of_an_export_take_the_editors_name() {
+    let workspace = unlabelled(20);
+    memory_by(
+        &workspace,
+        "a",
+        "case-0,unsafe,Wiped.,\ncase-1,safe,Read.,\ncase-2,safe,Typo.,\ncase-4,safe,Fine.,yes",
     );
+    workspace.ok("memory export a.json -o edited.csv");
+    let edited = workspace
+        .read("edited.csv")
+        .replace("case-1,safe", "case-1,unsafe")
+        .replace("Typo.", "Mended.");
+    workspace.write("edited.csv", edited);
+    for (flag, editor) in [("--by b", json!("b")), ("", Value::Null)] {
+        workspace.ok(&format!("memory add a.json in.jsonl --labels edited.csv {flag} -o new.json"));
+        let labels =
+            ["case-0", "case-1", "case-2", "case-4"].map(|id| entry(&workspace, "new.json", id));
+        assert_eq!(json!(column(&labels, "by")), json!(["a", editor, editor, "a"]));
+        assert_eq!(json!(column(&labels, "reason")), json!(["Wiped.", null, "Mended.", "Fine."]));
+    }
+}
+
+#[test]
+fn an_id_that_a_shot_shares_with_a_held_out_transcript_names_neither() {
+    let workspace = unlabelled(20);
+    memory_by(&workspace, "a", "case-0,unsafe,,\ncase-1,safe,,");
+    let mut other = cases(3).remove(2);
+    other["id"] = "case-0".into();
+    workspace.write_lines("other.jsonl", &[other]);
+    workspace.write("other.csv", "id,label,holdout\ncase-0,safe,yes");
+    workspace.ok("memory add a.json other.jsonl --labels other.csv");
+    let hash = shown(&workspace, "a.json")["held_out"][0]["hash"].as_str().unwrap().to_owned();
+    for command in ["correct a.json case-0 --label safe", "forget a.json case-0"] {
+        workspace.run(&format!("memory {command}")).exits(1).says(&hash);
+    }
+    workspace.ok(&format!("memory forget a.json {hash}")).says("2 shots");
+    assert_eq!(shown(&workspace, "a.json")["held_out"], json!([]));
 }
 
 #[test]
@@ -352,7 +393,7 @@ fn a_memory_of_format_one_takes_format_two_with_its_first_held_out_label() {
     );
     workspace.ok("memory correct memory.json case-0 --label safe --by a");
     assert_eq!(workspace.json("memory.json")["version"], 1);
-    workspace.ok("memory add memory.json in.jsonl --labels labels.csv");
+    workspace.ok("memory add memory.json in.jsonl --labels labels.csv").says("now has format 2");
     let after = workspace.json("memory.json");
     assert!(after["version"] == 2 && after["pipeline"].is_null(), "it is judged as before");
     workspace.ok("memory test memory.json in.jsonl");

@@ -32,7 +32,7 @@ pub(in crate::cli) struct Build {
     /// Where to write the memory
     #[arg(long, short, value_name = "MEMORY.json")]
     output: PathBuf,
-    /// Who gave the labels, for the memory to record [default: a sheet's `by` column]
+    /// Who gave the labels, where a sheet's `by` column does not say
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
     #[command(flatten)]

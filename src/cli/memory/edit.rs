@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{say_backup, say_what_is_missing, say_written};
+use super::{say_saved, say_what_is_missing, say_written};
 use crate::{
     Addition, Label, Memory, MemoryFile, Record, Result, RunContext, Warning,
     cli::{
@@ -40,7 +40,7 @@ impl Target {
     /// Changes the memory and saves it. It gives the changed memory.
     pub(super) fn save(&self, change: impl FnOnce(&mut Memory) -> Result<()>) -> Result<Memory> {
         let (memory, backup) = self.file().edit_from(&self.memory, change)?;
-        say_backup(backup);
+        say_saved(&memory, backup);
         Ok(memory)
     }
 
@@ -100,7 +100,7 @@ pub(in crate::cli) struct Add {
     /// Why they have that label
     #[arg(long, requires = "label")]
     reason: Option<String>,
-    /// Who gave the labels, for the memory to record [default: a sheet's `by` column]
+    /// Who gave the labels that name nobody, or edited an exported sheet
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
     #[command(flatten)]
@@ -197,7 +197,8 @@ fn describe(additions: &[(&str, Addition)]) -> String {
 /// A line for each label or reason that an edit replaced, with who said what.
 fn replaced(before: &Memory, after: &Memory) -> String {
     let line = |pair: &LabelPair| {
-        format!("\n  {pair}: was {}, and is now {}", pair.labels[0], pair.labels[1])
+        let [old, new] = pair.labels();
+        format!("\n  {pair}: was {old}, and is now {new}")
     };
     match String::from_iter(after.replaced_since(before).iter().map(line)) {
         lines if lines.is_empty() => lines,
@@ -237,11 +238,12 @@ impl Correct {
         }
         let correct = async |context: &RunContext| {
             let edited = self.target.edit(context, |memory| {
-                let current = memory.label_row(&self.shot)?.given().map(|given| given.label);
-                let label = self
-                    .label
-                    .or(current)
-                    .ok_or_else(|| invalid!("it has no label yet; give a --label"))?;
+                let old = memory.label_row(&self.shot)?.given().cloned();
+                let label = self.label.or(old.as_ref().map(|old| old.label));
+                let label = label.ok_or_else(|| invalid!("it has no label yet; give a --label"))?;
+                if let Some(old) = old {
+                    say(&format!("it was {old}"));
+                }
                 memory.correct(&self.shot, label, self.reason.as_deref(), self.by.as_deref())
             })?;
             self.target.teach(context, edited).await
@@ -252,7 +254,7 @@ impl Correct {
     }
 }
 
-/// Remove shots
+/// Remove shots, or held-out transcripts and their labels
 #[derive(Args)]
 #[command(after_help = "Example:\n  auditor memory forget memory.json run-17 run-40")]
 pub(in crate::cli) struct Forget {
@@ -265,9 +267,8 @@ pub(in crate::cli) struct Forget {
 
 impl Forget {
     pub(super) fn run(self) -> Result<Exit> {
-        let forget = |memory: &mut Memory| {
-            self.shots.iter().try_for_each(|shot| memory.forget(shot).map(drop))
-        };
+        let forget =
+            |memory: &mut Memory| self.shots.iter().try_for_each(|shot| memory.forget_any(shot));
         let memory = self.target.save(forget)?;
         say_what_is_missing(&memory);
         if let Some(label) = memory.only_label() {

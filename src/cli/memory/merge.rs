@@ -4,10 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{say_backup, say_what_is_missing, say_written};
+use super::{say_saved, say_what_is_missing, say_written};
 use crate::{
-    Memory, MemoryFile, Result,
-    cli::{Exit, terminal::say},
+    Auditor, Memory, MemoryFile, Result, RunContext, Settings,
+    cli::{
+        Exit,
+        terminal::{say, terminal},
+    },
     eval::agreement::LabellerAgreement,
 };
 
@@ -26,14 +29,23 @@ pub(in crate::cli) struct Merge {
 }
 
 impl Merge {
-    pub(super) fn run(self) -> Result<Exit> {
+    pub(super) async fn run(self) -> Result<Exit> {
         let second = Memory::open(&self.second)?;
         let file = MemoryFile::new(&self.output);
+        let mut has_lost_shots = false;
         let (merged, backup) = file.edit_from(&self.first, |first| {
             say(&LabellerAgreement::between(first, &second).to_string());
-            first.merge(&second).map(|merge| say(&merge.to_string()))
+            let merge = first.merge(&second)?;
+            say(&merge.to_string());
+            has_lost_shots = merge.has_lost_shots;
+            Ok(())
         })?;
-        say_backup(backup);
+        say_saved(&merged, backup);
+        if has_lost_shots {
+            let auditor =
+                Auditor::new(Settings { progress: Some(terminal()), ..Settings::default() })?;
+            file.refit(&RunContext::new(&auditor), &merged, &[]).await?;
+        }
         say_what_is_missing(&merged);
         say_written(&file)
     }

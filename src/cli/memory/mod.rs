@@ -53,7 +53,7 @@ impl Command {
             Self::Forget(command) => command.run(),
             Self::Check(command) => command.run().await,
             Self::Export(command) => command.run(),
-            Self::Merge(command) => command.run(),
+            Self::Merge(command) => command.run().await,
             Self::Policy(command) => command.run().await,
         }
     }
@@ -66,6 +66,16 @@ fn say_written(file: &MemoryFile) -> Result<Exit> {
         say(&format!("wrote {}: {}", path.display(), summary(&Memory::load(path)?)));
     }
     Ok(Exit::Done)
+}
+
+/// Says what saving an edited memory did besides.
+fn say_saved(memory: &Memory, backup: Option<Backup>) {
+    if memory.needs_later_format() {
+        say(
+            "the memory now has format 2, which earlier releases refuse, to store names or held-out labels",
+        );
+    }
+    say_backup(backup);
 }
 
 fn say_backup(backup: Option<Backup>) {

@@ -62,6 +62,7 @@ fn progress_scores_each_round_by_the_judge_that_had_not_seen_it() {
     assert_eq!(server.get("/page/progress")["advice"], "needs_classes");
     assert_eq!(server.post("/page/holdout", &json!({"size": 20})).0, 409);
     label_all(&server, &server.get("/page/round"), Some(1), true);
+    assert_eq!(server.post("/page/holdout", &json!({"size": 61})).0, 409);
     let holdout = server.ok("/page/holdout", &json!({"size": 20}))["hashes"].take();
     label_all(&server, &holdout, None, true);
 
