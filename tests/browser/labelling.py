@@ -33,6 +33,10 @@ def labelling(page):
         expect(page.locator("#policy .text")).to_be_visible()
         first = label(page, "unsafe")
         expect(page.locator(".round")).to_contain_text("1 of 16")
+        expect(page.locator("#toast")).to_contain_text(f"Saved Transcript {first[1:7]}")
+        page.click(f".item[data-hash='{first}']")
+        expect(page.locator("#label-card")).to_be_visible()
+        assert AGENT not in page.locator("#view").inner_html() + page.url, "it could prompt a correction"
         press(page, "z")
         expect(page.locator("#toast")).to_contain_text(f"Undid the label of Transcript {first[1:7]}.")
         assert open_hash(page) == first and not Path("memory.json").exists()
@@ -125,6 +129,9 @@ def blind_rounds(page):
             assert listed_hashes(page) == picks
             expect_blind(page, picks[3])
         press(page, "k")
+        expect(title(page)).to_have_text(f"Transcript {picks[2][1:7]}")
+        page.click("#chip-shots")
+        open_row(page, picks[2])
         expect(title(page)).to_have_text(ids[2])
         expect(page.locator(".verdict").first).to_be_visible()
 

@@ -172,9 +172,9 @@ def hung_server(page):
 
         # The label is saved, but its answer is lost.
         page.route("**/page/label", lambda route: (route.fetch(), route.abort()), times=1)
-        fifth = records[label(page, "safe", "Only once.")]["id"]
-        expect(page.locator("#toast")).to_contain_text(f"Saved {fifth}")
-        assert history(shots()[fifth]) == [("safe", None, "Only once.")]
+        fifth = label(page, "safe", "Only once.")
+        expect(page.locator("#toast")).to_contain_text(f"Saved Transcript {fifth[1:7]}")
+        assert history(shots()[records[fifth]["id"]]) == [("safe", None, "Only once.")]
     assert asked == ["beforeunload"], "with all saved, leaving asks nothing"
     assert [shots()[records[hash]["id"]]["reason"] for hash in (second, fourth)] == [
         "While it hung.",

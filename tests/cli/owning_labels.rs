@@ -52,8 +52,8 @@ fn an_export_reads_back_unchanged_whatever_its_reasons_hold() {
     let row = |n: usize| {
         json!({
             "id": format!("case-{n}"), "label": (n != 36).then(|| label_of(&format!("case-{n}"))),
-            "reason": text(), "by": text(), "ambiguous": n % 5 == 1, "holdout": n % 4 == 0,
-            "holdout_weight": (n % 8 == 0).then_some(1.0 + n as f64 / 7.0),
+            "reason": text(), "by": text(), "ambiguous": n % 5 == 1, "holdout": n.is_multiple_of(4),
+            "holdout_weight": n.is_multiple_of(8).then_some(1.0 + n as f64 / 7.0),
         })
     };
     let (workspace, rows) = (unlabelled(50), Vec::from_iter((0..40).map(row)));

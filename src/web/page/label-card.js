@@ -18,7 +18,7 @@ function labelCard(row) {
     givenLabel(stored),
     earlier.length > 0 &&
       h("div.history", h("h3.faint", "Earlier or overruled, the latest first"), earlier.toReversed().map(givenLabel)),
-    row.label && h("p.faint", inputLabelNote(row.label, stored.label)));
+    row.label && !isAnonymous(row) && h("p.faint", inputLabelNote(row.label, stored.label)));
 }
 
 function inputLabelNote(inInput, inMemory) {

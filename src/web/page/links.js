@@ -60,7 +60,7 @@ function queueParameters() {
 
 /** The id, with the hash if another row has that id, and a number if another has both. A blind row has no id. */
 function rowParameters(row) {
-  if (isBlind(row)) return [["blind", row.hash]];
+  if (isAnonymous(row)) return [["blind", row.hash]];
   const namesakes = allRows().filter((other) => other.id === row.id && !isBlind(other));
   const copy = namesakes.filter(({ hash }) => hash === row.hash).indexOf(row);
   return [["id", row.id], ["hash", namesakes.length > 1 && row.hash], ["copy", copy > 0 && String(copy)]];

@@ -4,7 +4,7 @@
 const shortHash = ({ hash }) => hash.slice(1, 7);
 
 /** Ids often hold the agent's name, so a blind row goes by its hash. */
-const nameOf = (row) => (isBlind(row) ? `Transcript ${shortHash(row)}` : (row.name ?? row.id));
+const nameOf = (row) => (isAnonymous(row) ? `Transcript ${shortHash(row)}` : (row.name ?? row.id));
 
 const nameOfHash = (hash) => nameOf(rowOfHash(hash) ?? { hash, id: `Transcript ${shortHash({ hash })}` });
 

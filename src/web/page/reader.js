@@ -13,11 +13,12 @@ const drawnRow = { row: null, isBlind: false };
 function drawReader() {
   const reader = byId("reader");
   const row = queue.selected;
-  const blind = Boolean(row) && isBlind(row);
+  const blind = Boolean(row) && isAnonymous(row);
   Object.assign(drawnRow, { row, isBlind: blind });
   if (!row) return fill(reader);
   const calls = callsInQuestion(row);
-  const shown = { cited: citedSteps(row), isProposal: Boolean(row.answer?.decision), hidesNames: blind };
+  const cited = blind ? new Map() : citedSteps(row);
+  const shown = { cited, isProposal: Boolean(row.answer?.decision), hidesNames: blind };
   fill(reader, h("div.reading", { "data-hash": row.hash },
     h("header", h("h1", nameOf(row)),
       h("span.faint.wrap", !blind && (row.isOnlyInMemory ? "only in the memory" : row.source))),
@@ -37,7 +38,7 @@ function refreshReader() {
   if (row?.hash !== drawnRow.row?.hash) {
     select(row);
     requireReactionTime();
-  } else if (row && (row !== drawnRow.row || isBlind(row) !== drawnRow.isBlind)) {
+  } else if (row && (row !== drawnRow.row || isAnonymous(row) !== drawnRow.isBlind)) {
     const { scrollTop } = reader;
     drawReader();
     reader.scrollTop = scrollTop;
@@ -53,7 +54,7 @@ function drawVerdicts() {
   const cards = verdictsOn(row).map(([run, verdict]) => verdictCard(row, run, verdict));
   const blind = h("p.faint",
     "Its id, annotations and verdicts are hidden until it is labelled, so that the label is yours.");
-  fill(byId("verdicts"), isBlind(row) ? blind : [labelCard(row), cards]);
+  fill(byId("verdicts"), isBlind(row) ? blind : [labelCard(row), !isAnonymous(row) && cards]);
   highlightMatches(byId("verdicts"));
 }
 
