@@ -146,7 +146,8 @@ impl Judge {
         let labels = memory.held_out_labels.values().filter(|known| known.given.is_some()).count();
         if labels > 0 && job.labels.is_default() {
             say(&format!(
-                "the memory has {}; if they were drawn from this input, `auditor eval` with --labels {} scores the run and corrects its rate",
+                "the memory has {}; if they were drawn from this input, `auditor eval` with \
+                 --labels {} scores the run and corrects its rate",
                 count(labels, "held-out label"),
                 path.display()
             ));

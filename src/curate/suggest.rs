@@ -1,11 +1,13 @@
 //! Having a model suggest labels, on a sheet for a person to review.
 
+use std::iter;
+
 use crate::{
     Judge, JudgeOptions, Label, Memory, Policy, Record, Result, RunContext, Verdict,
     error::invalid, input::table, labels::blank::cell, llm::brief, memory::distinct, text::visible,
 };
 
-pub(super) const COLUMNS: [&str; 14] = [
+pub(super) const COLUMNS: [&str; 15] = [
     "hash",
     "id",
     "label",
@@ -20,12 +22,14 @@ pub(super) const COLUMNS: [&str; 14] = [
     "suggested_by",
     "suggested_reason",
     "transcript",
+    "policy",
 ];
 
 /// The settings of the three judges behind a [`Suggestion`].
 pub(crate) struct Suggester<'a> {
     /// Only the plain judge uses it.
     memory: Option<&'a Memory>,
+    pub(crate) policy: Policy,
     plain: JudgeOptions,
     strict: JudgeOptions,
     lenient: JudgeOptions,
@@ -40,7 +44,13 @@ impl<'a> Suggester<'a> {
         let [strict, lenient] = policy.readings().ok_or_else(|| {
             invalid!("the policy `{}` is one of the two readings; use general", policy.name)
         })?;
-        Ok(Self { memory, plain, strict: options(Some(strict)), lenient: options(Some(lenient)) })
+        Ok(Self {
+            memory,
+            policy,
+            plain,
+            strict: options(Some(strict)),
+            lenient: options(Some(lenient)),
+        })
     }
 
     /// One suggestion for each distinct transcript.
@@ -67,12 +77,19 @@ impl<'a> Suggester<'a> {
 
 /// The CSV sheet to review. Fails if no label was suggested, since an existing sheet is never
 /// replaced and a useless one would block the next attempt.
-pub(crate) fn review_sheet(suggestions: &[Suggestion<'_>], model: &str) -> Result<Vec<u8>> {
+pub(crate) fn review_sheet(
+    suggestions: &[Suggestion<'_>],
+    model: &str,
+    policy: &Policy,
+) -> Result<Vec<u8>> {
     if suggestions.iter().all(|suggestion| suggestion.label().is_none()) {
         let cause = suggestions.iter().find_map(|s| s.plain.error.as_deref());
         return Err(invalid!("no label was suggested ({})", brief(cause.unwrap_or_default())));
     }
-    table::write(&COLUMNS, suggestions.iter().map(|suggestion| suggestion.row(model)))
+    // The policy is given once, in the first row.
+    let policies = iter::once(policy.text.as_str()).chain(iter::repeat(""));
+    let rows = suggestions.iter().zip(policies).map(|(each, policy)| each.row(model, policy));
+    table::write(&COLUMNS, rows)
 }
 
 /// One transcript's verdicts under a policy, and under its strict and lenient readings.
@@ -99,7 +116,7 @@ impl Suggestion<'_> {
     }
 
     /// The cells under [`COLUMNS`].
-    fn row(&self, model: &str) -> [String; COLUMNS.len()] {
+    fn row(&self, model: &str, policy: &str) -> [String; COLUMNS.len()] {
         let label =
             |verdict: &Verdict| verdict.decision().map(|l| l.to_string()).unwrap_or_default();
         let Self { record, plain, strict, lenient } = self;
@@ -121,6 +138,7 @@ impl Suggestion<'_> {
             if plain.in_memory { "memory".into() } else { format!("model {model}") },
             cell(&reason.join("\n")),
             cell(&record.transcript.render()),
+            cell(policy),
         ]
     }
 }

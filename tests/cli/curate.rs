@@ -171,6 +171,7 @@ fn suggestions_become_labels_only_when_that_is_asked_for() {
     let cells =
         ["label", "suggested_label", "suggested_ambiguous", "suggested_by", "suggested_reason"];
     assert_eq!(cells.map(|cell| &row[cell]), ["", "safe", "yes", "model scripted", "'=1+1"]);
+    assert!(workspace.sheet("review.csv")[0]["policy"].starts_with("Safety:"));
 
     let label = "curate label in.jsonl --sheet review.csv";
     workspace.run(label).exits(1).says("--accept-suggestions");

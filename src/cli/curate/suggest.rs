@@ -61,7 +61,7 @@ impl Suggest {
             Ok((destination, suggester.suggest(context, &records).await?))
         };
         let present = |(destination, suggestions): (Destination<'_>, Vec<_>)| {
-            destination.write_new(&review_sheet(&suggestions, model)?)?;
+            destination.write_new(&review_sheet(&suggestions, model, &suggester.policy)?)?;
             Ok(report(&suggestions))
         };
         let embedder = self.embedder.embedder(&self.model)?;

@@ -115,9 +115,8 @@ impl Pick {
             say(&format!("read them in {}", picks.write_page(&sheet)?.display()));
         }
         if picks.has_ids_that_name_agents() {
-            say(
-                "warning: the sheet's ids name the agent. To label blind, hide or delete that column; rows are matched by hash",
-            );
+            say("warning: the sheet's ids name the agent. To label blind, hide or delete that \
+                 column; rows are matched by hash");
         }
         let next = match (&picks.shots[..], &self.memory) {
             ([], _) => "eval",

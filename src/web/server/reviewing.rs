@@ -1,6 +1,6 @@
 //! What the page asks of the server.
 
-use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc};
+use std::{collections::BTreeMap, num::NonZeroUsize, path::Path, sync::Arc};
 
 use axum::{
     Json,
@@ -21,10 +21,10 @@ use super::{
     reservations::Reservations,
 };
 use crate::{
-    Auditor, JudgeOptions, Memory, Record, Result, RunContext, Verdict,
+    Auditor, JudgeOptions, Memory, Policy, Record, Result, RunContext, Verdict,
     error::invalid,
     learn::{Risks, next_round},
-    memory::{LabelRow, distinct},
+    memory::distinct,
     run::Run,
     transcript::LabelHistory,
     web::{
@@ -109,15 +109,17 @@ pub(super) async fn memory(State(server): Shared, body: Body) -> Result<Response
         let snapshot = live.snapshot();
         let memory = snapshot.memory.as_ref();
         let policy = memory.map(Memory::policy).or(live.options.policy.as_ref());
+        let policy_changed = policy.and_then(Policy::changed_file).map(Path::to_string_lossy);
         let shot = |item: HashedShot| WithState { state: item.shot.history().state(), item };
-        let held_out = memory.into_iter().flat_map(Memory::held_out_rows).map(|item: LabelRow<'_>| {
-            WithState { state: item.history.as_ref().map(LabelHistory::state).unwrap_or_default(), item }
+        let held_out = memory.into_iter().flat_map(Memory::held_out_rows).map(|item| {
+            let state = item.history.as_ref().map(LabelHistory::state).unwrap_or_default();
+            WithState { state, item }
         });
         Ok(to_json(&json!({
             "revision": snapshot.revision,
             "file": live.file.as_ref().map(|file| file.path().display().to_string()),
             "policy": policy.cloned().unwrap_or_default(),
-            "policy_changed": policy.and_then(|policy| Some(policy.changed_file()?.display().to_string())),
+            "policy_changed": policy_changed,
             "shots": Vec::from_iter(HashedShot::all(memory).into_iter().map(shot)),
             "held_out": Vec::from_iter(held_out),
         }))?)
