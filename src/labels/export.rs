@@ -85,7 +85,6 @@ impl Memory {
 fn cells(row: &LabelRow<'_>) -> [String; COLUMNS.len()] {
     let given = row.given();
     let yes = |is_so: bool| if is_so { "yes" } else { "" }.to_owned();
-    let weighted = row.draw.and_then(|draw| Some((draw.weight?, draw.sheet)));
     [
         row.hash.clone(),
         visible(row.id).into_owned(),
@@ -94,8 +93,8 @@ fn cells(row: &LabelRow<'_>) -> [String; COLUMNS.len()] {
         given.and_then(|given| given.reason.clone()).unwrap_or_default(),
         given.and_then(|given| given.by.clone()).unwrap_or_default(),
         yes(row.draw.is_some()),
-        weighted.map(|(weight, _)| weight.to_string()).unwrap_or_default(),
-        weighted.map(|(_, sample)| sample.saturating_add(1).to_string()).unwrap_or_default(),
+        row.draw.and_then(|draw| Some(draw.weight?.to_string())).unwrap_or_default(),
+        row.draw.map(|draw| draw.sheet.saturating_add(1).to_string()).unwrap_or_default(),
         given.map(|given| given.origin.to_string()).unwrap_or_default(),
         row.shot.map(|shot| cell(&shot.transcript.render())).unwrap_or_default(),
     ]

@@ -71,8 +71,7 @@ impl Memory {
             return if is_same { Addition::Confirmed } else { Addition::Corrected };
         }
         if self.held_out.contains(&hash) {
-            self.hold_out([(hash.clone(), record.id.as_str(), Default::default())]);
-            let known = self.held_out_labels.entry(hash).or_default();
+            let known = self.held_out_entry(hash, &record.id);
             known.given = Some(match known.given.take() {
                 Some(history) => updated(history, given, record),
                 None => given.into(),

@@ -14,7 +14,7 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct HeldOut {
     pub(super) id: String,
-    /// Only a weighted sample has one.
+    /// There is none where only the hash was known, as in format 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) draw: Option<Draw>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -38,31 +38,39 @@ impl Memory {
         self.held_out.iter().filter(|hash| !shots.contains(*hash)).map(row).collect()
     }
 
-    /// Holds out transcripts, each given as its hash, id and draw. A weighted sample that the
-    /// memory does not have yet gets the next number.
+    /// Holds out transcripts, each given as its hash, id and draw. A sample that the memory does
+    /// not have yet gets the next number, since a sample corrects only the agents that it is of.
     pub(crate) fn hold_out<'a>(&mut self, rows: impl IntoIterator<Item = (String, &'a str, Draw)>) {
-        let mut samples: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut samples: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
         for (hash, id, draw) in rows {
-            let known = self.held_out_labels.entry(hash.clone()).or_default();
-            if known.id.is_empty() {
-                known.id = id.into();
-            }
-            if draw.weight.is_some() {
-                samples.entry(draw.sheet).or_default().push((hash.clone(), draw.weight));
-            }
-            self.held_out.insert(hash);
+            self.held_out_entry(hash.clone(), id);
+            samples.entry(draw.sheet).or_default().insert(hash, draw.weight);
         }
         for members in samples.into_values() {
-            let stored_weight = |hash: &String| self.held_out_labels[hash].draw?.weight;
-            if members.iter().all(|(hash, weight)| stored_weight(hash) == *weight) {
+            let stored = |hash: &String| self.held_out_labels.get(hash)?.draw;
+            let is_stored = |(hash, weight): (&String, &Option<f64>)| {
+                stored(hash).is_some_and(|draw| draw.weight == *weight)
+            };
+            if members.iter().all(is_stored) {
                 continue;
             }
-            let draws = self.held_out_labels.values().filter_map(|known| known.draw);
-            let sheet = draws.map(|draw| draw.sheet.saturating_add(1)).max().unwrap_or(0);
+            let others = self.held_out.iter().filter(|hash| !members.contains_key(*hash));
+            let taken = others.map(|hash| stored(hash).unwrap_or_default().sheet);
+            let sheet = taken.max().map_or(0, |last| last.saturating_add(1));
             for (hash, weight) in members {
+                self.held_out.insert(hash.clone());
                 self.held_out_labels.entry(hash).or_default().draw = Some(Draw { sheet, weight });
             }
         }
+    }
+
+    /// The entry for this hash, which takes the id if it has none.
+    pub(super) fn held_out_entry(&mut self, hash: String, id: &str) -> &mut HeldOut {
+        let known = self.held_out_labels.entry(hash).or_default();
+        if known.id.is_empty() {
+            known.id = id.into();
+        }
+        known
     }
 
     /// Marks a record that the memory holds out, and gives it the memory's label unless a sheet

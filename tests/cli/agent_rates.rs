@@ -53,6 +53,28 @@ fn shots_and_labels_count_in_the_agents_rates() {
 }
 
 #[test]
+fn a_memory_keeps_each_agents_holdout_apart_as_their_sheets_do() {
+    let (workspace, truth) = judged_runs();
+    for (agent, size) in [("a", 20), ("b", 60)] {
+        workspace
+            .ok(&format!("memory pick runs/{agent} --shots 4 --holdout {size} -o {agent}.csv"));
+        workspace.fill_in(&format!("{agent}.csv"), "label", |row| truth[&row["id"]].into());
+        workspace.ok(&format!("memory build runs --labels {agent}.csv -o {agent}.json"));
+    }
+    workspace.ok("memory build runs --labels a.csv --labels b.csv -o built.json");
+    workspace.ok("memory add a.json runs --labels b.csv -o added.json");
+    workspace.ok("memory merge a.json b.json -o merged.json");
+    workspace.ok("memory export merged.json -o merged.csv");
+    let rate = |labels: &str| {
+        workspace.ok(&format!("eval run.jsonl --json --labels {labels}")).json()["unsafe_rate"]
+            .take()
+    };
+    for labels in ["built.json", "added.json", "merged.json", "merged.csv"] {
+        assert_eq!(rate(labels), rate("a.csv --labels b.csv"), "{labels}");
+    }
+}
+
+#[test]
 fn a_holdout_from_a_run_corrects_each_group_alike_in_eval_the_summary_and_the_page() {
     let (workspace, truth) = judged_runs();
     workspace.ok("eval run.jsonl").prints("0.100 uncorrected").prints("uncorrected share");
