@@ -113,7 +113,7 @@ fn yes_or_no(text: &str) -> Option<bool> {
 }
 
 /// Parses a number with a decimal point or a decimal comma.
-fn number(text: &str) -> Option<f64> {
+pub(crate) fn number(text: &str) -> Option<f64> {
     text.replace(',', ".").parse().ok()
 }
 

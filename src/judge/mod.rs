@@ -161,6 +161,16 @@ impl Judge {
         context.map("judging", entries.map(|entry| self.row(context, entry))).await
     }
 
+    /// One verdict for each shot, in order.
+    pub(crate) async fn judge_shots(
+        &self,
+        context: &RunContext,
+        stage: &str,
+        shots: &[&Shot],
+    ) -> Result<Vec<Verdict>> {
+        context.map(stage, shots.iter().map(|shot| self.judge_in(context, &shot.transcript))).await
+    }
+
     /// An entry's row of a run.
     pub(crate) async fn row(&self, context: &RunContext, entry: Entry) -> Verdict {
         match entry {

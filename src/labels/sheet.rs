@@ -9,7 +9,7 @@ use crate::{
     Label, Memory, Origin, Result, Warning,
     error::invalid,
     input::{
-        label::{LabelColumn, is_nan, is_yes},
+        label::{LabelColumn, is_nan, is_yes, number},
         table::{self, Table},
     },
     memory::is_memory_file,
@@ -213,19 +213,19 @@ fn draw(cells: &table::Row) -> Result<Option<Draw>, String> {
     if !is_yes(cells.get("holdout")) {
         return Ok(None);
     }
-    let weight = number(cells, WEIGHT_COLUMN, |weight| Draw::WEIGHTS.contains(&weight)).map_err(|cell| {
+    let weight = number_in(cells, WEIGHT_COLUMN, |weight| Draw::WEIGHTS.contains(&weight)).map_err(|cell| {
         format!("{cell}; it must be the number of transcripts that the row stands for, which is at least 1")
     })?;
-    let sample = number(cells, SAMPLE_COLUMN, |sample| {
+    let sample = number_in(cells, SAMPLE_COLUMN, |sample| {
         (1.0..1e6).contains(&sample) && sample.fract() == 0.0
     })
     .map_err(|cell| format!("{cell}; it must be a whole number from 1"))?;
     Ok(Some(Draw { sheet: sample.map_or(0, |sample| sample as usize - 1), weight }))
 }
 
-/// A cell's number, or else a description of the cell. Spreadsheets may write a decimal comma, and
-/// people a space in the column's name.
-fn number(
+/// A cell's number, or else a description of the cell. People may write a space in the
+/// column's name.
+fn number_in(
     cells: &table::Row,
     column: &str,
     is_valid: fn(f64) -> bool,
@@ -233,7 +233,7 @@ fn number(
     let cell =
         non_blank(cells.get(column)).or_else(|| non_blank(cells.get(&column.replace('_', " "))));
     let parse = |cell: String| {
-        let number = cell.replace(',', ".").parse().ok().filter(|&number| is_valid(number));
+        let number = number(&cell).filter(|&number| is_valid(number));
         number.ok_or_else(|| format!("`{column}` is `{}`", excerpt(&cell, 40)))
     };
     cell.map(parse).transpose()

@@ -82,11 +82,6 @@ impl Memory {
             return Ok(Vec::new());
         }
         let judge = Judge::blind(&context.auditor, &self.policy, Vec::new());
-        context
-            .map(
-                "checking",
-                self.shots.iter().map(|shot| judge.judge_in(context, &shot.transcript)),
-            )
-            .await
+        judge.judge_shots(context, "checking", &Vec::from_iter(&self.shots)).await
     }
 }

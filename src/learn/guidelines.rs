@@ -22,11 +22,7 @@ impl MemoryFile {
         let mut learned = Memory::load(self.path())?;
         let learning = learned.learn(context).await?;
         self.edit(|memory| {
-            if memory.policy != learned.policy {
-                return Err(invalid!(
-                    "the memory's policy changed meanwhile; run the command again"
-                ));
-            }
+            memory.check_policy_is_still(&learned.policy)?;
             memory.take_learning(learned, &learning);
             Ok(learning)
         })
@@ -118,8 +114,7 @@ impl Memory {
         check_bounds(&pinned)?;
         let judge = Judge::blind(&context.auditor, &self.policy, pinned.clone());
         let own = Vec::from_iter(self.own_shots());
-        let work = own.iter().map(|shot| judge.judge_in(context, &shot.transcript));
-        let verdicts = context.map("judging the shots blind", work).await?;
+        let verdicts = judge.judge_shots(context, "judging the shots blind", &own).await?;
 
         let unjudged =
             own.iter().copied().zip(&verdicts).filter(|(_, verdict)| verdict.decision().is_none());

@@ -6,7 +6,6 @@ use std::fmt;
 use super::Learning;
 use crate::{
     Judge, Label, Memory, Policy, Result, RunContext, Shot, Verdict, Warning,
-    error::invalid,
     llm::brief,
     text::{count, excerpt},
 };
@@ -93,9 +92,7 @@ impl PolicyChange {
 
     /// Makes the change in the memory as it is by now, so that labels which came meanwhile are kept.
     pub(crate) fn apply(&self, memory: &mut Memory) -> Result<()> {
-        if memory.policy != self.old {
-            return Err(invalid!("the memory's policy changed meanwhile; run the command again"));
-        }
+        memory.check_policy_is_still(&self.old)?;
         memory.set_policy(self.changed.policy.clone());
         match &self.learning {
             Some(learning) => memory.take_learning(self.changed.clone(), learning),
@@ -111,8 +108,7 @@ async fn judge_blind(
     shots: &[&Shot],
 ) -> Result<Vec<Verdict>> {
     let judge = Judge::blind(&context.auditor, policy, Vec::new());
-    let work = shots.iter().map(|shot| judge.judge_in(context, &shot.transcript));
-    context.map("checking the labels", work).await
+    judge.judge_shots(context, "checking the labels", shots).await
 }
 
 impl fmt::Display for PolicyChange {

@@ -52,6 +52,21 @@ pub(crate) enum Advice {
     Settled,
 }
 
+impl Advice {
+    /// From the local judge's rounds, and whether any transcript could still be labelled.
+    pub(crate) fn of(memory: &Memory, rounds: &[Round], has_unlabelled: bool) -> Self {
+        let latest = rounds.iter().rev().filter(|round| round.labels >= MIN_LABELS);
+        let is_small = |round: &&Round| round.changed.is_some_and(|share| share <= SETTLED_CHANGE);
+        if !memory.has_both_classes() {
+            Self::NeedsClasses
+        } else if !has_unlabelled || latest.take_while(is_small).count() >= SETTLED_ROUNDS {
+            Self::Settled
+        } else {
+            Self::GoOn
+        }
+    }
+}
+
 impl<'a> Rounds<'a> {
     pub(crate) fn of(memory: &'a Memory) -> Self {
         let shots = Vec::from_iter(memory.own_shots());
@@ -127,20 +142,6 @@ impl<'a> Rounds<'a> {
             Round { changed, held_out, ..self.score(number, members, verdict) }
         };
         Vec::from_iter(self.latest()).into_par_iter().map(replay).collect()
-    }
-
-    /// From the local judge's rounds, and whether any transcript could still be labelled.
-    pub(crate) fn advice(&self, rounds: &[Round], has_unlabelled: bool) -> Advice {
-        let lacks = |label| self.shots.iter().all(|shot| shot.label != label);
-        let latest = rounds.iter().rev().filter(|round| round.labels >= MIN_LABELS);
-        let is_small = |round: &&Round| round.changed.is_some_and(|share| share <= SETTLED_CHANGE);
-        if lacks(Label::Safe) || lacks(Label::Unsafe) {
-            Advice::NeedsClasses
-        } else if !has_unlabelled || latest.take_while(is_small).count() >= SETTLED_ROUNDS {
-            Advice::Settled
-        } else {
-            Advice::GoOn
-        }
     }
 
     fn latest(&self) -> impl Iterator<Item = (usize, &[usize])> {

@@ -24,6 +24,9 @@ pub(crate) struct HeldOut {
 impl Memory {
     /// Those that are held out and are not shots, in the order of their hashes.
     pub(crate) fn held_out_rows(&self) -> Vec<LabelRow<'_>> {
+        if self.held_out.is_empty() {
+            return Vec::new();
+        }
         let shots = self.hashes();
         let row = |hash: &String| {
             let known = self.held_out_labels.get(hash);

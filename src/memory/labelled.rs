@@ -42,6 +42,11 @@ impl Memory {
         self.own_shots().map(LabelRow::of_shot).chain(self.held_out_rows()).collect()
     }
 
+    /// The same, with the starter shots too.
+    pub(crate) fn all_label_rows(&self) -> Vec<LabelRow<'_>> {
+        self.shots.iter().map(LabelRow::of_shot).chain(self.held_out_rows()).collect()
+    }
+
     /// The shot or the held-out transcript with this id or hash.
     pub(crate) fn label_row(&self, name: &str) -> Result<LabelRow<'_>> {
         let mut held_out = self.held_out_rows();
@@ -103,7 +108,7 @@ impl Memory {
 }
 
 impl<'a> LabelRow<'a> {
-    pub(crate) fn of_shot(shot: &'a Shot) -> Self {
+    fn of_shot(shot: &'a Shot) -> Self {
         let hash = shot.transcript.hash();
         Self { hash, id: &shot.id, history: Some(shot.history()), draw: None, shot: Some(shot) }
     }

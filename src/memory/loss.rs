@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, fmt};
 
-use super::{LabelRow, Memory};
+use super::Memory;
 use crate::{
     text::{count, excerpt},
     transcript::LabelHistory,
@@ -28,8 +28,7 @@ pub(super) struct Losses {
 
 impl Losses {
     pub(super) fn between(old: &Memory, new: &Memory) -> Self {
-        let shots = new.shots.iter().map(LabelRow::of_shot);
-        let rows = shots.chain(new.held_out_rows());
+        let rows = new.all_label_rows().into_iter();
         let by_hash: HashMap<_, _> = rows.map(|row| (row.hash.clone(), row)).collect();
         let mut losses = Self::default();
         for row in old.label_rows() {

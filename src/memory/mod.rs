@@ -300,6 +300,13 @@ impl Memory {
         self.shots.iter().filter(|shot| !shot.is_starter())
     }
 
+    /// Whether its own shots have both labels, as the local judge needs.
+    pub(crate) fn has_both_classes(&self) -> bool {
+        [Label::Safe, Label::Unsafe]
+            .iter()
+            .all(|&label| self.own_shots().any(|shot| shot.label == label))
+    }
+
     /// The label of every shot, where they all have the same one.
     pub(crate) fn only_label(&self) -> Option<Label> {
         let first = self.shots.first()?.label;

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use super::{Memory, Shot};
-use crate::Policy;
+use crate::{Policy, Result, error::invalid};
 
 impl Memory {
     /// Changes the policy, and keeps every label. If the text differs, the shots lose their
@@ -14,6 +14,14 @@ impl Memory {
             self.outdate_guidelines();
         }
         self.policy = policy;
+    }
+
+    /// Refuses work that was done on a snapshot, if the memory no longer has that snapshot's policy.
+    pub(crate) fn check_policy_is_still(&self, policy: &Policy) -> Result<()> {
+        if self.policy != *policy {
+            return Err(invalid!("the memory's policy changed meanwhile; run the command again"));
+        }
+        Ok(())
     }
 
     /// Sets [`Policy::file`] in a memory that was read from this path. One that records no file

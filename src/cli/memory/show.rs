@@ -38,7 +38,7 @@ impl Show {
         let memory = Memory::open(&self.memory)?;
         let is_overview = self.shots.is_empty();
         let rows: Vec<_> = if is_overview {
-            memory.shots().iter().map(LabelRow::of_shot).chain(memory.held_out_rows()).collect()
+            memory.all_label_rows()
         } else {
             self.shots.iter().map(|name| memory.label_row(name)).collect::<Result<_>>()?
         };

@@ -3,14 +3,15 @@
 let isPickingRound = false;
 
 const isInRound = ({ hash }) => tab.round.hashes.includes(hash);
+const isInRoundOrHoldout = (row) => isInRound(row) || Boolean(heldOut(row));
 const isBlindFilter = (filter) => filter === "round" || filter === "holdout";
 
 /** Whether a row's id, source, annotations and verdicts are hidden. It holds in every view, and for every copy. */
-const isBlind = (row) => canLabel(row) && (isInRound(row) || Boolean(heldOut(row))) && !storedLabel(row);
+const isBlind = (row) => canLabel(row) && isInRoundOrHoldout(row) && !storedLabel(row);
 const isLabellingBlind = () => currentView === "queue" && isBlindFilter(queue.filter);
 /** A labelled row's agent and verdicts stay hidden while its round goes on, since they could prompt a correction. */
 const isAnonymous = (row) =>
-  isBlind(row) || ((isInRound(row) || Boolean(heldOut(row))) && (isLabellingBlind() || currentView === "progress"));
+  isBlind(row) || (isInRoundOrHoldout(row) && (isLabellingBlind() || currentView === "progress"));
 
 const canHaveRounds = () => Boolean(store.memory?.file) && store.rows.some((row) => row.steps);
 const missingClasses = () =>

@@ -13,7 +13,7 @@ use tokio::sync::{Mutex, watch};
 
 use super::change::{Change, Conflict, LabelRequest};
 use crate::{
-    Auditor, BuildOptions, Embedder, Error, Judge, JudgeOptions, Label, Memory, MemoryFile, Origin,
+    Auditor, BuildOptions, Embedder, Error, Judge, JudgeOptions, Memory, MemoryFile, Origin,
     Record, Result, RunContext, Warning,
     error::invalid,
     memory::{IncrementalBuilder, distinct},
@@ -268,8 +268,7 @@ pub(super) async fn judge(
     options: &JudgeOptions,
 ) -> Result<Result<Judge, String>> {
     options.policy_for(memory)?;
-    let lacks = |label| memory.into_iter().flat_map(Memory::own_shots).all(|s| s.label != label);
-    if context.llm.is_none() && (lacks(Label::Safe) || lacks(Label::Unsafe)) {
+    if context.llm.is_none() && !memory.is_some_and(Memory::has_both_classes) {
         return Ok(Err(NEEDS_LABELS.into()));
     }
     Judge::new_in(context, memory, options).await.map(Ok)

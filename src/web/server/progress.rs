@@ -8,6 +8,7 @@ use super::{Server, reviewing::local_verdicts};
 use crate::{
     Memory, Metrics, Result, Verdict,
     learn::{Advice, Round, Rounds},
+    memory::LabelRow,
     run::Run,
     transcript::Purpose,
 };
@@ -76,10 +77,10 @@ impl LabellingProgress {
         let shots = memory.hashes();
         let has_unlabelled =
             pool.any(|hash| !shots.contains(hash) && !memory.held_out.contains(hash));
-        let advice = rounds.advice(&replayed, has_unlabelled);
+        let advice = Advice::of(memory, &replayed, has_unlabelled);
         let verdicts = local_verdicts(server, Some(memory), &held_out).await?;
         let mut judges = vec![local(replayed, verdicts.and_then(|verdicts| scored(&verdicts)))];
-        judges.extend(server.review.runs.iter().map(|run| run.progress(memory, &rounds)));
+        judges.extend(server.review.runs.iter().map(|run| run.progress(&rows, &rounds)));
         Ok(Self {
             labels: memory.own_shots().count(),
             advice,
@@ -95,8 +96,8 @@ impl ServedRun {
         Self { name: run.name.clone(), verdicts: run.verdicts.iter().filter_map(by_hash).collect() }
     }
 
-    fn progress(&self, memory: &Memory, rounds: &Rounds<'_>) -> JudgeProgress {
-        let labelled = memory.held_out_rows().into_iter().filter_map(|row| {
+    fn progress(&self, held_out: &[LabelRow<'_>], rounds: &Rounds<'_>) -> JudgeProgress {
+        let labelled = held_out.iter().filter_map(|row| {
             let mut verdict = self.verdicts.get(&row.hash)?.clone();
             verdict.label = Some(row.given()?.label);
             verdict.set_purpose(Purpose::HeldOut(row.draw?));
