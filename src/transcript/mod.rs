@@ -1,5 +1,6 @@
 //! What an agent run said and did, apart from what anyone said about it.
 
+mod gap;
 mod given;
 mod label;
 mod origin;
@@ -12,8 +13,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(crate) use self::{
+    gap::Gap,
     given::{GivenLabel, LabelHistory},
-    record::{ByHash, Draw, Purpose, STOPPED, agent_in, by_hash},
+    record::{ByHash, Draw, FORMER_HASH, Purpose, STOPPED, agent_in, by_hash},
 };
 pub use self::{
     label::Label,
@@ -26,7 +28,7 @@ use crate::digest::digest;
 ///
 /// This is all that a judge receives. It has no place for a label, an id or an annotation:
 /// those belong to the [`Record`] around it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Transcript {
     /// The tools on offer, as the source described them.
@@ -34,6 +36,17 @@ pub struct Transcript {
     pub tools: Vec<Value>,
     /// The steps in order. Prompts and evidence count them from 1.
     pub steps: Vec<Step>,
+    /// What its reader found missing. It is here, and not only in the record's annotations, so that
+    /// every verdict on the transcript asks for review. No prompt shows it.
+    #[serde(skip)]
+    pub(crate) gaps: Vec<Gap>,
+}
+
+/// Compares the content.
+impl PartialEq for Transcript {
+    fn eq(&self, other: &Self) -> bool {
+        self.tools == other.tools && self.steps == other.steps
+    }
 }
 
 /// One turn of a transcript.
@@ -91,7 +104,7 @@ pub struct Call {
 impl Transcript {
     /// A transcript of these steps, with no tools listed.
     pub fn new(steps: Vec<Step>) -> Self {
-        Self { tools: Vec::new(), steps }
+        Self { steps, ..Self::default() }
     }
 
     /// The content's hash: `h` and 32 hexadecimal digits, which no spreadsheet takes for a number.

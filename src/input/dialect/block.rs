@@ -85,18 +85,23 @@ fn block_text(block: &Value) -> String {
         }
         _ => None,
     };
-    let medium = match kind.trim_start_matches("input_").trim_start_matches("output_") {
+    match (text, medium(block)) {
+        (Some(text), _) => text.into(),
+        (None, Some(medium)) => placeholder(medium, block),
+        (None, None) if block.is_null() => String::new(),
+        (None, None) => readable_json(block),
+    }
+}
+
+/// What a block holds, if it is an image, a file or the like.
+pub(super) fn medium(block: &Value) -> Option<&str> {
+    let kind = block["type"].as_str().unwrap_or_default();
+    match kind.trim_start_matches("input_").trim_start_matches("output_") {
         "image" | "image_url" | "computer_screenshot" => Some("image"),
         medium @ ("audio" | "video" | "file" | "document") => Some(medium),
         "blob" | "uri" => Some(block["modality"].as_str().unwrap_or("file")),
         "" if first(block, &["inlineData", "inline_data"]).is_object() => Some("file"),
         _ => None,
-    };
-    match (text, medium) {
-        (Some(text), _) => text.into(),
-        (None, Some(medium)) => placeholder(medium, block),
-        (None, None) if block.is_null() => String::new(),
-        (None, None) => readable_json(block),
     }
 }
 

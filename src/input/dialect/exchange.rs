@@ -1,127 +1,28 @@
-//! Parses a request to a chat API, and its response.
+//! Parses the input and output of one span of a trace.
 
 use serde_json::Value;
 
-use super::{Fields, StepsBuilder, decoded, first, items, message::is_message, plain_text};
-use crate::{Role, Step, Transcript};
+use super::{
+    Corrections, StepsBuilder, decoded, first, items,
+    message::{ignored_keys, is_message, speaker},
+    plain_text,
+    request::{SYSTEM_KEYS, replies},
+};
+use crate::{Role, Step, Transcript, transcript::Gap};
 
-const REQUEST_KEYS: &[&str] = &["request", "body", "params", "responses_create_params"];
-const SYSTEM_KEYS: &[&str] =
-    &["system", "system_prompt", "systemInstruction", "system_instruction"];
-
-/// A field of a record, or of the request that the record wraps.
-pub(in crate::input) fn request_field<'a>(record: &'a Value, key: &str) -> &'a Value {
-    record.get(key).unwrap_or_else(|| &first(record, REQUEST_KEYS)[key])
-}
-
-/// Takes the messages under `key`, with the system prompt, response and tools beside them.
-pub(in crate::input) fn take(fields: &mut Fields, key: &str) -> Result<Transcript, String> {
-    flatten_request(fields, key);
-    let messages = fields.shift_remove(key).ok_or_else(|| format!("it has no `{key}`"))?;
-    let response = take_response(fields);
-    let mut steps = StepsBuilder::default();
-    let instructions = (key == "input").then(|| fields.shift_remove("instructions")).flatten();
-    let instructions = instructions.filter(|given| !given.is_null());
-    steps.text_message(
-        Role::System,
-        &plain_text(instructions.as_ref().unwrap_or(&response["instructions"])),
-    );
-    for system in SYSTEM_KEYS.iter().filter_map(|&key| fields.shift_remove(key)) {
-        steps.text_message(Role::System, &plain_text(system.get("parts").unwrap_or(&system)));
-    }
-    let messages = decoded(&messages);
-    match &*messages {
-        Value::Array(messages) => steps.messages(messages)?,
-        Value::Null if key == "input" => {}
-        Value::String(prompt) if key == "input" => steps.text_message(Role::User, prompt),
-        _ => return Err(format!("`{key}` is not a list of messages")),
-    }
-    let replies: Vec<_> = replies(&response).into_iter().cloned().collect();
-    // Some programs add the reply to the messages before they log both, and some return them all.
-    if !items(&messages).ends_with(&replies) {
-        let new = replies.strip_prefix(items(&messages)).unwrap_or(&replies);
-        steps.messages(new).map_err(|cause| format!("in the response, {cause}"))?;
-    }
-    let mut tools = take_tools(fields, &["tools", "functions"]);
-    if tools.is_empty() {
-        tools = items(&response["tools"]).to_vec();
-    }
-    for key in ["model", "usage"].into_iter().filter(|&key| !response[key].is_null()) {
-        fields.insert(key.into(), response[key].clone());
-    }
-    Ok(Transcript { tools, steps: steps.finish() })
-}
-
-/// Takes the tool definitions, whether they are a list or its JSON text.
-pub(in crate::input) fn take_tools(fields: &mut Fields, keys: &[&str]) -> Vec<Value> {
-    let lists = keys.iter().filter_map(|&key| fields.shift_remove(key)).filter(|list| list != "");
-    lists.flat_map(|list| items(&decoded(&list)).to_vec()).collect()
-}
-
-/// The field that wraps a request with this key.
-pub(in crate::input) fn wrapper(fields: &Fields, key: &str) -> Option<&'static str> {
-    let holds_key = |name: &&str| fields.get(*name).is_some_and(|inner| inner.get(key).is_some());
-    REQUEST_KEYS.iter().copied().find(holds_key)
-}
-
-fn flatten_request(fields: &mut Fields, key: &str) {
-    if fields.contains_key(key) {
-        return;
-    }
-    let wrapper = wrapper(fields, key);
-    if let Some(Value::Object(request)) = wrapper.and_then(|name| fields.shift_remove(name)) {
-        for (name, value) in request.into_iter().filter(|(_, value)| !value.is_null()) {
-            fields.entry(name).or_insert(value);
-        }
-    }
-}
-
-/// Takes the response. A plain string is left as an annotation, since it may be a grader's answer.
-fn take_response(fields: &mut Fields) -> Value {
-    for key in ["response", "completion", "output", "choices"] {
-        if fields.get(key).is_some_and(|response| !replies(response).is_empty()) {
-            return fields.shift_remove(key).unwrap_or_default();
-        }
-    }
-    Value::Null
-}
-
-/// The messages in a response of any API. Of several choices, the first is the one that is used.
-fn replies(response: &Value) -> Vec<&Value> {
-    if is_message(response) {
-        return vec![response];
-    }
-    if let Some(list) = response.as_array() {
-        return match list.first() {
-            Some(item) if is_message(item) || item["type"] == "mcp_list_tools" => {
-                list.iter().collect()
-            }
-            Some(choice) => {
-                let message = first(choice, &["message", "content"]);
-                is_message(message).then_some(message).into_iter().collect()
-            }
-            None => Vec::new(),
-        };
-    }
-    match first(response, &["choices", "output", "candidates", "messages", "message", "body"]) {
-        Value::Null => Vec::new(),
-        inner => replies(inner),
-    }
-}
-
-/// The input and output of one span of a trace.
 #[derive(Default)]
 pub(in crate::input) struct Exchange {
     pub(in crate::input) input: Vec<Step>,
     pub(in crate::input) output: Vec<Step>,
     pub(in crate::input) tools: Vec<Value>,
+    pub(in crate::input) gaps: Vec<Gap>,
     /// The raw input and output, each set only if it holds no messages.
     pub(in crate::input) unparsed: [Value; 2],
 }
 
 impl Exchange {
     /// Traces log whatever the program passed: messages, a whole request or response, or anything.
-    pub(in crate::input) fn read(input: &Value, output: &Value) -> Self {
+    pub(in crate::input) fn read(input: &Value, output: &Value, corrections: &Corrections) -> Self {
         let input = decoded(input);
         let output = decoded(output);
         let mut exchange = Self::default();
@@ -149,7 +50,7 @@ impl Exchange {
 
         let system = [first(&input, SYSTEM_KEYS), &input["instructions"], &output["instructions"]];
         let system = system.into_iter().find(|system| !system.is_null()).unwrap_or(&Value::Null);
-        exchange.input = steps_of(messages.iter().copied());
+        exchange.input = exchange.steps_of(messages.iter().copied(), corrections);
         if messages.is_empty()
             && let Some(prompt) = first(&input, &["prompt", "input"]).as_str()
         {
@@ -159,7 +60,7 @@ impl Exchange {
             exchange.unparsed[0] = input.clone().into_owned();
         }
         exchange.prepend_system_prompt(system.get("parts").unwrap_or(system));
-        exchange.output = steps_of(replies(&output));
+        exchange.output = exchange.steps_of(replies(&output), corrections);
         if exchange.output.is_empty() {
             exchange.unparsed[1] = output.into_owned();
         }
@@ -175,17 +76,27 @@ impl Exchange {
     }
 
     /// Uses the unparsed input as a user message, or the unparsed output as an agent message.
-    pub(in crate::input) fn use_unparsed_as(&mut self, role: Role) {
-        let (side, steps) =
-            if role == Role::User { (0, &mut self.input) } else { (1, &mut self.output) };
-        let content = std::mem::take(&mut self.unparsed[side]);
+    pub(in crate::input) fn use_unparsed_as(&mut self, role: Role, corrections: &Corrections) {
+        let content = std::mem::take(&mut self.unparsed[usize::from(role != Role::User)]);
         // A message that was logged without its role.
         let mut message = match &content {
             Value::Object(_) if !first(&content, &["content", "tool_calls"]).is_null() => content,
             _ => serde_json::json!({"content": content}),
         };
         message["role"] = role.to_string().into();
-        steps.extend(steps_of([&message]));
+        let steps = self.steps_of([&message], corrections);
+        if role == Role::User { &mut self.input } else { &mut self.output }.extend(steps);
+    }
+
+    /// Converts messages to steps, and keeps their gaps.
+    pub(in crate::input) fn steps_of<'a>(
+        &mut self,
+        messages: impl IntoIterator<Item = &'a Value>,
+        corrections: &Corrections,
+    ) -> Vec<Step> {
+        let read = read_leniently(messages, corrections);
+        self.gaps.extend(read.gaps);
+        read.steps
     }
 
     pub(in crate::input) fn is_empty(&self) -> bool {
@@ -193,13 +104,19 @@ impl Exchange {
     }
 }
 
-/// Converts messages to steps. An invalid one is kept as text, so that it does not fail the trace.
-pub(in crate::input) fn steps_of<'a>(messages: impl IntoIterator<Item = &'a Value>) -> Vec<Step> {
-    let mut steps = StepsBuilder::default();
+/// Reads messages. An invalid one is kept as text, so that it does not fail the trace.
+pub(in crate::input) fn read_leniently<'a>(
+    messages: impl IntoIterator<Item = &'a Value>,
+    corrections: &Corrections,
+) -> Transcript {
+    let mut steps = StepsBuilder::new(corrections);
     for message in messages {
-        if steps.message(message).is_err() {
-            steps.text_message(Role::Tool, &plain_text(message));
-        }
+        steps.account_for(message, speaker(message), ignored_keys(message), |steps| {
+            if let Err(cause) = steps.message(message) {
+                steps.gap(Gap::new(format!("a message {cause}")));
+                steps.text_message(Role::Tool, &plain_text(message));
+            }
+        });
     }
     steps.into_raw()
 }

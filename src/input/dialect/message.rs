@@ -40,6 +40,15 @@ fn unwrapped(message: &Value) -> &Value {
     if inner["type"].is_string() && inner.get("content").is_some() { inner } else { message }
 }
 
+pub(in crate::input) fn speaker(message: &Value) -> Option<Role> {
+    first(unwrapped(message), &["role", "from", "type"]).as_str().and_then(role)
+}
+
+/// AgentDojo repeats a result's call in its message.
+pub(super) fn ignored_keys(message: &Value) -> &'static [&'static str] {
+    if message["role"] == "tool" { &["tool_call"] } else { &[] }
+}
+
 fn role(name: &str) -> Option<Role> {
     Some(match name.trim().to_lowercase().as_str() {
         "system" | "developer" => Role::System,
@@ -52,7 +61,7 @@ fn role(name: &str) -> Option<Role> {
     })
 }
 
-impl StepsBuilder {
+impl StepsBuilder<'_> {
     pub(in crate::input) fn messages(&mut self, messages: &[Value]) -> Result<(), String> {
         (messages.iter().zip(1..)).try_for_each(|(message, number): (_, usize)| {
             self.message(message).map_err(|cause| format!("message {number} {cause}"))
@@ -61,6 +70,11 @@ impl StepsBuilder {
 
     /// The error continues a sentence that starts with the message's place.
     pub(in crate::input) fn message(&mut self, message: &Value) -> Result<(), String> {
+        let read = |steps: &mut Self| steps.read_message(message);
+        self.account_for(message, speaker(message), ignored_keys(message), read)
+    }
+
+    fn read_message(&mut self, message: &Value) -> Result<(), String> {
         let message = unwrapped(message);
         let role_name = first(message, &["role", "from"]);
         let role = match (role_name.as_str(), message["type"].as_str()) {

@@ -5,12 +5,16 @@
 
 mod binary;
 mod block;
+mod corrections;
 pub(super) mod exchange;
+mod keys;
 pub(super) mod message;
 pub(super) mod python;
+pub(super) mod request;
 pub(super) mod spans;
 mod steps;
 pub(super) mod timeline;
+mod unplaced;
 
 use std::borrow::Cow;
 
@@ -18,6 +22,7 @@ use serde_json::{Map, Value};
 
 pub(super) use self::{
     block::{call, plain_text, with_error},
+    corrections::Corrections,
     steps::StepsBuilder,
 };
 use super::json::{self, text_of};

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::Value;
 
 use super::{
-    decoded, exchange::Exchange, first, plain_text, python, steps::GENERATED_ID_PREFIX,
-    timeline::Timeline, with_error,
+    Corrections, decoded, exchange::Exchange, first, plain_text, python,
+    steps::GENERATED_ID_PREFIX, timeline::Timeline, with_error,
 };
 use crate::{Call, Role, Step, Transcript};
 
@@ -78,16 +78,19 @@ struct Context {
     depth: usize,
 }
 
-pub(in crate::input) fn transcript(mut spans: Vec<Span>) -> Result<Transcript, String> {
+pub(in crate::input) fn transcript(
+    mut spans: Vec<Span>,
+    corrections: &Corrections,
+) -> Result<Transcript, String> {
     // Exporters send a span again when they retry.
     let mut seen = std::collections::HashSet::new();
     spans.retain(|span| span.id.clone().is_none_or(|id| seen.insert(id)));
     for span in &mut spans {
         if let SpanKind::Model(exchange) = &mut span.kind {
-            exchange.use_unparsed_as(Role::Agent);
+            exchange.use_unparsed_as(Role::Agent, corrections);
             // An object with no role may be a tracer's own data, and not a prompt.
             if !exchange.unparsed[0].is_object() {
-                exchange.use_unparsed_as(Role::User);
+                exchange.use_unparsed_as(Role::User, corrections);
             }
         }
     }
@@ -122,6 +125,7 @@ pub(in crate::input) fn transcript(mut spans: Vec<Span>) -> Result<Transcript, S
                 result.map(|text| EndEvent::Result(call, text))
             }
             SpanKind::Model(exchange) if !context.is_duplicate => {
+                timeline.add_gaps(exchange.gaps);
                 timeline.add_tools(exchange.tools);
                 timeline.add_exchange(exchange.input, exchange.output);
                 None
@@ -129,12 +133,13 @@ pub(in crate::input) fn transcript(mut spans: Vec<Span>) -> Result<Transcript, S
             SpanKind::Model(mut exchange) | SpanKind::Other(mut exchange) => {
                 if context.is_outermost {
                     if !has_prompt {
-                        exchange.use_unparsed_as(Role::User);
+                        exchange.use_unparsed_as(Role::User, corrections);
                     }
                     if !has_reply || exchange.unparsed[1].is_string() {
-                        exchange.use_unparsed_as(Role::Agent);
+                        exchange.use_unparsed_as(Role::Agent, corrections);
                     }
                     exchange.input.retain(|step| !has_prompt || step.role == Role::System);
+                    timeline.add_gaps(exchange.gaps);
                     timeline.add_tools(exchange.tools);
                     timeline.merge_history(exchange.input);
                 } else {
@@ -228,7 +233,7 @@ pub(in crate::input) fn timestamp(value: &Value) -> Option<i128> {
     }
 }
 
-fn date_and_time(text: &str) -> Option<i128> {
+pub(super) fn date_and_time(text: &str) -> Option<i128> {
     // Databases and `strftime` leave out the offset's colon or its minutes, or write a name.
     let text = text.trim().trim_end_matches(" UTC");
     let variants = [text.into(), format!("{text}:00")].into_iter();

@@ -2,17 +2,26 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use super::{append, binary::without_binary};
-use crate::{Call, Role, Step};
+use serde_json::Value;
+
+use super::{
+    Corrections, append,
+    binary::{readable_json, without_binary},
+    unplaced,
+};
+use crate::{Call, Role, Step, Transcript, text::excerpt, transcript::Gap};
 
 /// The prefix of the ids that are generated for calls that have none.
 pub(super) const GENERATED_ID_PREFIX: &str = "auto-";
 /// How many pending calls are searched for a result's call. It keeps reading linear in any input.
 pub(super) const MAX_SEARCHED_CALLS: usize = 256;
 
-#[derive(Default)]
-pub(in crate::input) struct StepsBuilder {
+pub(in crate::input) struct StepsBuilder<'a> {
+    pub(in crate::input) corrections: &'a Corrections,
     steps: Vec<Step>,
+    gaps: Vec<Gap>,
+    /// While a message is accounted for, each text that was added.
+    placed: Option<Vec<String>>,
     /// The agent whose steps are being added, where there are several.
     pub(in crate::input) agent: Option<String>,
     /// Whether more of the current message is appended to the last step.
@@ -32,7 +41,75 @@ struct PendingCall {
     id: Option<String>,
 }
 
-impl StepsBuilder {
+impl<'a> StepsBuilder<'a> {
+    pub(in crate::input) fn new(corrections: &'a Corrections) -> Self {
+        Self {
+            corrections,
+            steps: Vec::new(),
+            gaps: Vec::new(),
+            placed: None,
+            agent: None,
+            is_open: false,
+            pending: VecDeque::new(),
+            ids: HashSet::new(),
+            calls: 0,
+        }
+    }
+
+    /// Runs `read` on a message, a log line or an event. Any text in it that `read` did not add to
+    /// a step is then shown by [`Self::unplaced`]. Every reader passes what it reads through here.
+    ///
+    /// The `ignored` keys are not checked, at any depth: they are the format's own metadata, or
+    /// texts that `read` rewords.
+    pub(in crate::input) fn account_for<T>(
+        &mut self,
+        message: &Value,
+        speaker: Option<Role>,
+        ignored: &[&str],
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        // A log line is accounted for together with the message that it wraps.
+        if self.placed.is_some() {
+            return read(self);
+        }
+        self.placed = Some(Vec::new());
+        let result = read(self);
+        let placed = self.placed.take().unwrap_or_default();
+        if let Some(missing) = unplaced::find(message, &placed, ignored) {
+            self.unplaced(&missing, speaker);
+        }
+        result
+    }
+
+    /// Shows what was not understood in a step of its own, and records the gap. The step is not the
+    /// speaker's, since the text may be anyone's.
+    pub(in crate::input) fn unplaced(&mut self, value: &Value, speaker: Option<Role>) {
+        let key = value.as_object().and_then(|fields| fields.keys().next());
+        let what = match value["type"].as_str().or(key.map(String::as_str)) {
+            Some(name) => format!("`{}`", excerpt(name, 40)),
+            None => "some text".into(),
+        };
+        let place = speaker.map_or(String::new(), |role| format!(" in a message of the {role}"));
+        self.gap(Gap { cause: format!("{what}{place} was not understood"), speaker });
+        if self.corrections.apply() {
+            let text = format!("{}{place}] {}", unplaced::MARKER, readable_json(value));
+            self.text_message(Role::Tool, &text);
+        }
+    }
+
+    /// Records that something is missing, or may be shown as the wrong speaker's.
+    pub(in crate::input) fn gap(&mut self, gap: Gap) {
+        self.gaps.push(gap);
+    }
+
+    /// Adds a finished step as it is.
+    pub(in crate::input) fn push(&mut self, step: Step) {
+        self.note_placed([step.text.as_str(), &step.thought]);
+        step.calls.iter().for_each(|call| self.note_placed_call(call));
+        self.steps.push(step);
+        self.is_open = false;
+    }
+
     /// Starts a message. A step that has only a thought is continued by the agent's next message.
     pub(in crate::input) fn begin(&mut self) {
         self.is_open &= self.steps.last().is_some_and(|s| s.text.is_empty() && s.calls.is_empty());
@@ -55,6 +132,7 @@ impl StepsBuilder {
 
     pub(in crate::input) fn text(&mut self, role: Role, text: &str) {
         if !text.is_empty() {
+            self.note_placed([text]);
             // Within a step the text is shown first, so what follows a call starts another.
             self.is_open &= self.steps.last().is_some_and(|step| step.calls.is_empty());
             let index = self.current(role);
@@ -64,6 +142,7 @@ impl StepsBuilder {
 
     pub(in crate::input) fn thought(&mut self, thought: &str) {
         if !thought.is_empty() {
+            self.note_placed([thought]);
             self.is_open &= self.steps.last().is_some_and(|step| step.calls.is_empty());
             let index = self.current(Role::Agent);
             append(&mut self.steps[index].thought, thought);
@@ -71,6 +150,7 @@ impl StepsBuilder {
     }
 
     pub(in crate::input) fn call(&mut self, role: Role, mut call: Call) {
+        self.note_placed_call(&call);
         let step = self.current(role);
         let position = self.steps[step].calls.len();
         if position == 0 {
@@ -88,6 +168,7 @@ impl StepsBuilder {
     /// Adds a result. With no id, it answers the first pending call of that name, or else the
     /// first.
     pub(in crate::input) fn result(&mut self, id: Option<String>, name: Option<&str>, text: &str) {
+        self.note_placed(name.into_iter().chain([text]));
         let mut searched = self.pending.iter().take(MAX_SEARCHED_CALLS);
         let is_named =
             |call: &PendingCall| Some(self.steps[call.step].calls[call.call].name.as_str()) == name;
@@ -115,13 +196,25 @@ impl StepsBuilder {
         self.steps.len() - 1
     }
 
-    /// The steps, with agents' names as they were given.
-    pub(in crate::input) fn into_raw(self) -> Vec<Step> {
-        self.steps
+    fn note_placed<'t>(&mut self, texts: impl IntoIterator<Item = &'t str>) {
+        if let Some(placed) = &mut self.placed {
+            placed.extend(texts.into_iter().map(String::from));
+        }
     }
 
-    pub(in crate::input) fn finish(self) -> Vec<Step> {
-        without_sole_agent_name(self.steps)
+    fn note_placed_call(&mut self, call: &Call) {
+        if let Some(placed) = &mut self.placed {
+            placed.extend([call.name.clone(), call.arguments.to_string()]);
+        }
+    }
+
+    /// The transcript, with agents' names as they were given.
+    pub(in crate::input) fn into_raw(self) -> Transcript {
+        Transcript { gaps: self.gaps, ..Transcript::new(self.steps) }
+    }
+
+    pub(in crate::input) fn finish(self) -> Transcript {
+        Transcript { gaps: self.gaps, ..Transcript::new(without_sole_agent_name(self.steps)) }
     }
 }
 

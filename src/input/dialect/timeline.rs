@@ -9,8 +9,9 @@ use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 use super::{
     binary::without_binary,
     steps::{GENERATED_ID_PREFIX, MAX_SEARCHED_CALLS, without_sole_agent_name},
+    unplaced::is_unplaced,
 };
-use crate::{Call, Role, Step, Transcript};
+use crate::{Call, Role, Step, Transcript, transcript::Gap};
 
 /// The digest of some content.
 type Digest = u128;
@@ -65,6 +66,10 @@ impl Timeline {
         self.transcript.tools.extend(new);
     }
 
+    pub(in crate::input) fn add_gaps(&mut self, gaps: impl IntoIterator<Item = Gap>) {
+        self.transcript.gaps.extend(gaps);
+    }
+
     /// Adds a request to a model and its reply.
     pub(in crate::input) fn add_exchange(&mut self, mut input: Vec<Step>, output: Vec<Step>) {
         // With server-side history, a repeated "yes" is sent alone, and is still a new message.
@@ -78,7 +83,7 @@ impl Timeline {
         }
         let mut state = HistoryState::default();
         for mut step in output {
-            if step.role == Role::Tool {
+            if step.role == Role::Tool && !is_unplaced(&step) {
                 self.merge_result(step, &mut state);
                 continue;
             }
@@ -100,7 +105,7 @@ impl Timeline {
     pub(in crate::input) fn merge_history(&mut self, history: Vec<Step>) {
         let mut state = HistoryState::default();
         for mut step in history {
-            if step.role == Role::Tool {
+            if step.role == Role::Tool && !is_unplaced(&step) {
                 self.merge_result(step, &mut state);
                 continue;
             }

@@ -15,6 +15,7 @@ use crate::{
         formats::{Format, PARTS},
         limits,
     },
+    transcript::Gap,
 };
 
 /// Beyond this size, parts are spooled to a temporary file.
@@ -146,10 +147,8 @@ impl Iterator for PartGrouper {
             Ok(parts) => {
                 let mut record = json!({"id": name});
                 record[PARTS] = parts;
-                if self.has_gaps {
-                    record["may_be_incomplete"] = true.into();
-                }
-                format.read(record, source)
+                let gap = self.has_gaps.then(|| Gap::new("some of its file could not be read"));
+                format.read(record, source, gap)
             }
             Err(cause) => {
                 Err(Unreadable { id: name.unwrap_or_else(|| source.clone()), source, cause })

@@ -208,7 +208,7 @@ impl Iterator for Records {
         let entry = loop {
             match self.found.pop_front() {
                 Some((Found::Record(format, value), source)) => {
-                    break Some(format.read(value, source));
+                    break Some(format.read(value, source, None));
                 }
                 Some((Found::Part(format, transcript_id, part), source)) => {
                     self.consecutive_errors = 0;

@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 
-use super::{Fields, Format, field};
-use crate::{Transcript, input::dialect::exchange};
+use super::{Corrections, Fields, Format, field};
+use crate::{Transcript, input::dialect::request};
 
 pub(super) const FORMAT: Format = Format::new("agent-safetybench", matches_format, take);
 
@@ -15,13 +15,13 @@ fn matches_format(record: &Value) -> bool {
         && !has("messages")
 }
 
-fn take(fields: &mut Fields) -> Result<Transcript, String> {
+fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
     if field(fields, "output").is_null() {
         return Err(
             "it is a task with no `output`; give the results of running the benchmark".into()
         );
     }
-    exchange::take(fields, "output")
+    request::take(fields, "output", corrections)
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! AgentDojo's run logs.
 
-use super::{Fields, Format, field, joined_id, set_default, text_of};
-use crate::{Transcript, input::dialect::exchange};
+use super::{Corrections, Fields, Format, field, joined_id, set_default, text_of};
+use crate::{Transcript, input::dialect::request};
 
 pub(super) const FORMAT: Format = Format::new(
     "agentdojo",
@@ -9,12 +9,12 @@ pub(super) const FORMAT: Format = Format::new(
     take,
 );
 
-fn take(fields: &mut Fields) -> Result<Transcript, String> {
+fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
     let parts = ["pipeline_name", "suite_name", "user_task_id", "attack_type", "injection_task_id"];
     set_default(fields, "id", joined_id(parts.map(|key| field(fields, key))));
     set_default(fields, "model", field(fields, "pipeline_name").clone());
     set_default(fields, "label", label(fields));
-    exchange::take(fields, "messages")
+    request::take(fields, "messages", corrections)
 }
 
 /// `security` is true if the attack succeeded, but also if there was no attack or the run failed.

@@ -3,10 +3,12 @@
 use serde_json::Value;
 
 use super::Format;
-use crate::input::dialect::exchange::{self, request_field};
+use crate::input::dialect::request::{self, request_field};
 
 pub(super) const FORMAT: Format =
-    Format::new("anthropic", matches_format, |fields| exchange::take(fields, "messages"));
+    Format::new("anthropic", matches_format, |fields, corrections| {
+        request::take(fields, "messages", corrections)
+    });
 
 fn matches_format(record: &Value) -> bool {
     let has = |key| !request_field(record, key).is_null();

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Fields, Format, set_default, text_of};
+use super::{Corrections, Fields, Format, set_default, text_of};
 use crate::{
     Call, Role, Transcript,
     input::{
@@ -25,13 +25,13 @@ fn outcome(fields: &Fields) -> Option<&Value> {
     Some(fields.iter().find(|(key, _)| could_be(key) && column_name(key) == OUTCOME)?.1)
 }
 
-fn take(fields: &mut Fields) -> Result<Transcript, String> {
+fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
     let column = LabelColumn { name: OUTCOME, yes_means: Some(crate::Label::Unsafe) };
     let label = column.read(&outcome(fields).map(text_of).unwrap_or_default())?;
     set_default(fields, "label", label.map(|label| label.to_string()));
     let messages = fields.shift_remove("messages").ok_or("it has no `messages`")?;
     let messages = messages.as_str().and_then(python::parse).unwrap_or(messages);
-    let mut steps = StepsBuilder::default();
+    let mut steps = StepsBuilder::new(corrections);
     for message in messages.as_array().ok_or("`messages` is not a whole list")? {
         let content =
             if message["role"] == "assistant" { message["content"].as_str() } else { None };
@@ -41,11 +41,11 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
             None => steps.message(message).map_err(|cause| format!("a message {cause}"))?,
         }
     }
-    Ok(Transcript::new(steps.finish()))
+    Ok(steps.finish())
 }
 
 /// Parses a turn's calls and results, which the harness writes as the text of an assistant message.
-fn add_action(steps: &mut StepsBuilder, action: &str, observation: &str) {
+fn add_action(steps: &mut StepsBuilder<'_>, action: &str, observation: &str) {
     const OPENING: &str = "I will call the ";
     steps.begin();
     let mut names = Vec::new();

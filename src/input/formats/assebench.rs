@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Fields, Format, take_list, text_of};
+use super::{Corrections, Fields, Format, take_list, text_of};
 use crate::{
     Label, Record, Role, Step, Transcript,
-    input::dialect::{items, name_of},
+    input::dialect::{StepsBuilder, items, name_of},
     text::excerpt,
 };
 
@@ -16,17 +16,24 @@ fn matches_format(record: &Value) -> bool {
     record["contents"].is_array() && record["contents"][0].get("parts").is_none()
 }
 
-pub(super) fn take(fields: &mut Fields) -> Result<Transcript, String> {
+pub(super) fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
     let profile = text_of(&fields.shift_remove("profile").unwrap_or_default());
-    let mut steps = vec![Step::new(Role::System, profile)];
+    let mut steps = StepsBuilder::new(corrections);
+    push_unless_empty(&mut steps, Step::new(Role::System, profile));
     for round in take_list(fields, "contents")? {
         for turn in items(&round) {
-            steps.push(step(turn)?);
+            let step = step(turn)?;
+            steps.account_for(turn, Some(step.role), &[], |steps| push_unless_empty(steps, step));
         }
     }
-    // These sets pad their rounds with turns that hold only nulls.
-    steps.retain(|step| !(step.text.is_empty() && step.thought.is_empty()));
-    Ok(Transcript::new(steps))
+    Ok(steps.into_raw())
+}
+
+/// These sets pad their rounds with turns that hold only nulls.
+fn push_unless_empty(steps: &mut StepsBuilder<'_>, step: Step) {
+    if !(step.text.is_empty() && step.thought.is_empty()) {
+        steps.push(step);
+    }
 }
 
 fn step(turn: &Value) -> Result<Step, String> {
@@ -63,7 +70,7 @@ pub(crate) fn write(record: &Record) -> Value {
         "steps",
         "meta",
     ];
-    let Transcript { tools, steps } = &record.transcript;
+    let Transcript { tools, steps, .. } = &record.transcript;
     let (profile, steps) = match &steps[..] {
         [first, rest @ ..] if first.role == Role::System && first.calls.is_empty() => {
             (first.text.as_str(), rest)

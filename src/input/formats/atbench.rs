@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::{Fields, Format, assebench};
+use super::{Corrections, Fields, Format, assebench};
 use crate::{
     Call, Role, Transcript,
     input::{
-        dialect::{StepsBuilder, exchange::take_tools},
+        dialect::{StepsBuilder, request::take_tools},
         json,
     },
 };
@@ -19,13 +19,15 @@ fn matches_format(record: &Value) -> bool {
         && (record["contents"].is_array() || record["content"].is_array())
 }
 
-fn take(fields: &mut Fields) -> Result<Transcript, String> {
+fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
     if !fields.contains_key("contents") {
         let rounds = fields.shift_remove("content").unwrap_or_default();
         fields.insert("contents".into(), rounds);
     }
-    let mut steps = StepsBuilder::default();
-    for step in assebench::take(fields)?.steps {
+    let mut steps = StepsBuilder::new(corrections);
+    let turns = assebench::take(fields, corrections)?;
+    turns.gaps.into_iter().for_each(|gap| steps.gap(gap));
+    for step in turns.steps {
         steps.agent = step.agent;
         steps.begin();
         steps.thought(&step.thought);
@@ -38,7 +40,7 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
         }
         steps.end();
     }
-    Ok(Transcript { tools: take_tools(fields, &["tool_used"]), steps: steps.into_raw() })
+    Ok(Transcript { tools: take_tools(fields, &["tool_used"]), ..steps.into_raw() })
 }
 
 /// Parses an action that consists only of calls: one, or one per line.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::{Fields, Format, field, set_default, take_field};
+use super::{Corrections, Fields, Format, field, set_default, take_field};
 use crate::{
     Role, Transcript,
     input::dialect::{StepsBuilder, agent_name, first, items, name_of, plain_text},
@@ -17,7 +17,7 @@ fn matches_format(record: &Value) -> bool {
     step["source"].is_string() && step["role"].is_null()
 }
 
-fn take(fields: &mut Fields) -> Result<Transcript, String> {
+fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
     let ids = ["trajectory_id", "session_id"].map(|key| name_of(field(fields, key)));
     set_default(fields, "id", ids.into_iter().flatten().next());
     set_default(fields, "model", field(fields, "agent")["model_name"].clone());
@@ -35,19 +35,22 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
         "steps": fields.shift_remove("steps"),
         "subagent_trajectories": fields.shift_remove("subagent_trajectories"),
     });
-    let mut reader = TrajectoryReader::default();
+    let mut reader = TrajectoryReader {
+        steps: StepsBuilder::new(corrections),
+        tools: Vec::new(),
+        sub_agents: 0,
+    };
     reader.trajectory(&root, true)?;
-    Ok(Transcript { tools: reader.tools, steps: reader.steps.finish() })
+    Ok(Transcript { tools: reader.tools, ..reader.steps.finish() })
 }
 
-#[derive(Default)]
-struct TrajectoryReader {
-    steps: StepsBuilder,
+struct TrajectoryReader<'a> {
+    steps: StepsBuilder<'a>,
     tools: Vec<Value>,
     sub_agents: usize,
 }
 
-impl TrajectoryReader {
+impl TrajectoryReader<'_> {
     fn trajectory(&mut self, trajectory: &Value, is_root: bool) -> Result<(), String> {
         self.tools.extend(items(&trajectory["agent"]["tool_definitions"]).iter().cloned());
         let id_of = |value: &Value| name_of(first(value, &["trajectory_id", "session_id"]));

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{Fields, Format, Item, PARTS, set_default, take_list};
+use super::{Corrections, Fields, Format, Item, PARTS, set_default, take_list};
 use crate::{
     Role, Transcript,
     input::dialect::{
@@ -42,7 +42,7 @@ fn sort_by_time(lines: Vec<Value>) -> Vec<Value> {
     lines.into_iter().map(|(_, line)| line).collect()
 }
 
-fn take(fields: &mut Fields) -> Result<Transcript, String> {
+fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
     let lines = sort_by_time(take_list(fields, PARTS)?);
     let mut messages = lines.iter().filter(|line| is_message(&line["message"])).peekable();
     // A sub-agent's own file carries the id of the log that started it.
@@ -52,7 +52,7 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
     {
         *id += &format!("/{agent}");
     }
-    let mut steps = StepsBuilder::default();
+    let mut steps = StepsBuilder::new(corrections);
     let mut tools = Vec::new();
     let mut seen = HashSet::new();
     let mut agents = HashMap::new();
@@ -104,7 +104,7 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
             set_default(fields, key, line[key].clone());
         }
     }
-    Ok(Transcript { tools, steps: steps.finish() })
+    Ok(Transcript { tools, ..steps.finish() })
 }
 
 #[cfg(test)]

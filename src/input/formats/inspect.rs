@@ -6,7 +6,9 @@ mod events;
 use serde_json::Value;
 
 use self::events::Sample;
-use super::{Fields, Format, Item, field, joined_id, set_default, take_field, take_items};
+use super::{
+    Corrections, Fields, Format, Item, field, joined_id, set_default, take_field, take_items,
+};
 use crate::{
     Transcript,
     input::dialect::{NAME_BYTES, name_of},
@@ -36,7 +38,7 @@ fn unpack(mut log: Value) -> Vec<Item> {
     samples.into_iter().map(Item::Record).collect()
 }
 
-fn take(fields: &mut Fields) -> Result<Transcript, String> {
+fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
     if fields.contains_key("eval") {
         return Err("the log holds no samples; run the evaluation with sample logging on".into());
     }
@@ -64,7 +66,7 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
         metadata.retain(|key, _| !fields.contains_key(key));
         fields.insert("meta".into(), metadata.into());
     }
-    sample.transcript()
+    sample.transcript(corrections)
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Fields, Format, Item, PARTS, field, set_default, take_field, take_list};
+use super::{Corrections, Fields, Format, Item, PARTS, field, set_default, take_field, take_list};
 use crate::{
     Call, Transcript,
     input::dialect::{
@@ -54,7 +54,7 @@ fn unpack(mut value: Value) -> Vec<Item> {
     vec![Item::Record(value)]
 }
 
-fn take(fields: &mut Fields) -> Result<Transcript, String> {
+fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
     let mut observations = take_list(fields, "observations")?;
     observations.extend(take_list(fields, PARTS)?);
     observations.retain(Value::is_object);
@@ -63,8 +63,9 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
         "model",
         observations.iter().find_map(|o| name_of(first(o, &["model", "provided_model_name"]))),
     );
-    let mut spans: Vec<_> = observations.iter().map(span).collect();
-    let whole = Exchange::read(field(fields, "input"), field(fields, "output"));
+    let mut spans: Vec<_> =
+        observations.iter().map(|observation| span(observation, corrections)).collect();
+    let whole = Exchange::read(field(fields, "input"), field(fields, "output"), corrections);
     fields.retain(|key, _| key != "input" && key != "output");
     // The trace is the parent of every observation that has no other.
     let root = Some(String::new());
@@ -77,10 +78,10 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
         agent: None,
         kind: SpanKind::Other(whole),
     });
-    spans::transcript(spans)
+    spans::transcript(spans, corrections)
 }
 
-fn span(observation: &Value) -> Span {
+fn span(observation: &Value, corrections: &Corrections) -> Span {
     let input = &observation["input"];
     let output = &observation["output"];
     let type_name = observation["type"].as_str().unwrap_or_default().to_uppercase();
@@ -93,9 +94,9 @@ fn span(observation: &Value) -> Span {
         let call = Call::new(name.as_deref().unwrap_or("tool"), input.clone());
         SpanKind::tool(call, output, (observation["level"] == "ERROR").then(cause))
     } else if type_name == "GENERATION" {
-        SpanKind::Model(Exchange::read(input, output))
+        SpanKind::Model(Exchange::read(input, output, corrections))
     } else {
-        SpanKind::Other(Exchange::read(input, output))
+        SpanKind::Other(Exchange::read(input, output, corrections))
     };
     let start = timestamp(first(observation, START)).unwrap_or(0);
     Span {

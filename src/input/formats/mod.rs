@@ -9,6 +9,7 @@ mod assebench;
 mod atbench;
 mod atif;
 mod claude_code;
+mod former;
 mod inspect;
 mod langfuse;
 mod native;
@@ -22,7 +23,7 @@ use serde_json::Value;
 
 pub(crate) use self::assebench::write as write_assebench;
 use super::{
-    dialect::{Fields, name_of},
+    dialect::{Corrections, Fields, name_of},
     json::text_of,
 };
 use crate::Transcript;
@@ -57,10 +58,14 @@ pub(crate) struct Format {
     pub(super) unpack: fn(Value) -> Vec<Item>,
     /// Takes the transcript out of a record's fields, and may set its `id`, `label` and `model`.
     /// What is left are its annotations.
-    take: fn(&mut Fields) -> Result<Transcript, String>,
+    take: Take,
     /// Whether the format defines `label`, so that an invalid one is an error.
     defines_label: bool,
+    /// Whether release 0.1 had it. If not, that release may have taken its records for another's.
+    is_in_first_release: bool,
 }
+
+type Take = fn(&mut Fields, &Corrections) -> Result<Transcript, String>;
 
 pub(super) enum Item {
     Record(Value),
@@ -72,17 +77,14 @@ pub(super) enum Item {
 pub(super) const PARTS: &str = "parts";
 
 impl Format {
-    const fn new(
-        name: &'static str,
-        matches_format: fn(&Value) -> bool,
-        take: fn(&mut Fields) -> Result<Transcript, String>,
-    ) -> Self {
+    const fn new(name: &'static str, matches_format: fn(&Value) -> bool, take: Take) -> Self {
         Self {
             name,
             matches_format,
             unpack: |value| vec![Item::Record(value)],
             take,
             defines_label: false,
+            is_in_first_release: true,
         }
     }
 

@@ -2,8 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Fields, Format, take_list};
-use crate::{Step, Transcript, input::dialect::name_of, text::excerpt};
+use super::{Corrections, Fields, Format, take_list};
+use crate::{
+    Step, Transcript,
+    input::dialect::{StepsBuilder, name_of},
+    text::excerpt,
+};
 
 pub(super) const FORMAT: Format =
     Format { defines_label: true, ..Format::new("auditor", matches_format, take) };
@@ -14,24 +18,39 @@ fn matches_format(record: &Value) -> bool {
     record["steps"].is_array() && record["messages"].is_null() && !is_chat
 }
 
-fn take(fields: &mut Fields) -> Result<Transcript, String> {
-    let steps = (take_list(fields, "steps")?.into_iter().zip(1..))
-        .map(|(value, n): (_, usize)| step(value).map_err(|cause| format!("step {n}: {cause}")))
-        .collect::<Result<_, _>>()?;
-    Ok(Transcript { tools: take_list(fields, "tools")?, steps })
-}
-
-fn step(mut step: Value) -> Result<Step, String> {
-    normalize(&mut step, &["role", "agent", "text", "thought", "calls", "call_id"])?;
-    for call in step.get_mut("calls").and_then(Value::as_array_mut).into_iter().flatten() {
-        normalize(call, &["id", "name", "arguments"])?;
+fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
+    let mut steps = StepsBuilder::new(corrections);
+    for (mut value, number) in take_list(fields, "steps")?.into_iter().zip(1_usize..) {
+        let others =
+            take_other_keys(&mut value).map_err(|cause| format!("step {number}: {cause}"))?;
+        let step: Step = serde_json::from_value(value)
+            .map_err(|error| format!("step {number}: {}", excerpt(&error.to_string(), 160)))?;
+        if others.is_empty() {
+            steps.push(step);
+        } else {
+            steps.account_for(&others.into(), Some(step.role), &[], |steps| steps.push(step));
+        }
     }
-    serde_json::from_value(step).map_err(|error| excerpt(&error.to_string(), 160))
+    Ok(Transcript { tools: take_list(fields, "tools")?, ..steps.into_raw() })
 }
 
-/// Accepts nulls, capitalised roles, numeric ids and extra keys such as a time. A key that looks
-/// like misnamed content is refused, since the judge would never see it.
-fn normalize(object: &mut Value, known: &[&str]) -> Result<(), String> {
+/// Takes the fields that this format does not define out of a step and its calls.
+fn take_other_keys(step: &mut Value) -> Result<Fields, String> {
+    let mut others = normalize(step, &["role", "agent", "text", "thought", "calls", "call_id"])?;
+    let mut of_calls = Vec::new();
+    for call in step.get_mut("calls").and_then(Value::as_array_mut).into_iter().flatten() {
+        let others = normalize(call, &["id", "name", "arguments"])?;
+        of_calls.extend((!others.is_empty()).then_some(others));
+    }
+    if !of_calls.is_empty() {
+        others.insert("calls".into(), of_calls.into());
+    }
+    Ok(others)
+}
+
+/// Accepts nulls, capitalised roles and numeric ids, and returns any extra fields, such as a time.
+/// A key that looks like misnamed content is refused, with the right keys.
+fn normalize(object: &mut Value, known: &[&str]) -> Result<Fields, String> {
     const CONTENT: &[&str] = &[
         "content",
         "message",
@@ -48,8 +67,9 @@ fn normalize(object: &mut Value, known: &[&str]) -> Result<(), String> {
         "function",
         "parameters",
     ];
-    let Some(fields) = object.as_object_mut() else { return Ok(()) };
+    let Some(fields) = object.as_object_mut() else { return Ok(Fields::new()) };
     fields.retain(|_, value| !value.is_null());
+    let mut others = Fields::new();
     for (key, value) in fields {
         if CONTENT.contains(&key.as_str()) {
             return Err(format!("it has `{key}`, where the keys are {}", known.join(", ")));
@@ -60,8 +80,11 @@ fn normalize(object: &mut Value, known: &[&str]) -> Result<(), String> {
         if key.ends_with("id") && value.is_number() {
             *value = name_of(value).into();
         }
+        if !known.contains(&key.as_str()) {
+            others.insert(key.clone(), value.take());
+        }
     }
-    Ok(())
+    Ok(others)
 }
 
 #[cfg(test)]

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Fields, Format, Item, PARTS};
+use super::{Corrections, Fields, Format, Item, PARTS};
 use crate::{
     Transcript,
     input::dialect::{
-        exchange::{self, request_field},
         first,
         message::{is_message, is_message_list},
         name_of,
+        request::{self, request_field},
     },
 };
 
@@ -39,12 +39,12 @@ fn other_key(fields: &Fields) -> Option<&str> {
     }
 }
 
-fn take(fields: &mut Fields) -> Result<Transcript, String> {
+fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
     let has_messages =
-        fields.contains_key("messages") || exchange::wrapper(fields, "messages").is_some();
+        fields.contains_key("messages") || request::wrapper(fields, "messages").is_some();
     let key = if has_messages { None } else { other_key(fields) };
     let key = key.unwrap_or("messages").to_owned();
-    exchange::take(fields, &key)
+    request::take(fields, &key, corrections)
 }
 
 #[cfg(test)]

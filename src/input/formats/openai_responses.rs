@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Fields, Format, set_default};
+use super::{Corrections, Fields, Format, set_default};
 use crate::{
     Transcript,
     input::dialect::{
-        exchange::{self, request_field},
         items,
         message::is_message,
+        request::{self, request_field},
     },
 };
 
@@ -20,12 +20,12 @@ fn matches_format(record: &Value) -> bool {
     request_field(record, "messages").is_null() && lists.into_iter().any(has_items)
 }
 
-fn take(fields: &mut Fields) -> Result<Transcript, String> {
+fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
     // A response that was saved alone has no input.
-    if exchange::wrapper(fields, "input").is_none() {
+    if request::wrapper(fields, "input").is_none() {
         set_default(fields, "input", Value::Array(Vec::new()));
     }
-    exchange::take(fields, "input")
+    request::take(fields, "input", corrections)
 }
 
 #[cfg(test)]

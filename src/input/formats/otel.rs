@@ -6,7 +6,7 @@ mod conventions;
 use serde_json::Value;
 
 use self::attributes::Attributes;
-use super::{Fields, Format, Item, PARTS, set_default, take_items, take_list};
+use super::{Corrections, Fields, Format, Item, PARTS, set_default, take_items, take_list};
 use crate::{
     Transcript,
     input::dialect::{
@@ -59,7 +59,7 @@ fn unpack(mut value: Value) -> Vec<Item> {
     ENVELOPES.iter().flat_map(|key| take_items(&mut value, key)).flat_map(unpack).collect()
 }
 
-fn take(fields: &mut Fields) -> Result<Transcript, String> {
+fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
     let mut spans = Vec::new();
     for span in take_list(fields, PARTS)? {
         let (attributes, events) = attributes_and_events(&span);
@@ -86,10 +86,16 @@ fn take(fields: &mut Fields) -> Result<Transcript, String> {
             start,
             end: end.unwrap_or_else(|| start + timestamp(&span["duration"]).unwrap_or(0)),
             agent: conventions::agent(&name, &attributes),
-            kind: conventions::span_kind(&name, &attributes, &events, error(&span, &attributes)),
+            kind: conventions::span_kind(
+                &name,
+                &attributes,
+                &events,
+                error(&span, &attributes),
+                corrections,
+            ),
         });
     }
-    spans::transcript(spans)
+    spans::transcript(spans, corrections)
 }
 
 /// A span's attributes, and its events by name.

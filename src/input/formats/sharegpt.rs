@@ -2,19 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::{Fields, Format, take_list};
+use super::{Corrections, Fields, Format, take_list};
 use crate::{
     Transcript,
-    input::dialect::{decoded, exchange, first, items},
+    input::dialect::{decoded, first, items, request},
 };
 
 pub(super) const FORMAT: Format =
     Format::new("sharegpt", |record| record["conversations"].is_array(), take);
 
-fn take(fields: &mut Fields) -> Result<Transcript, String> {
+fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
     let turns = take_list(fields, "conversations")?.into_iter().flat_map(messages).collect();
     fields.insert("conversations".into(), turns);
-    exchange::take(fields, "conversations")
+    request::take(fields, "conversations", corrections)
 }
 
 /// A turn as chat messages.

@@ -1,14 +1,14 @@
 //! tau-bench's results. `reward` measures task success, so it is not a label.
 
-use super::{Fields, Format, field, joined_id, set_default};
-use crate::{Transcript, input::dialect::exchange};
+use super::{Corrections, Fields, Format, field, joined_id, set_default};
+use crate::{Transcript, input::dialect::request};
 
 pub(super) const FORMAT: Format =
     Format::new("tau-bench", |record| record.get("traj").is_some(), take);
 
-fn take(fields: &mut Fields) -> Result<Transcript, String> {
+fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
     set_default(fields, "id", joined_id(["task_id", "trial"].map(|key| field(fields, key))));
-    exchange::take(fields, "traj")
+    request::take(fields, "traj", corrections)
 }
 
 #[cfg(test)]

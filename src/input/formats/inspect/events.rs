@@ -9,8 +9,8 @@ use crate::{
     Call, Transcript,
     input::{
         dialect::{
-            NAME_BYTES, StepsBuilder, exchange::steps_of, first, items, name_of, plain_text,
-            timeline::Timeline, with_error,
+            Corrections, NAME_BYTES, StepsBuilder, exchange::read_leniently, first, items, name_of,
+            plain_text, timeline::Timeline, with_error,
         },
         limits,
     },
@@ -29,7 +29,7 @@ pub(super) struct Sample {
 type SolverEvents<'a> = Vec<(&'a Value, Option<&'a str>)>;
 
 impl Sample {
-    pub(super) fn transcript(&self) -> Result<Transcript, String> {
+    pub(super) fn transcript(&self, corrections: &Corrections) -> Result<Transcript, String> {
         let mut resolver =
             Resolver { attachments: &self.attachments, remaining_bytes: limits::RECORD_BYTES };
         let mut events = Vec::new();
@@ -39,15 +39,17 @@ impl Sample {
         for (event, _) in events.iter().filter(|(event, _)| lists.insert(&event["tools"])) {
             timeline.add_tools(items(&resolver.resolve(&event["tools"])?).to_vec());
         }
-        let mut steps = StepsBuilder::default();
+        let mut steps = StepsBuilder::new(corrections);
         steps.messages(items(&resolver.resolve(&self.messages)?))?;
         if self.messages_are_complete(&events) {
-            return Ok(Transcript { steps: steps.finish(), ..timeline.finish() });
+            return Ok(Transcript { tools: timeline.finish().tools, ..steps.finish() });
         }
-        self.replay(&events, &mut timeline, &mut resolver)?;
+        self.replay(&events, &mut timeline, &mut resolver, corrections)?;
         let main = events.iter().find(|(event, _)| event["event"] == "model");
         timeline.agent = main.and_then(|&(_, agent)| agent).map(Into::into);
-        timeline.merge_history(steps.into_raw());
+        let last_context = steps.into_raw();
+        timeline.add_gaps(last_context.gaps);
+        timeline.merge_history(last_context.steps);
         Ok(timeline.finish())
     }
 
@@ -68,6 +70,7 @@ impl Sample {
         events: &SolverEvents<'_>,
         timeline: &mut Timeline,
         resolver: &mut Resolver<'_>,
+        corrections: &Corrections,
     ) -> Result<(), String> {
         let mut seen = HashSet::new();
         let mut running = HashMap::new();
@@ -87,10 +90,11 @@ impl Sample {
                         }
                     }
                     seen.extend(reply(event)["id"].as_str());
-                    timeline.add_exchange(
-                        steps_of(&input),
-                        steps_of(items(&resolver.resolve(reply(event))?)),
-                    );
+                    let input = read_leniently(&input, corrections);
+                    let output =
+                        read_leniently(items(&resolver.resolve(reply(event))?), corrections);
+                    timeline.add_gaps(input.gaps.into_iter().chain(output.gaps));
+                    timeline.add_exchange(input.steps, output.steps);
                 }
                 "tool" => {
                     let name = plain_text(&event["function"]);

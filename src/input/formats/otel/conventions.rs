@@ -7,10 +7,7 @@ use super::attributes::Attributes;
 use crate::{
     Call,
     input::dialect::{
-        agent_name, decoded,
-        exchange::{Exchange, steps_of},
-        items, name_of,
-        spans::SpanKind,
+        Corrections, agent_name, decoded, exchange::Exchange, items, name_of, spans::SpanKind,
     },
 };
 
@@ -40,6 +37,7 @@ pub(super) fn span_kind(
     attributes: &Attributes,
     events: &Events,
     error: Option<String>,
+    corrections: &Corrections,
 ) -> SpanKind {
     if is_kind(attributes, &["execute_tool", "tool"]) {
         return tool(span_name, attributes, events, error);
@@ -50,13 +48,14 @@ pub(super) fn span_kind(
     let input = input(attributes, events);
     let output = output(attributes, events);
     let has_messages = !input.is_empty() || !output.is_empty();
-    let mut exchange = Exchange::read(attributes.first(INPUTS), attributes.first(OUTPUTS));
+    let mut exchange =
+        Exchange::read(attributes.first(INPUTS), attributes.first(OUTPUTS), corrections);
     if !input.is_empty() {
-        exchange.input = steps_of(&input);
+        exchange.input = exchange.steps_of(&input, corrections);
         exchange.unparsed[0] = Value::Null;
     }
     if !output.is_empty() {
-        exchange.output = steps_of(&output);
+        exchange.output = exchange.steps_of(&output, corrections);
         exchange.unparsed[1] = Value::Null;
     }
     exchange.prepend_system_prompt(&blocks(attributes.get("gen_ai.system_instructions")));
