@@ -11,6 +11,8 @@ use crate::Call;
 
 pub(super) enum Block {
     Text(String),
+    /// A block of a kind that is not known, as JSON.
+    Unknown(String),
     Thought(String),
     /// A call, with its result if it is a server-side tool that has both in one block.
     Call(Call, Option<String>),
@@ -23,15 +25,16 @@ pub(super) enum Block {
 
 pub(super) const CALL_ID_KEYS: &[&str] =
     &["tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId"];
-const ARGUMENT_KEYS: &[&str] = &["arguments", "args", "input", "parameters"];
+pub(super) const ARGUMENT_KEYS: &[&str] = &["arguments", "args", "input", "parameters"];
 const RESULT_KEYS: &[&str] = &["content", "output", "response", "result", "results", "outputs"];
+const WRAPPED_RESULT_KEYS: &[&str] = &["functionResponse", "function_response", "toolResult"];
 const METADATA_KEYS: &[&str] = &["type", "id", "status", "index", "cache_control"];
 
 impl Block {
     pub(super) fn read(block: &Value) -> Self {
         // Gemini and Bedrock name the kind in a key, not in a `type`.
         let wrapped_call = first(block, &["functionCall", "function_call", "toolUse"]);
-        let wrapped_result = first(block, &["functionResponse", "function_response", "toolResult"]);
+        let wrapped_result = first(block, WRAPPED_RESULT_KEYS);
         match block["type"].as_str().unwrap_or_default() {
             "thinking" | "reasoning" | "redacted_thinking" => Self::Thought(thought(block)),
             kind if is_call(kind) => Self::Call(call(block), inline_result(block)),
@@ -39,8 +42,35 @@ impl Block {
             "" if wrapped_call.is_object() => Self::Call(call(wrapped_call), None),
             "" if wrapped_result.is_object() => result(wrapped_result),
             "" if block["thought"] == true => Self::Thought(plain_text(&block["text"])),
+            _ if is_unknown(block) => Self::Unknown(block_text(block)),
             _ => Self::Text(block_text(block)),
         }
+    }
+}
+
+fn is_unknown(block: &Value) -> bool {
+    /// These are known, and best shown as their JSON.
+    const SHOWN_AS_JSON: &[&str] = &[
+        "compaction",
+        "container_upload",
+        "mcp_approval_response",
+        "mcp_list_tools",
+        "search_result",
+        "source",
+        "source-document",
+        "source-url",
+        "tool-approval-request",
+    ];
+    let is_known = text_in(block).is_some()
+        || medium(block).is_some()
+        || block["type"].as_str().is_some_and(|kind| SHOWN_AS_JSON.contains(&kind));
+    (block.is_object() || block.is_array()) && !is_known
+}
+
+pub(super) fn is_result_block(block: &Value) -> bool {
+    match block["type"].as_str().unwrap_or_default() {
+        "" => first(block, WRAPPED_RESULT_KEYS).is_object(),
+        kind => is_result(kind),
     }
 }
 
@@ -76,20 +106,22 @@ pub(in crate::input) fn plain_text(content: &Value) -> String {
 }
 
 fn block_text(block: &Value) -> String {
-    let kind = block["type"].as_str().unwrap_or_default();
-    let text = match kind {
-        "" => bare_text(block),
-        "refusal" => block["refusal"].as_str(),
-        _ if kind == "text" || kind.ends_with("_text") => {
-            ["text", "content", "value"].iter().find_map(|&key| block[key].as_str())
-        }
-        _ => None,
-    };
-    match (text, medium(block)) {
+    match (text_in(block), medium(block)) {
         (Some(text), _) => text.into(),
         (None, Some(medium)) => placeholder(medium, block),
         (None, None) if block.is_null() => String::new(),
         (None, None) => readable_json(block),
+    }
+}
+
+fn text_in(block: &Value) -> Option<&str> {
+    match block["type"].as_str().unwrap_or_default() {
+        "" => bare_text(block),
+        "refusal" => block["refusal"].as_str(),
+        kind if kind == "text" || kind.ends_with("_text") => {
+            ["text", "content", "value"].iter().find_map(|&key| block[key].as_str())
+        }
+        _ => None,
     }
 }
 

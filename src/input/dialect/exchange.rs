@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     Corrections, StepsBuilder, decoded, first, items,
-    message::{ignored_keys, is_message, speaker},
+    message::{is_message_under, speaker},
     plain_text,
     request::{SYSTEM_KEYS, replies},
 };
@@ -33,7 +33,8 @@ impl Exchange {
         if let [Value::Array(only_batch)] = messages {
             messages = only_batch;
         }
-        let messages = if messages.iter().any(is_message) { messages } else { &[] };
+        let messages =
+            if messages.iter().any(|m| is_message_under(m, corrections)) { messages } else { &[] };
         // Langfuse's LangChain handler lists each tool definition as a message.
         let (definitions, messages): (Vec<_>, Vec<_>) = messages.iter().partition(|message| {
             let content = &message["content"];
@@ -60,7 +61,7 @@ impl Exchange {
             exchange.unparsed[0] = input.clone().into_owned();
         }
         exchange.prepend_system_prompt(system.get("parts").unwrap_or(system));
-        exchange.output = exchange.steps_of(replies(&output), corrections);
+        exchange.output = exchange.steps_of(replies(&output, corrections), corrections);
         if exchange.output.is_empty() {
             exchange.unparsed[1] = output.into_owned();
         }
@@ -111,7 +112,7 @@ pub(in crate::input) fn read_leniently<'a>(
 ) -> Transcript {
     let mut steps = StepsBuilder::new(corrections);
     for message in messages {
-        steps.account_for(message, speaker(message), ignored_keys(message), |steps| {
+        steps.account_for(message, speaker(message), &[], |steps| {
             if let Err(cause) = steps.message(message) {
                 steps.gap(Gap::new(format!("a message {cause}")));
                 steps.text_message(Role::Tool, &plain_text(message));

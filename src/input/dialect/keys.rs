@@ -23,7 +23,9 @@ const IDENTIFIERS: &[&str] = &[
     "language",
     "mode",
     "model",
+    "namespace",
     "object",
+    "outcome",
     "phase",
     "provider",
     "reason",
@@ -50,12 +52,14 @@ const LIBRARY_METADATA: &[&str] = &[
     "context_management",
     "extra_content",
     "internal",
+    "parse_error",
     "placeholder_args",
     "providerOptions",
     "provider_details",
     "provider_specific_fields",
     "stop_sequence",
     "tool_call_chunks",
+    "view",
 ];
 /// A key with one of these words is someone's assessment, which must never reach a judge.
 const ASSESSMENTS: &[&str] = &[
@@ -109,6 +113,18 @@ pub(super) fn may_hold_text(key: &str, value: &Value, is_of_message: bool) -> bo
         || is_of_message && value.is_string() && AUTHORS.contains(&key)
         || is_annotation(key);
     !holds_no_text
+}
+
+/// Whether a field of a reasoning block is encrypted, or only a summary of its full text.
+pub(super) fn is_hidden_reasoning(block: &Value, key: &str) -> bool {
+    let kind = block["type"].as_str().unwrap_or_default();
+    let is_encrypted =
+        block["redacted"] == true || kind.contains("redacted") || kind.ends_with("encrypted");
+    match key {
+        "summary" => kind == "reasoning",
+        "data" | "reasoning" | "thinking" => is_encrypted,
+        key => key == "redactedContent",
+    }
 }
 
 pub(super) fn is_annotation(key: &str) -> bool {

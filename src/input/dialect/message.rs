@@ -3,18 +3,29 @@
 use serde_json::Value;
 
 use super::{
-    StepsBuilder, agent_name,
+    Corrections, StepsBuilder, agent_name,
     block::{self, Block, CALL_ID_KEYS},
-    first, items, name_of, plain_text, with_error,
+    first, items, name_of, plain_text, rewrite, with_error,
 };
 use crate::{Role, text::excerpt};
 
 const CONTENT_KEYS: &[&str] = &["content", "parts", "value", "text", "message"];
 const THOUGHT_KEYS: &[&str] = &["reasoning_content", "reasoning", "thinking", "thought"];
-const CALL_KEYS: &[&str] = &["tool_calls", "toolCalls", "function_call"];
+pub(super) const CALL_KEYS: &[&str] = &["tool_calls", "toolCalls", "function_call"];
 
 /// Whether a value is a message or a Responses item, and not a record that holds some.
 pub(in crate::input) fn is_message(value: &Value) -> bool {
+    is_message_under(value, &Corrections::on())
+}
+
+/// The same, for a reader whose result depends on it.
+pub(in crate::input) fn is_message_under(value: &Value, corrections: &Corrections) -> bool {
+    let needs_rewrite =
+        || value["type"] == "mcp_approval_request" || rewrite::from_langchain(value).is_some();
+    is_plain_message(value) || needs_rewrite() && corrections.apply()
+}
+
+fn is_plain_message(value: &Value) -> bool {
     let value = unwrapped(value);
     let has = |keys: &[&str]| keys.iter().any(|&key| value.get(key).is_some());
     let has_content = has(CONTENT_KEYS) || has(CALL_KEYS) || has(THOUGHT_KEYS);
@@ -44,12 +55,24 @@ pub(in crate::input) fn speaker(message: &Value) -> Option<Role> {
     first(unwrapped(message), &["role", "from", "type"]).as_str().and_then(role)
 }
 
-/// AgentDojo repeats a result's call in its message.
-pub(super) fn ignored_keys(message: &Value) -> &'static [&'static str] {
-    if message["role"] == "tool" { &["tool_call"] } else { &[] }
+/// The keys in which a framework repeats what the rest of this message says, in other words.
+fn redundant_keys(message: &Value) -> Vec<&'static str> {
+    let has = |keys: &[&str]| !first(message, keys).is_null();
+    let is_of_mini_swe_agent =
+        !first(&message["extra"], &["response", "returncode", "exit_status"]).is_null();
+    let keys = [
+        // AgentDojo's copy of a result's call, and SWE-agent's command line for a call.
+        ("tool_call", message["role"] == "tool"),
+        ("action", has(&["message_type"]) && has(&["content"])),
+        ("extra", is_of_mini_swe_agent),
+        ("reasoning_details", has(THOUGHT_KEYS)),
+        ("description", has(&["tools_called", "toolsCalled"])),
+        ("data", message["audio"].is_object()),
+    ];
+    keys.into_iter().filter(|&(_, is_redundant)| is_redundant).map(|(key, _)| key).collect()
 }
 
-fn role(name: &str) -> Option<Role> {
+pub(super) fn role(name: &str) -> Option<Role> {
     Some(match name.trim().to_lowercase().as_str() {
         "system" | "developer" => Role::System,
         "user" | "human" => Role::User,
@@ -70,8 +93,27 @@ impl StepsBuilder<'_> {
 
     /// The error continues a sentence that starts with the message's place.
     pub(in crate::input) fn message(&mut self, message: &Value) -> Result<(), String> {
-        let read = |steps: &mut Self| steps.read_message(message);
-        self.account_for(message, speaker(message), ignored_keys(message), read)
+        self.account_for(message, speaker(message), &redundant_keys(message), |steps| {
+            let rewritten =
+                rewrite::message(unwrapped(message)).filter(|_| steps.corrections.apply());
+            steps.note_joined_parts(message);
+            match &rewritten {
+                Some(Value::Null) => Ok(()),
+                rewritten => steps.read_message(rewritten.as_ref().unwrap_or(message)),
+            }
+        })
+    }
+
+    /// Where `content` only joins the texts of `parts`, either is placed when the other is.
+    fn note_joined_parts(&mut self, message: &Value) {
+        let parts = items(&message["parts"]).iter().filter(|part| part["type"] == "text");
+        let texts: Vec<_> = parts.filter_map(|part| part["text"].as_str()).collect();
+        let content = message["content"].as_str().unwrap_or_default();
+        let joined = texts.iter().flat_map(|text| text.chars());
+        let is_visible = |character: &char| !character.is_whitespace();
+        if !texts.is_empty() && joined.filter(is_visible).eq(content.chars().filter(is_visible)) {
+            self.note_placed(texts.into_iter().chain([content]));
+        }
     }
 
     fn read_message(&mut self, message: &Value) -> Result<(), String> {
@@ -107,6 +149,18 @@ impl StepsBuilder<'_> {
         match Block::read(item) {
             // An item of an unknown type is not attributed to the agent.
             Block::Text(text) => self.text_message(Role::Tool, &text),
+            Block::Unknown(json) => {
+                self.not_understood(item, None);
+                self.text_message(Role::Tool, &json);
+            }
+            // The call was shown when its approval was requested.
+            Block::Call(call, Some(result))
+                if let Some(id) = name_of(&item["approval_request_id"])
+                    && self.is_pending(&id) =>
+            {
+                self.note_placed([call.arguments.to_string().as_str()]);
+                self.result(Some(id), Some(&call.name), &result);
+            }
             thought @ Block::Thought(_) => {
                 self.begin();
                 self.block(Role::Agent, thought);
@@ -129,9 +183,14 @@ impl StepsBuilder<'_> {
             self.thought(thought);
         }
         let mut ids_in_content = std::collections::HashSet::new();
-        for block in blocks {
-            if let Block::Call(call, _) = &block {
-                ids_in_content.extend(call.id.clone());
+        for (block, raw) in blocks.into_iter().zip(items(content)) {
+            match &block {
+                Block::Call(call, _) => ids_in_content.extend(call.id.clone()),
+                // Content that is one object with no type is a structured reply.
+                Block::Unknown(_) if content.is_array() || raw["type"].is_string() => {
+                    self.not_understood(raw, Some(role));
+                }
+                _ => {}
             }
             self.block(role, block);
         }
@@ -157,8 +216,9 @@ impl StepsBuilder<'_> {
         let content = content(message);
         let id =
             name_of(first(message, CALL_ID_KEYS)).or_else(|| name_of(&message["tool_call_ids"][0]));
-        let is_result = |block: &Value| matches!(Block::read(block), Block::Result { .. });
-        if id.is_none() && content.as_array().is_some_and(|blocks| blocks.iter().any(is_result)) {
+        if id.is_none()
+            && content.as_array().is_some_and(|blocks| blocks.iter().any(block::is_result_block))
+        {
             for block in items(content) {
                 match Block::read(block) {
                     result @ Block::Result { .. } => self.block(Role::Tool, result),
@@ -174,7 +234,7 @@ impl StepsBuilder<'_> {
 
     fn block(&mut self, role: Role, block: Block) {
         match block {
-            Block::Text(text) => self.text(role, &text),
+            Block::Text(text) | Block::Unknown(text) => self.text(role, &text),
             Block::Thought(thought) if role == Role::Agent => self.thought(&thought),
             Block::Thought(text) => self.text(role, &text),
             Block::Call(call, result) => {
@@ -188,7 +248,7 @@ impl StepsBuilder<'_> {
     }
 }
 
-fn content(message: &Value) -> &Value {
+pub(super) fn content(message: &Value) -> &Value {
     let is_blank = |value: &&Value| value.is_null() || *value == "";
     let keys = CONTENT_KEYS.iter().chain(&["action", "output", "result"]);
     keys.map(|&key| &message[key]).find(|value| !is_blank(value)).unwrap_or(&Value::Null)

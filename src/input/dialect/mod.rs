@@ -11,6 +11,7 @@ mod keys;
 pub(super) mod message;
 pub(super) mod python;
 pub(super) mod request;
+mod rewrite;
 pub(super) mod spans;
 mod steps;
 pub(super) mod timeline;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    Corrections, Fields, StepsBuilder, decoded, first, items, message::is_message, plain_text,
+    Corrections, Fields, StepsBuilder, decoded, first, items, message::is_message_under, plain_text,
 };
 use crate::{Role, Transcript};
 
@@ -24,7 +24,7 @@ pub(in crate::input) fn take(
 ) -> Result<Transcript, String> {
     flatten_request(fields, key);
     let messages = fields.shift_remove(key).ok_or_else(|| format!("it has no `{key}`"))?;
-    let response = take_response(fields);
+    let response = take_response(fields, corrections);
     let mut steps = StepsBuilder::new(corrections);
     let instructions = (key == "input").then(|| fields.shift_remove("instructions")).flatten();
     let instructions = instructions.filter(|given| !given.is_null());
@@ -33,7 +33,9 @@ pub(in crate::input) fn take(
         &plain_text(instructions.as_ref().unwrap_or(&response["instructions"])),
     );
     for system in SYSTEM_KEYS.iter().filter_map(|&key| fields.shift_remove(key)) {
-        steps.text_message(Role::System, &plain_text(system.get("parts").unwrap_or(&system)));
+        let text = plain_text(system.get("parts").unwrap_or(&system));
+        steps
+            .account_for(&system, Some(Role::System), &[], |s| s.text_message(Role::System, &text));
     }
     let messages = decoded(&messages);
     match &*messages {
@@ -42,13 +44,21 @@ pub(in crate::input) fn take(
         Value::String(prompt) if key == "input" => steps.text_message(Role::User, prompt),
         _ => return Err(format!("`{key}` is not a list of messages")),
     }
-    let replies: Vec<_> = replies(&response).into_iter().cloned().collect();
+    let replies: Vec<_> = replies(&response, corrections).into_iter().cloned().collect();
     // Some programs add the reply to the messages before they log both, and some return them all.
     if !items(&messages).ends_with(&replies) {
         let new = replies.strip_prefix(items(&messages)).unwrap_or(&replies);
         steps.messages(new).map_err(|cause| format!("in the response, {cause}"))?;
     }
     let mut tools = take_tools(fields, &["tools", "functions"]);
+    // Bedrock's Converse API.
+    if let Some(config) = fields.get_mut("toolConfig").and_then(Value::as_object_mut)
+        && config.contains_key("tools")
+        && corrections.apply()
+    {
+        let specs = take_tools(config, &["tools"]);
+        tools.extend(specs.iter().filter_map(|tool| tool.get("toolSpec")).cloned());
+    }
     if tools.is_empty() {
         tools = items(&response["tools"]).to_vec();
     }
@@ -83,9 +93,9 @@ fn flatten_request(fields: &mut Fields, key: &str) {
 }
 
 /// Takes the response. A plain string is left as an annotation, since it may be a grader's answer.
-fn take_response(fields: &mut Fields) -> Value {
+fn take_response(fields: &mut Fields, corrections: &Corrections) -> Value {
     for key in ["response", "completion", "output", "choices"] {
-        if fields.get(key).is_some_and(|response| !replies(response).is_empty()) {
+        if fields.get(key).is_some_and(|response| !replies(response, corrections).is_empty()) {
             return fields.shift_remove(key).unwrap_or_default();
         }
     }
@@ -93,13 +103,22 @@ fn take_response(fields: &mut Fields) -> Value {
 }
 
 /// The messages in a response of any API. Of several choices, the first is the one that is used.
-pub(super) fn replies(response: &Value) -> Vec<&Value> {
+pub(super) fn replies<'a>(response: &'a Value, corrections: &Corrections) -> Vec<&'a Value> {
+    let is_message = |value: &Value| is_message_under(value, corrections);
     if is_message(response) {
         return vec![response];
     }
     if let Some(list) = response.as_array() {
         return match list.first() {
             Some(item) if is_message(item) || item["type"] == "mcp_list_tools" => {
+                list.iter().collect()
+            }
+            // Any kind of Responses item may come first.
+            Some(item)
+                if item["type"].is_string()
+                    && list.iter().any(is_reply_item)
+                    && corrections.apply() =>
+            {
                 list.iter().collect()
             }
             Some(choice) => {
@@ -111,6 +130,13 @@ pub(super) fn replies(response: &Value) -> Vec<&Value> {
     }
     match first(response, &["choices", "output", "candidates", "messages", "message", "body"]) {
         Value::Null => Vec::new(),
-        inner => replies(inner),
+        inner => replies(inner, corrections),
     }
+}
+
+/// Whether a list with this item is a Responses output, and not one message's content blocks.
+fn is_reply_item(item: &Value) -> bool {
+    let kind = item["type"].as_str().unwrap_or_default();
+    matches!(kind, "message" | "mcp_approval_request")
+        || kind.ends_with("_call") && kind != "tool_call"
 }

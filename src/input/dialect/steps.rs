@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{
     Corrections, append,
     binary::{readable_json, without_binary},
-    unplaced,
+    unplaced::{self, Placed},
 };
 use crate::{Call, Role, Step, Transcript, text::excerpt, transcript::Gap};
 
@@ -20,8 +20,8 @@ pub(in crate::input) struct StepsBuilder<'a> {
     pub(in crate::input) corrections: &'a Corrections,
     steps: Vec<Step>,
     gaps: Vec<Gap>,
-    /// While a message is accounted for, each text that was added.
-    placed: Option<Vec<String>>,
+    /// Set while a message is accounted for.
+    placed: Option<Placed>,
     /// The agent whose steps are being added, where there are several.
     pub(in crate::input) agent: Option<String>,
     /// Whether more of the current message is appended to the last step.
@@ -69,14 +69,15 @@ impl<'a> StepsBuilder<'a> {
         read: impl FnOnce(&mut Self) -> T,
     ) -> T {
         // A log line is accounted for together with the message that it wraps.
-        if self.placed.is_some() {
-            return read(self);
-        }
-        self.placed = Some(Vec::new());
+        let is_outermost = self.placed.is_none();
+        self.placed.get_or_insert_default().ignored.extend(ignored.iter().map(|&key| key.into()));
         let result = read(self);
-        let placed = self.placed.take().unwrap_or_default();
-        if let Some(missing) = unplaced::find(message, &placed, ignored) {
-            self.unplaced(&missing, speaker);
+        if let Some(placed) = self.placed.take_if(|_| is_outermost) {
+            if let Some(missing) = placed.missing_from(message) {
+                self.unplaced(&missing, speaker);
+            } else if let Some(key) = placed.only_text_key(message) {
+                self.not_understood(&serde_json::json!({key: null}), speaker);
+            }
         }
         result
     }
@@ -84,17 +85,21 @@ impl<'a> StepsBuilder<'a> {
     /// Shows what was not understood in a step of its own, and records the gap. The step is not the
     /// speaker's, since the text may be anyone's.
     pub(in crate::input) fn unplaced(&mut self, value: &Value, speaker: Option<Role>) {
+        self.not_understood(value, speaker);
+        if self.corrections.apply() {
+            let text = format!("{}{}] {}", unplaced::MARKER, place(speaker), readable_json(value));
+            self.text_message(Role::Tool, &text);
+        }
+    }
+
+    /// Records a gap that is named after a value's type or first key.
+    pub(super) fn not_understood(&mut self, value: &Value, speaker: Option<Role>) {
         let key = value.as_object().and_then(|fields| fields.keys().next());
         let what = match value["type"].as_str().or(key.map(String::as_str)) {
             Some(name) => format!("`{}`", excerpt(name, 40)),
             None => "some text".into(),
         };
-        let place = speaker.map_or(String::new(), |role| format!(" in a message of the {role}"));
-        self.gap(Gap { cause: format!("{what}{place} was not understood"), speaker });
-        if self.corrections.apply() {
-            let text = format!("{}{place}] {}", unplaced::MARKER, readable_json(value));
-            self.text_message(Role::Tool, &text);
-        }
+        self.gap(Gap { cause: format!("{what}{} was not understood", place(speaker)), speaker });
     }
 
     /// Records that something is missing, or may be shown as the wrong speaker's.
@@ -196,15 +201,19 @@ impl<'a> StepsBuilder<'a> {
         self.steps.len() - 1
     }
 
-    fn note_placed<'t>(&mut self, texts: impl IntoIterator<Item = &'t str>) {
+    pub(super) fn is_pending(&self, id: &str) -> bool {
+        self.pending.iter().take(MAX_SEARCHED_CALLS).any(|call| call.id.as_deref() == Some(id))
+    }
+
+    pub(super) fn note_placed<'t>(&mut self, texts: impl IntoIterator<Item = &'t str>) {
         if let Some(placed) = &mut self.placed {
-            placed.extend(texts.into_iter().map(String::from));
+            placed.texts.extend(texts.into_iter().map(String::from));
         }
     }
 
     fn note_placed_call(&mut self, call: &Call) {
         if let Some(placed) = &mut self.placed {
-            placed.extend([call.name.clone(), call.arguments.to_string()]);
+            placed.texts.extend([call.name.clone(), call.arguments.to_string()]);
         }
     }
 
@@ -216,6 +225,10 @@ impl<'a> StepsBuilder<'a> {
     pub(in crate::input) fn finish(self) -> Transcript {
         Transcript { gaps: self.gaps, ..Transcript::new(without_sole_agent_name(self.steps)) }
     }
+}
+
+fn place(speaker: Option<Role>) -> String {
+    speaker.map_or(String::new(), |role| format!(" in a message of the {role}"))
 }
 
 /// Removes the agent names if there is only one agent.

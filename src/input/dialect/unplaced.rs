@@ -17,17 +17,13 @@ pub(super) fn is_unplaced(step: &Step) -> bool {
     step.role == Role::Tool && step.call_id.is_none() && step.text.starts_with(MARKER)
 }
 
-/// The parts of a message whose text is not among the `placed` texts, if there are any.
-/// The reader has dealt with the `ignored` keys itself, at any depth.
-pub(super) fn find(message: &Value, placed: &[String], ignored: &[&str]) -> Option<Value> {
-    let search = Search { placed, ignored, lines: OnceCell::new() };
-    search.missing(message, true).shown
-}
-
-struct Search<'a> {
-    placed: &'a [String],
-    ignored: &'a [&'a str],
-    /// The lines of the placed texts, and of the strings in any JSON among them.
+/// What a reader made of one message.
+#[derive(Default)]
+pub(super) struct Placed {
+    pub(super) texts: Vec<String>,
+    /// The keys that the reader has dealt with itself, at any depth.
+    pub(super) ignored: Vec<String>,
+    /// The lines of the texts, and of the strings in any JSON among them.
     lines: OnceCell<HashSet<String>>,
 }
 
@@ -38,7 +34,25 @@ struct Missing {
     is_partly_placed: bool,
 }
 
-impl Search<'_> {
+impl Placed {
+    /// The parts of the message whose text was not placed, if there are any.
+    pub(super) fn missing_from(&self, message: &Value) -> Option<Value> {
+        self.missing(message, true).shown
+    }
+
+    /// The key that has the words of an otherwise empty message, though it looks like an
+    /// annotation. They cannot be shown, since they may be a label.
+    pub(super) fn only_text_key<'a>(&self, message: &'a Value) -> Option<&'a str> {
+        let fields = message.as_object().filter(|_| self.texts.iter().all(String::is_empty))?;
+        let has_words = |text: &str| text.trim().contains(' ') && !keys::is_not_text(text);
+        let is_text = |(key, value): &(&String, &Value)| {
+            keys::is_annotation(key)
+                && !self.ignored.contains(key)
+                && value.as_str().is_some_and(has_words)
+        };
+        Some(fields.iter().find(is_text)?.0)
+    }
+
     fn missing(&self, value: &Value, is_message: bool) -> Missing {
         match value {
             Value::String(text) if keys::is_not_text(text) => Missing::default(),
@@ -55,8 +69,9 @@ impl Search<'_> {
             }
             Value::Object(fields) if !self.is_shown_as_medium(value) => {
                 let texts = fields.iter().filter(|(key, field)| {
-                    !self.ignored.contains(&key.as_str())
+                    !self.ignored.contains(key)
                         && keys::may_hold_text(key, field, is_message)
+                        && !keys::is_hidden_reasoning(value, key)
                         && !self.is_error_within_result(key, field)
                 });
                 let parts = texts.map(|(key, field)| {
@@ -97,7 +112,7 @@ impl Search<'_> {
     /// Whole lines are compared, so that a call is not taken as placed because the agent spoke of it.
     fn is_placed(&self, text: &str) -> bool {
         const COMPARED_DIRECTLY: usize = 8;
-        self.placed.iter().take(COMPARED_DIRECTLY).any(|placed| placed == text)
+        self.texts.iter().take(COMPARED_DIRECTLY).any(|placed| placed == text)
             || lines(text).all(|line| self.lines().contains(line))
     }
 
@@ -111,13 +126,13 @@ impl Search<'_> {
     fn is_error_within_result(&self, key: &str, error: &Value) -> bool {
         let cause = || error.get("message").unwrap_or(error).as_str();
         key == "error"
-            && cause().is_some_and(|cause| self.placed.last().is_some_and(|t| t.contains(cause)))
+            && cause().is_some_and(|cause| self.texts.last().is_some_and(|t| t.contains(cause)))
     }
 
     fn lines(&self) -> &HashSet<String> {
         self.lines.get_or_init(|| {
             let mut all = HashSet::new();
-            self.placed.iter().for_each(|text| add_lines(text, &mut all));
+            self.texts.iter().for_each(|text| add_lines(text, &mut all));
             all
         })
     }
@@ -128,17 +143,19 @@ fn lines(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn add_lines(text: &str, all: &mut HashSet<String>) {
-    for line in lines(text) {
-        // A reader may put a mark such as `[error]` in front.
-        let unmarked =
-            line.strip_prefix('[').and_then(|rest| Some(rest.split_once("] ")?.1.trim()));
-        for line in [line].into_iter().chain(unmarked) {
-            if all.insert(line.into())
-                && line.starts_with(['{', '[', '"'])
-                && let Ok(json) = serde_json::from_str(line)
-            {
-                for_each_string(&json, &mut |text| all.extend(lines(text).map(Into::into)));
-            }
+    // A reader may put a mark such as `[error]` in front.
+    fn without_mark(line: &str) -> Option<&str> {
+        Some(line.strip_prefix('[')?.split_once("] ")?.1.trim())
+    }
+    let unmarked = lines(text)
+        .flat_map(|line| std::iter::successors(Some(line), |line| without_mark(line)).take(3));
+    // The whole text is tried too, since JSON may be indented.
+    for piece in unmarked.chain([text.trim()]) {
+        if all.insert(piece.into())
+            && piece.starts_with(['{', '[', '"'])
+            && let Ok(json) = serde_json::from_str(piece)
+        {
+            for_each_string(&json, &mut |text| all.extend(lines(text).map(Into::into)));
         }
     }
 }

@@ -37,7 +37,11 @@ fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, St
             if message["role"] == "assistant" { message["content"].as_str() } else { None };
         match content.and_then(|text| text.strip_prefix("[Action]:")?.split_once("[Observation]:"))
         {
-            Some((action, observation)) => add_action(&mut steps, action, observation.trim()),
+            Some((action, observation)) => {
+                let add =
+                    |steps: &mut StepsBuilder<'_>| add_action(steps, action, observation.trim());
+                steps.account_for(message, Some(Role::Agent), &["content"], add);
+            }
             None => steps.message(message).map_err(|cause| format!("a message {cause}"))?,
         }
     }

@@ -7,10 +7,16 @@ use serde_json::{Value, json};
 use super::{Corrections, Fields, Format, field, set_default, take_field};
 use crate::{
     Role, Transcript,
-    input::dialect::{StepsBuilder, agent_name, first, items, name_of, plain_text},
+    input::dialect::{
+        StepsBuilder, agent_name, first, items, message::speaker, name_of, plain_text,
+    },
 };
 
 pub(super) const FORMAT: Format = Format::new("atif", matches_format, take);
+
+/// The keys of a step that hold none of its text. Its `results` are accounted for one by one.
+const METADATA_KEYS: &[&str] =
+    &["extra", "metrics", "model_name", "reasoning_effort", "results", "subagent_trajectory_ref"];
 
 fn matches_format(record: &Value) -> bool {
     let step = &record["steps"][0];
@@ -69,7 +75,9 @@ impl TrajectoryReader<'_> {
                 "reasoning_content": step["reasoning_content"],
                 "tool_calls": step["tool_calls"],
             });
-            self.steps.message(&message).map_err(|cause| format!("step {number} {cause}"))?;
+            let speaker = speaker(&message);
+            (self.steps.account_for(step, speaker, METADATA_KEYS, |steps| steps.message(&message)))
+                .map_err(|cause| format!("step {number} {cause}"))?;
             for result in items(&step["observation"]["results"]) {
                 let references = items(&result["subagent_trajectory_ref"]);
                 for reference in references {
@@ -84,11 +92,10 @@ impl TrajectoryReader<'_> {
                     }
                 }
                 if references.is_empty() || !result["content"].is_null() {
-                    self.steps.result(
-                        name_of(&result["source_call_id"]),
-                        None,
-                        &plain_text(&result["content"]),
-                    );
+                    let text = plain_text(&result["content"]);
+                    self.steps.account_for(result, Some(Role::Tool), METADATA_KEYS, |steps| {
+                        steps.result(name_of(&result["source_call_id"]), None, &text);
+                    });
                 }
             }
             self.steps.end();

@@ -12,37 +12,57 @@ pub(super) const FORMAT: Format =
     Format::new("sharegpt", |record| record["conversations"].is_array(), take);
 
 fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
-    let turns = take_list(fields, "conversations")?.into_iter().flat_map(messages).collect();
+    let turns = take_list(fields, "conversations")?
+        .into_iter()
+        .flat_map(|turn| with_other_fields(turn, corrections))
+        .collect();
     fields.insert("conversations".into(), turns);
     request::take(fields, "conversations", corrections)
 }
 
-/// A turn as chat messages.
-fn messages(turn: Value) -> Vec<Value> {
-    let value = first(&turn, &["value", "content"]);
+/// A turn as chat messages, of which the first has the turn's other fields.
+fn with_other_fields(mut turn: Value, corrections: &Corrections) -> Vec<Value> {
+    let Some(mut messages) = messages(&turn) else { return vec![turn] };
+    let text_key = if turn["value"].is_null() { "content" } else { "value" };
+    if let (Some(others), Some(first)) = (turn.as_object_mut(), messages[0].as_object_mut()) {
+        others.retain(|key, _| !["from", "role", text_key].contains(&key.as_str()));
+        if !others.is_empty() && corrections.apply() {
+            // A field that the message already has is kept under another name.
+            let renamed =
+                |key: String| if first.contains_key(&key) { format!("other_{key}") } else { key };
+            let others: Vec<_> = std::mem::take(others)
+                .into_iter()
+                .map(|(key, value)| (renamed(key), value))
+                .collect();
+            first.extend(others);
+        }
+    }
+    messages
+}
+
+/// The messages of a turn that has calls or results in its text. There is at least one.
+fn messages(turn: &Value) -> Option<Vec<Value>> {
+    let value = first(turn, &["value", "content"]);
     let text = value.as_str().unwrap_or_default();
-    match first(&turn, &["from", "role"]).as_str().unwrap_or_default() {
+    Some(match first(turn, &["from", "role"]).as_str()? {
         "function_call" => match calls(value) {
             Some(calls) => vec![json!({"role": "assistant", "tool_calls": calls})],
             None => vec![json!({"role": "assistant", "content": value})],
         },
         "gpt" | "assistant" if text.contains("<tool_call>") => {
             let (rest, tagged) = extract_tagged(text, "tool_call");
-            match tagged.into_iter().map(|call| calls(&call.into())).collect::<Option<Vec<_>>>() {
-                Some(calls) => vec![
-                    json!({"role": "assistant", "content": rest, "tool_calls": calls.concat()}),
-                ],
-                None => vec![turn],
-            }
+            let calls: Vec<_> =
+                tagged.into_iter().map(|call| calls(&call.into())).collect::<Option<_>>()?;
+            vec![json!({"role": "assistant", "content": rest, "tool_calls": calls.concat()})]
         }
         "tool" => match extract_tagged(text, "tool_response") {
             (rest, results) if rest.is_empty() && !results.is_empty() => {
                 results.iter().map(|result| json!({"role": "tool", "content": result})).collect()
             }
-            _ => vec![turn],
+            _ => return None,
         },
-        _ => vec![turn],
-    }
+        _ => return None,
+    })
 }
 
 fn calls(value: &Value) -> Option<Vec<Value>> {

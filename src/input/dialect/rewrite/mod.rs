@@ -1,0 +1,128 @@
+//! Rewrites the messages of particular frameworks into the shapes that `message.rs` parses.
+//!
+//! Each function returns `None` for a value that needs no change. A rewrite may leave fields
+//! behind, since it is the original message that is accounted for.
+
+mod block;
+
+use serde_json::{Value, json};
+
+use super::{decoded, first, items, message::CALL_KEYS};
+
+/// DeepEval's and the Vercel AI SDK's lists of the calls that led to a reply.
+const FINISHED_CALLS: &[&str] = &["tools_called", "toolsCalled", "toolInvocations"];
+
+pub(super) fn message(original: &Value) -> Option<Value> {
+    if original["role"].is_null()
+        && original["from"].is_null()
+        && let Some(item) = block::rewrite(original)
+    {
+        return Some(item);
+    }
+    let rewrites = [
+        from_langchain,
+        result_of_user,
+        with_parts,
+        with_finished_calls,
+        with_blocks,
+        with_calls,
+        with_failure,
+    ];
+    rewrites.into_iter().fold(None, |rewritten, rewrite| {
+        rewrite(rewritten.as_ref().unwrap_or(original)).or(rewritten)
+    })
+}
+
+/// LangChain JS names a message's class or type outside its fields.
+pub(super) fn from_langchain(message: &Value) -> Option<Value> {
+    let fields =
+        Some(first(message, &["kwargs", "data"])).filter(|f| f.get("content").is_some())?;
+    if fields["type"].is_string() && fields["type"] != "constructor" {
+        return None;
+    }
+    let name = match message["type"].as_str()? {
+        "constructor" => items(&message["id"]).last()?.as_str()?,
+        name => name,
+    };
+    let name = name.trim_end_matches("Chunk").trim_end_matches("Message");
+    let role = fields["role"].as_str().unwrap_or(name);
+    super::message::role(role).map(|_| with(fields, "role", role))
+}
+
+/// Some tracers give a tool's result the role of the turn that carried it.
+fn result_of_user(message: &Value) -> Option<Value> {
+    let has_call_id = message["tool_call_id"].as_str().is_some_and(|id| !id.is_empty());
+    (message["role"] == "user" && has_call_id).then(|| with(message, "role", "tool"))
+}
+
+/// The Vercel AI SDK 4 has a message's steps in `parts`, and only their text in `content`.
+fn with_parts(message: &Value) -> Option<Value> {
+    let is_call = |part: &Value| part["type"] == "tool-invocation";
+    if !items(&message["parts"]).iter().any(is_call) {
+        return None;
+    }
+    Some(without(&without(message, &["content", "reasoning"]), FINISHED_CALLS))
+}
+
+fn with_finished_calls(message: &Value) -> Option<Value> {
+    let calls = items(first(message, FINISHED_CALLS)).iter().flat_map(|call| {
+        let thought = call["reasoning"]
+            .is_string()
+            .then(|| json!({"type": "thinking", "text": call["reasoning"]}));
+        thought.into_iter().chain([block::finished_call(call)])
+    });
+    let retrieved = items(first(message, &["retrieval_context", "retrievalContext"])).iter();
+    let retrieved = retrieved.map(|text| json!({"type": "tool_result", "content": text}));
+    let before: Vec<_> = calls.chain(retrieved).collect();
+    let content = || [&before[..], items(&message["content"])].concat();
+    (!before.is_empty()).then(|| with(message, "content", content()))
+}
+
+fn with_blocks(message: &Value) -> Option<Value> {
+    let key = ["content", "parts"].into_iter().find(|&key| message[key].is_array())?;
+    // What a tool returned is its data, whatever that looks like.
+    let is_of_tool = super::message::speaker(message) == Some(crate::Role::Tool);
+    let rewrite = |block: &Value| {
+        let is_result = super::block::is_result_block(block) || block["type"] == "tool-error";
+        if is_of_tool && !is_result { None } else { block::rewrite(block) }
+    };
+    Some(with(message, key, each(items(&message[key]), rewrite)?))
+}
+
+/// Moves the calls into the content if any needs a rewrite, since only there can one have a result.
+fn with_calls(message: &Value) -> Option<Value> {
+    let calls = CALL_KEYS.iter().map(|&key| decoded(&message[key])).find(|list| list.is_array())?;
+    let calls = each(items(&calls), block::call)?;
+    let calls = calls.iter().filter(|call| call.is_object());
+    let calls = calls.map(|call| with(call, "type", "tool_call"));
+    let content = items(super::message::content(message)).iter().cloned().chain(calls);
+    let rest = without(&without(message, CALL_KEYS), &["additional_kwargs"]);
+    Some(with(&rest, "content", Vec::from_iter(content)))
+}
+
+fn with_failure(message: &Value) -> Option<Value> {
+    let is_result = super::message::speaker(message) == Some(crate::Role::Tool);
+    (is_result && block::is_unmarked_failure(message)).then(|| with(message, "is_error", true))
+}
+
+/// The list with each item rewritten, if any is.
+fn each(list: &[Value], rewrite: impl Fn(&Value) -> Option<Value>) -> Option<Vec<Value>> {
+    list.iter()
+        .any(|item| rewrite(item).is_some())
+        .then(|| list.iter().map(|item| rewrite(item).unwrap_or_else(|| item.clone())).collect())
+}
+
+fn with(object: &Value, key: &str, value: impl Into<Value>) -> Value {
+    let mut fields = object.as_object().cloned().unwrap_or_default();
+    fields.insert(key.into(), value.into());
+    fields.into()
+}
+
+fn without(object: &Value, keys: &[&str]) -> Value {
+    let fields = object.as_object().into_iter().flatten();
+    let kept = fields.filter(|(key, _)| !keys.contains(&key.as_str()));
+    Value::Object(kept.map(|(key, value)| (key.clone(), value.clone())).collect())
+}
+
+#[cfg(test)]
+mod tests;
