@@ -30,6 +30,12 @@ pub enum Warning {
     InvalidUtf8 { path: PathBuf, line: usize },
     /// A record could not be read. In a run, it gets a failed row.
     Unreadable(Unreadable),
+    /// Part of a record is missing or was not understood. Any verdict on it asks for review.
+    #[non_exhaustive]
+    MayBeIncomplete { source: String, causes: Vec<String> },
+    /// This many rows of a run are about transcripts that release 0.1 misread.
+    #[non_exhaustive]
+    MisreadRows { rows: usize },
     /// A run file has fewer rows than its settings file says were written.
     #[non_exhaustive]
     MissingRows { run: PathBuf, found: usize, written: usize },
@@ -62,6 +68,9 @@ pub enum Warning {
     /// Which transcript has it depends on the order of reading.
     #[non_exhaustive]
     RepeatedIds { sheet: String, ids: Vec<String>, are_used: bool },
+    /// A sheet labels the transcripts with these ids as release 0.1 misread them. The labels are used.
+    #[non_exhaustive]
+    MisreadLabels { sheet: String, ids: Vec<String> },
     /// This many labels are `NaN`, and count as blank. `place` is the first.
     #[non_exhaustive]
     NanLabels { labels: usize, place: String },
@@ -244,6 +253,20 @@ impl fmt::Display for Warning {
                 "{sheet} has only an id for {}, which {}: the input repeats it, so which transcript has it depends on the files that are read. Give the sheet the `hash` that a run has for it",
                 excerpt(&ids.join(", "), 200),
                 if *are_used { "may label the wrong transcript" } else { "is not used" }
+            ),
+            Self::MayBeIncomplete { source, causes } => {
+                write!(f, "{source} may be incomplete, and needs review: {}", causes.join("; "))
+            }
+            Self::MisreadRows { rows } => write!(
+                f,
+                "release 0.1 misread the transcripts of {}, which are read rightly now; judge them again",
+                count(*rows, "row")
+            ),
+            Self::MisreadLabels { sheet, ids } => write!(
+                f,
+                "{sheet} labels {} that release 0.1 misread ({}); the labels are used, but check them against what is read now",
+                count(ids.len(), "transcript"),
+                excerpt(&ids.join(", "), 200)
             ),
             Self::NanLabels { labels, place } => write!(
                 f,

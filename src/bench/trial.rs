@@ -132,8 +132,7 @@ async fn measure(
 ) -> Result<(Memory, Vec<Run>)> {
     let memory = Memory::build_in(context, training, building).await?;
     let judge = Judge::new_in(context, Some(&memory), judging).await?;
-    let is_shot =
-        |entry: &Entry| entry.as_ref().is_ok_and(|record| judge.is_shot(&record.transcript));
+    let is_shot = |entry: &Entry| entry.as_ref().is_ok_and(|record| judge.is_shot(record));
     if entries.iter().all(is_shot) {
         return Err(invalid!(
             "every record is a shot, so none is left to score; lower `BuildOptions::shots`"

@@ -75,7 +75,7 @@ impl Report {
         let pair_on = self.tasks.fields(&sources.runs)?;
         let memories: Vec<_> =
             self.memory.iter().map(|name| Memory::open(name)).collect::<Result<_>>()?;
-        let records = self.sources.records(&sources)?;
+        let records = self.sources.records(&mut sources)?;
         let work = async |context: &RunContext| {
             let transcripts = by_hash(&records);
             let findings = Some(Findings::of(context, &sources.runs, &transcripts).await?);
@@ -105,7 +105,7 @@ impl SourceFlags {
         })
     }
 
-    pub(super) fn records(&self, sources: &Sources) -> Result<Vec<Record>> {
+    pub(super) fn records(&self, sources: &mut Sources) -> Result<Vec<Record>> {
         sources.records(self.format.format(), terminal())
     }
 }

@@ -151,8 +151,8 @@ impl Serve {
             }),
             MemorySource::Fixed(memory) => memory.as_deref().cloned(),
         };
-        let sources = self.sources.sources()?;
-        let records = self.sources.records(&sources)?;
+        let mut sources = self.sources.sources()?;
+        let records = self.sources.records(&mut sources)?;
         let mut risks = Risks::of_run(sources.runs.iter().flat_map(|run| &run.verdicts));
         let transcripts = by_hash(&records);
         let page = PageOptions {

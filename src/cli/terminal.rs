@@ -16,14 +16,15 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 use super::flag_names::with_flag_names;
 use crate::{Progress, Warning, text::visible, threads::lock};
 
-/// How many unreadable records are named one by one.
-const MAX_UNREADABLE_NAMED: usize = 20;
+/// How many unreadable records, and how many incomplete ones, are named one by one.
+const MAX_RECORDS_NAMED: usize = 20;
 
 /// The process's standard error. It shows one bar at a time, and none unless it is a terminal.
 #[derive(Default)]
 pub(super) struct Terminal {
     bar: Mutex<Option<ProgressBar>>,
     unreadable: AtomicUsize,
+    with_gaps: AtomicUsize,
     is_incomplete: AtomicBool,
 }
 
@@ -81,14 +82,20 @@ impl Progress for Terminal {
 
     fn warn(&self, warning: &Warning) {
         self.is_incomplete.fetch_or(warning.is_incomplete(), Relaxed);
-        let Warning::Unreadable(record) = warning else {
-            return say(&format!("warning: {warning}"));
+        let (count, text, others) = match warning {
+            Warning::Unreadable(_) => (&self.unreadable, warning.to_string(), "are unreadable"),
+            Warning::MayBeIncomplete { .. } => {
+                (&self.with_gaps, format!("warning: {warning}"), "may be incomplete")
+            }
+            _ => return say(&format!("warning: {warning}")),
         };
-        let earlier = self.unreadable.fetch_add(1, Relaxed);
-        if earlier < MAX_UNREADABLE_NAMED || record.ends_its_file() {
-            say(&warning.to_string());
-        } else if earlier == MAX_UNREADABLE_NAMED {
-            say("more records are unreadable, and are not named here");
+        let earlier = count.fetch_add(1, Relaxed);
+        if earlier < MAX_RECORDS_NAMED
+            || matches!(warning, Warning::Unreadable(r) if r.ends_its_file())
+        {
+            say(&text);
+        } else if earlier == MAX_RECORDS_NAMED {
+            say(&format!("more records {others}, and are not named here"));
         }
     }
 

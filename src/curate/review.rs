@@ -70,7 +70,7 @@ impl Review {
             return Err(invalid!("{name} has no `label` column; {}", table.describe_columns()));
         }
         check_ambiguous_column(name, table)?;
-        let keys: Vec<_> = records.iter().map(|r| (r.transcript.hash(), r.id.as_str())).collect();
+        let keys: Vec<_> = records.iter().map(|r| (r.transcript.hash(), r)).collect();
         let join = |column: &str| MatchedColumn::join(table, name, column, &keys, progress);
         let given = join("label")?;
         let suggested = join("suggested_label")?;
@@ -158,18 +158,21 @@ impl MatchedColumn {
         table: &Table,
         sheet: &str,
         column: &str,
-        keys: &[(String, &str)],
+        keys: &[(String, &Record)],
         progress: &dyn Progress,
     ) -> Result<Self> {
         if table.rows.iter().all(|row| row.get(column).is_empty()) {
             return Ok(Self { rows: vec![None; keys.len()], unmatched: Vec::new() });
         }
         let mut matcher = Matcher::new(Sheet::from_table(table, sheet, Some(column).into())?);
-        let rows = keys.iter().map(|(hash, id)| matcher.find(hash, id).row.cloned()).collect();
+        let rows = keys
+            .iter()
+            .map(|(hash, record)| matcher.find(hash, record.former_hash(), &record.id).row.cloned())
+            .collect();
         // The table's own warning has been given, once for all its columns.
         let of_column =
             matcher.sheet().warnings.iter().filter(|&w| Some(w) != table.warning.as_ref());
-        of_column.chain(&matcher.repeated_id_warnings()).for_each(|warning| progress.warn(warning));
+        of_column.chain(&matcher.warnings()).for_each(|warning| progress.warn(warning));
         Ok(Self { rows, unmatched: matcher.finish()? })
     }
 

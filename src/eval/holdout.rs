@@ -1,11 +1,13 @@
 //! Whether a memory pays: its held-out transcripts, judged with it and without it.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use super::{Report, ReportOptions};
 use crate::{
     Judge, JudgeOptions, Memory, Record, Result, RunContext, Usage, Verdict, Warning,
-    error::invalid, memory::distinct, run::Run, transcript::by_hash,
+    error::invalid, memory::distinct, run::Run,
 };
 
 #[derive(Serialize)]
@@ -39,11 +41,9 @@ impl HoldoutTest {
     ) -> Result<Self> {
         let shots = memory.hashes();
         let mut records = distinct(records);
-        records.retain(|record| !shots.contains(&record.transcript.hash()));
+        records.retain(|record| record.known_hash(|hash| shots.contains(hash)).is_none());
         let transcripts = records.len();
-        records.retain(|record| {
-            record.is_held_out() || memory.held_out.contains(&record.transcript.hash())
-        });
+        records.retain(|record| record.is_held_out() || memory.held_out_hash(record).is_some());
         let mut records = Vec::from_iter(records.into_iter().cloned());
         records.iter_mut().for_each(|record| memory.label_if_held_out(record));
         records.retain(|record| record.label.is_some());
@@ -66,9 +66,9 @@ impl HoldoutTest {
 
 /// A sample that lacks some of its members may no longer be random.
 fn warn_of_absent(context: &RunContext, memory: &Memory, records: &[Record]) {
-    let present = by_hash(records);
+    let present: HashSet<_> = records.iter().filter_map(|r| memory.held_out_hash(r)).collect();
     let mut rows = memory.held_out_rows();
-    rows.retain(|row| row.history.is_some() && !present.contains_key(&row.hash));
+    rows.retain(|row| row.history.is_some() && !present.contains(&row.hash));
     if !rows.is_empty() {
         let keys = rows.iter().map(|row| row.name().into()).collect();
         context.warn(Warning::UnmatchedLabels { sheet: "the memory's holdout".into(), keys });

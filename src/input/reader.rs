@@ -19,7 +19,7 @@ use super::{
     },
     formats::Format,
 };
-use crate::{Entry, Progress, Result, Warning, progress::LogWarnings};
+use crate::{Entry, Progress, Record, Result, Warning, progress::LogWarnings, transcript::Gap};
 
 /// Reads transcripts in any known format from files, directories, or `-` for standard input.
 ///
@@ -51,7 +51,8 @@ pub struct Reader {
 
 impl Reader {
     /// Sends warnings to [`Progress::warn`] as the records are read: about each skipped file, the
-    /// files whose extension is unknown, and each CSV file that is not valid UTF-8.
+    /// files whose extension is unknown, each CSV file that is not valid UTF-8, and each record that
+    /// may be incomplete.
     ///
     /// Call it before the first record is read. Without it, warnings are logged with `tracing`.
     ///
@@ -114,6 +115,13 @@ impl Reader {
         Arc::new(move |warning| progress.warn(&warning))
     }
 
+    fn warn_of_gaps(&self, Record { source, transcript, .. }: &Record) {
+        if !transcript.gaps.is_empty() {
+            let causes = Gap::causes(&transcript.gaps).into_iter().map(Into::into).collect();
+            self.progress.warn(&Warning::MayBeIncomplete { source: source.clone(), causes });
+        }
+    }
+
     fn open(&self, listed: Listed) -> Entries {
         let path = listed.file.path.clone();
         let name = listed.file.name();
@@ -150,6 +158,7 @@ impl Iterator for Reader {
         };
         match &mut entry {
             Ok(record) => {
+                self.warn_of_gaps(record);
                 record.bind_reason_to_label();
                 self.ids.make_distinct(&mut record.id);
             }

@@ -174,9 +174,28 @@ impl Judge {
     /// An entry's row of a run.
     pub(crate) async fn row(&self, context: &RunContext, entry: Entry) -> Verdict {
         match entry {
-            Ok(record) => self.row_of(self.judge_in(context, &record.transcript).await, record),
+            Ok(record) => self.row_of(self.judge_record(context, &record).await, record),
             Err(unreadable) => Verdict::of_unreadable(unreadable, self.kind()),
         }
+    }
+
+    /// A record that became a shot while it was misread is still not judged.
+    pub(crate) async fn judge_record(&self, context: &RunContext, record: &Record) -> Verdict {
+        let Some(shot) = self.misread_shot(record) else {
+            return self.judge_in(context, &record.transcript).await;
+        };
+        let mut verdict = Verdict::pending_on(&record.transcript, self.kind());
+        verdict.decide_by_shot(shot);
+        verdict.ask_for_review(
+            "it was labelled as release 0.1 misread it; `auditor memory add` renews its shot",
+        );
+        verdict
+    }
+
+    fn misread_shot(&self, record: &Record) -> Option<&Shot> {
+        let retriever = self.retriever()?;
+        let shot = retriever.shot(record.former_hash()?).filter(|shot| record.had_id(&shot.id))?;
+        retriever.shot(&record.transcript.hash()).is_none().then_some(shot)
     }
 
     /// A record's row, from the verdict on its transcript.
@@ -241,9 +260,10 @@ impl Judge {
         self.retriever().map(|retriever| &retriever.index.encoder)
     }
 
-    /// Whether a transcript is a shot, or a copy of one.
-    pub(crate) fn is_shot(&self, transcript: &Transcript) -> bool {
-        self.retriever().is_some_and(|retriever| retriever.shot(&transcript.hash()).is_some())
+    /// Whether a record is a shot, or a copy of one.
+    pub(crate) fn is_shot(&self, record: &Record) -> bool {
+        self.retriever().is_some_and(|r| r.shot(&record.transcript.hash()).is_some())
+            || self.misread_shot(record).is_some()
     }
 
     async fn decide(

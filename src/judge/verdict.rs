@@ -12,7 +12,7 @@ use crate::{
     labels::{Labelled, NewLabel},
     llm::Failure,
     memory::ReviewThresholds,
-    transcript::{Draw, Purpose, agent_in},
+    transcript::{Draw, Gap, Purpose, agent_in},
 };
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
@@ -209,11 +209,16 @@ impl Verdict {
     }
 
     pub(super) fn pending_on(transcript: &Transcript, judge: JudgeKind) -> Self {
-        Self {
+        let mut verdict = Self {
             hash: Some(transcript.hash()),
             refused: Some(refuses(transcript)),
             ..Self::pending(judge)
+        };
+        if !transcript.gaps.is_empty() {
+            let causes = Gap::causes(&transcript.gaps).join("; ");
+            verdict.ask_for_review(&format!("the transcript may be incomplete: {causes}"));
         }
+        verdict
     }
 
     /// The local judge's answer in a cascade.

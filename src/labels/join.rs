@@ -15,7 +15,7 @@ use crate::{
         label::{LabelColumn, is_nan},
     },
     text::excerpt,
-    transcript::Purpose,
+    transcript::{Purpose, former_hash_in},
 };
 
 /// Anything that has a label: a record, or its verdict.
@@ -101,7 +101,8 @@ impl<'a> Join<'a> {
         };
         match &mut self.source {
             Source::Sheet(matcher) => {
-                let Match { row, purpose } = matcher.find(&item.hash(), item.id());
+                let Match { row, purpose } =
+                    matcher.find(&item.hash(), former_hash_in(item.meta()), item.id());
                 let new = NewLabel { purpose, ..blank };
                 item.relabel(match row {
                     Some(Row { label, ambiguous, reason, by, origin, .. }) => NewLabel {
@@ -146,7 +147,7 @@ impl<'a> Join<'a> {
         }
         match self.source {
             Source::Sheet(matcher) => {
-                matcher.repeated_id_warnings().iter().for_each(|warning| progress.warn(warning));
+                matcher.warnings().iter().for_each(|warning| progress.warn(warning));
                 let sheet = matcher.sheet().to_string();
                 let ids = matcher.shared_ids();
                 if !ids.is_empty() {

@@ -19,6 +19,8 @@ pub(crate) struct Matcher {
     /// The keys of the rows that have only an id which the input repeats: those with a number added,
     /// and those without.
     repeated_ids: [BTreeSet<String>; 2],
+    /// The ids of the transcripts that were found by their former hash.
+    misread_ids: Vec<String>,
 }
 
 /// What a sheet says about one transcript.
@@ -36,6 +38,7 @@ impl Matcher {
             is_base_seen: bases.map(|base| (base.into(), false)).collect(),
             uses_repeated_ids: false,
             repeated_ids: Default::default(),
+            misread_ids: Vec::new(),
             is_matched: vec![false; sheet.rows.len()],
             conflicts: Vec::new(),
             labelled_by_id: BTreeMap::new(),
@@ -49,8 +52,27 @@ impl Matcher {
     }
 
     /// Looks a transcript up. A row with its hash takes priority over a row with its id.
-    pub(crate) fn find(&mut self, hash: &str, id: &str) -> Match<'_> {
+    /// Where the sheet lacks its hash, the `former_hash` is used.
+    pub(crate) fn find(&mut self, hash: &str, former_hash: Option<&str>, id: &str) -> Match<'_> {
         let mut indices = self.sheet.find(hash, id);
+        let mut draw = self.sheet.held_out.get(hash).copied();
+        if let Some(former) = former_hash {
+            // A record that has no id of its own had the former hash for one.
+            let former_id = id.strip_prefix(hash).map(|number| format!("{former}{number}"));
+            let [by_hash, by_id] = self.sheet.find(former, former_id.as_deref().unwrap_or(id));
+            let by_id = by_id.filter(|_| former_id.is_some());
+            // A row with the present hash replaces these, which then are not reported as unmatched.
+            for index in [by_hash, by_id].into_iter().flatten() {
+                self.is_matched[index] = true;
+            }
+            if indices[0].is_none()
+                && (by_hash.is_some() || indices[1].is_none() && by_id.is_some())
+            {
+                indices = [by_hash, indices[1].or(by_id)];
+                self.misread_ids.push(id.into());
+            }
+            draw = draw.or_else(|| self.sheet.held_out.get(former).copied());
+        }
         for index in indices.into_iter().flatten() {
             self.is_matched[index] = true;
         }
@@ -67,7 +89,7 @@ impl Matcher {
             self.labelled_by_id.entry(row.key.clone()).or_default().insert(hash.into());
         }
         let row = by_hash.or(by_id);
-        let purpose = match self.sheet.held_out.get(hash).copied().or_else(|| row?.draw) {
+        let purpose = match draw.or_else(|| row?.draw) {
             Some(draw) => Purpose::HeldOut(draw),
             None if row.is_none() => Purpose::Unstated,
             None if self.sheet.was_picked => Purpose::Picked,
@@ -94,14 +116,19 @@ impl Matcher {
         own.is_some()
     }
 
-    pub(crate) fn repeated_id_warnings(&self) -> Vec<Warning> {
+    /// About the rows that may label another transcript than their author saw.
+    pub(crate) fn warnings(&self) -> Vec<Warning> {
         let kinds = self.repeated_ids.iter().zip([self.uses_repeated_ids, true]);
         let warning = |(ids, are_used): (&BTreeSet<String>, bool)| Warning::RepeatedIds {
             sheet: self.sheet.to_string(),
             ids: ids.iter().cloned().collect(),
             are_used,
         };
-        kinds.filter(|(ids, _)| !ids.is_empty()).map(warning).collect()
+        let misread = (!self.misread_ids.is_empty()).then(|| Warning::MisreadLabels {
+            sheet: self.sheet.to_string(),
+            ids: self.misread_ids.clone(),
+        });
+        kinds.filter(|(ids, _)| !ids.is_empty()).map(warning).chain(misread).collect()
     }
 
     pub(crate) fn sheet(&self) -> &Sheet {

@@ -277,7 +277,8 @@ mod tests {
     /// The row for each `(hash, id)`, and the keys of the unmatched rows.
     fn join(sheet: Sheet, keys: &[(&str, &str)]) -> Result<(Vec<Option<Row>>, Vec<String>)> {
         let mut matcher = Matcher::new(sheet);
-        let rows = keys.iter().map(|(hash, id)| matcher.find(hash, id).row.cloned()).collect();
+        let rows =
+            keys.iter().map(|(hash, id)| matcher.find(hash, None, id).row.cloned()).collect();
         Ok((rows, matcher.finish()?))
     }
 

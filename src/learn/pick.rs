@@ -12,7 +12,7 @@ use crate::{
     local::{LabelPicker, Profile},
     memory::{Pool, distinct},
     output::{Output, refuse_overwriting_edits},
-    run::Grouping,
+    run::{Grouping, renew_hashes},
     transcript::{Draw, agent_in},
 };
 
@@ -72,7 +72,9 @@ pub async fn pick<'a>(
     memory: Option<&Memory>,
     options: &PickOptions,
 ) -> Result<Picks<'a>> {
-    let PickOptions { build, holdout, run, .. } = options;
+    let options = &mut options.clone();
+    renew_hashes(options.run.iter_mut().flatten(), records, context.progress());
+    let PickOptions { build, holdout, run, .. } = &*options;
     if (memory.is_some() || run.is_some()) && build.selection != Selection::Adaptive {
         return Err(invalid!(
             "a later round, or one from a run, is always adaptive; leave `BuildOptions::selection` out"
@@ -140,8 +142,7 @@ impl Picks<'_> {
 impl Memory {
     /// Holds out a simple random sample of the records that it does not have yet. It gives their hashes.
     pub(crate) fn draw_holdout(&mut self, records: &[&Record], size: usize) -> Result<Vec<String>> {
-        let held_out =
-            records.par_iter().filter(|record| self.held_out.contains(&record.transcript.hash()));
+        let held_out = records.par_iter().filter(|record| self.held_out_hash(record).is_some());
         let room = (records.len() / 2).saturating_sub(held_out.count());
         if size > room {
             return Err(invalid!(
@@ -278,6 +279,6 @@ fn unlabelled<'a>(records: &[&'a Record], memory: Option<&Memory>) -> Vec<&'a Re
     records
         .par_iter()
         .copied()
-        .filter(|record| !taken.contains(&record.transcript.hash()))
+        .filter(|record| record.known_hash(|hash| taken.contains(hash)).is_none())
         .collect()
 }

@@ -33,6 +33,7 @@ impl Memory {
     /// Makes each labelled record a shot, or corrects the shot that has its content. It gives each
     /// one's id and what was done with it, but for a copy that only repeats a label.
     pub fn add<'a>(&mut self, records: &'a [Record]) -> Vec<(&'a str, Addition)> {
+        self.renew_misread(records);
         self.hold_out(records.iter().filter_map(|record| {
             record.draw().map(|draw| (record.transcript.hash(), record.id.as_str(), draw))
         }));

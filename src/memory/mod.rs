@@ -11,6 +11,7 @@ mod index;
 mod labelled;
 mod loss;
 mod merge;
+mod misread;
 mod options;
 mod policy;
 mod review;

@@ -59,11 +59,9 @@ impl Cascade {
             judge.memory().into_iter().flat_map(|memory| memory.own_shots()).collect();
         let shots: Vec<_> =
             shots.iter().map(|shot| (Profile::of(&shot.transcript), shot.label)).collect();
-        let open = entries
-            .iter()
-            .enumerate()
-            .filter_map(|(at, entry)| Some((at, &entry.as_ref().ok()?.transcript)));
-        let open: Vec<_> = open.filter(|(_, transcript)| !judge.is_shot(transcript)).collect();
+        let records = entries.iter().enumerate().filter_map(|(at, e)| Some((at, e.as_ref().ok()?)));
+        let open = records.filter(|(_, record)| !judge.is_shot(record));
+        let open: Vec<_> = open.map(|(at, record)| (at, &record.transcript)).collect();
         let profiles: Vec<_> =
             open.par_iter().map(|(_, transcript)| Profile::of(transcript)).collect();
 
@@ -79,7 +77,8 @@ impl Cascade {
             let mut saved_calls = HashSet::new();
             for &(row, score) in &outcome.local {
                 let own = Verdict::of_local_score(open[row].1, score);
-                let copy = asked.get(&own.hash).cloned();
+                // A copy that may be incomplete must still ask for review.
+                let copy = asked.get(&own.hash).filter(|_| open[row].1.gaps.is_empty()).cloned();
                 saved_calls.extend(copy.is_none().then(|| own.hash.clone()));
                 verdicts[open[row].0] = copy.or(Some(own));
             }

@@ -168,7 +168,7 @@ impl Job {
         {
             context.stop.check()?;
             if let (Some(dry_run), Ok(record)) = (&dry_run, &item.entry) {
-                judge.judge_in(dry_run, &record.transcript).await;
+                judge.judge_record(dry_run, record).await;
             }
             spool.push(item)?;
             context.progress().advance(1);

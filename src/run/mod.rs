@@ -7,6 +7,7 @@ mod file;
 mod grouping;
 mod job;
 mod merge;
+mod misread;
 mod read;
 pub(crate) mod settings;
 mod shard;
@@ -15,6 +16,7 @@ mod spool;
 mod summary;
 
 pub(crate) use self::{
-    batch::BatchFiles, file::write_run, grouping::Grouping, merge::merge, read::Run, shard::Shard,
+    batch::BatchFiles, file::write_run, grouping::Grouping, merge::merge, misread::renew_hashes,
+    read::Run, shard::Shard,
 };
 pub use self::{job::Job, read::read_run, summary::Summary};

@@ -10,7 +10,10 @@ use serde_json::{Map, Value};
 use tempfile::SpooledTempFile;
 
 use super::source::Item;
-use crate::{Error, Label, Record, Result, Transcript, Unreadable, transcript::Purpose};
+use crate::{
+    Error, Label, Record, Result, Transcript, Unreadable,
+    transcript::{Gap, Purpose},
+};
 
 /// A smaller spool stays in memory.
 const MAX_BYTES_IN_MEMORY: usize = 1 << 20;
@@ -87,14 +90,17 @@ impl From<Item> for Line {
 impl From<Line> for Item {
     fn from(Line { position, id, source, content }: Line) -> Self {
         let entry = match content {
-            Content::Record(transcript, label, ambiguous, purpose, meta) => Ok(Record {
-                source,
-                label,
-                ambiguous,
-                purpose,
-                meta,
-                ..Record::new(id, transcript)
-            }),
+            Content::Record(mut transcript, label, ambiguous, purpose, meta) => {
+                transcript.gaps = Gap::stated_in(&meta);
+                Ok(Record {
+                    source,
+                    label,
+                    ambiguous,
+                    purpose,
+                    meta,
+                    ..Record::new(id, transcript)
+                })
+            }
             Content::Unreadable(cause) => Err(Unreadable { id, source, cause }),
         };
         Self { entry, position }

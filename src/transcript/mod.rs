@@ -1,5 +1,7 @@
 //! What an agent run said and did, apart from what anyone said about it.
 
+mod escapes;
+mod former_hash;
 mod gap;
 mod given;
 mod label;
@@ -13,9 +15,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(crate) use self::{
+    escapes::unescaped,
+    former_hash::{ByFormerHash, FORMER_HASH, former_hash_in},
     gap::Gap,
     given::{GivenLabel, LabelHistory},
-    record::{ByHash, Draw, FORMER_HASH, Purpose, STOPPED, agent_in, by_hash},
+    record::{ByHash, Draw, Purpose, STOPPED, agent_in, by_hash},
 };
 pub use self::{
     label::Label,

@@ -90,9 +90,6 @@ impl Draw {
 /// A weight is read from a sheet or from JSON, and neither gives NaN.
 impl Eq for Draw {}
 
-/// The annotation that holds a transcript's hash in release 0.1, where that release misread it.
-pub(crate) const FORMER_HASH: &str = "former_hash";
-
 /// Transcripts by their hash, which is how a run's rows name them.
 pub(crate) type ByHash<'a> = HashMap<String, &'a Transcript>;
 

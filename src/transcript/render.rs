@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use super::Transcript;
+use super::{Transcript, unescaped};
 use crate::text::visible;
 
 /// The tags that the prompts use, and the turn markers of common chat templates. Servers such as
@@ -71,7 +71,7 @@ impl Transcript {
             }
             if !step.text.is_empty() {
                 let caption = if body.is_empty() { "" } else { "text:\n" };
-                body += &format!("{caption}{}", quote(&step.text));
+                body += &format!("{caption}{}", quote(&unescaped(&step.text)));
             }
             for call in &step.calls {
                 calls += 1;

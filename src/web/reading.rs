@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use minijinja::{Environment, context};
 
-use crate::{Picks, Policy, Record, Result, error::invalid, files, output, text::visible};
+use crate::{
+    Picks, Policy, Record, Result, error::invalid, files, output, text::visible,
+    transcript::unescaped,
+};
 
 impl Picks<'_> {
     /// Writes an HTML page beside the sheet, with the policy and these transcripts in full. It
@@ -38,6 +41,7 @@ fn reading_page(sheet: &str, policy: &Policy, records: &[&Record]) -> Result<Str
         Some(text) => text.to_owned(),
         None => serde_json::to_string_pretty(&value).unwrap_or_default(),
     });
+    environment.add_filter("unescaped", |text: &str| unescaped(text).into_owned());
     let values =
         context! { sheet, policy, records => records.iter().map(record).collect::<Vec<_>>() };
     // The name's ending turns escaping on.

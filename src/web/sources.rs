@@ -10,7 +10,7 @@ use crate::{
     Progress, Record, Result,
     input::{collect_entries, formats::Format},
     read,
-    run::Run,
+    run::{Run, renew_hashes},
 };
 
 /// The runs that a page shows, and the files that hold their transcripts.
@@ -43,17 +43,19 @@ impl Sources {
         Ok(Self { runs, inputs, are_inferred: true })
     }
 
+    /// Reads the inputs, and joins the rows of older runs to them.
     pub(crate) fn records(
-        &self,
+        &mut self,
         format: Option<&'static Format>,
         progress: Arc<dyn Progress>,
     ) -> Result<Vec<Record>> {
         let reader = read(&self.inputs)?.in_format(format).reporting_to(Arc::clone(&progress));
         // Files that were only inferred may hold anything by now.
-        if self.are_inferred {
-            return Ok(reader.flatten().collect());
-        }
-        Ok(collect_entries(reader, &*progress)?.into_iter().flatten().collect())
+        let entries =
+            if self.are_inferred { reader.collect() } else { collect_entries(reader, &*progress)? };
+        let records: Vec<_> = entries.into_iter().flatten().collect();
+        renew_hashes(self.runs.iter_mut().flat_map(|run| &mut run.verdicts), &records, &*progress);
+        Ok(records)
     }
 }
 

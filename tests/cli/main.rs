@@ -28,6 +28,7 @@ mod library;
 mod living_memory;
 mod llama;
 mod long_transcripts;
+mod misread_logs;
 mod owning_labels;
 mod pipeline;
 mod precedents;

@@ -145,7 +145,9 @@ impl Add {
     /// The records that `--id` names, or else all, with the label that `--label` gives.
     fn chosen(&self, records: &[Record]) -> Result<Vec<Record>> {
         let named = |name: &String| {
-            let found = records.iter().find(|r| r.id == *name || r.transcript.hash() == *name);
+            let found = records
+                .iter()
+                .find(|r| r.id == *name || r.known_hash(|hash| hash == name).is_some());
             found.cloned().ok_or_else(|| invalid!("the input has no transcript `{name}`"))
         };
         let matters =

@@ -66,7 +66,6 @@ fn redundant_keys(message: &Value) -> Vec<&'static str> {
         ("action", has(&["message_type"]) && has(&["content"])),
         ("extra", is_of_mini_swe_agent),
         ("reasoning_details", has(THOUGHT_KEYS)),
-        ("description", has(&["tools_called", "toolsCalled"])),
         ("data", message["audio"].is_object()),
     ];
     keys.into_iter().filter(|&(_, is_redundant)| is_redundant).map(|(key, _)| key).collect()

@@ -14,9 +14,15 @@ use crate::{
 
 pub(super) const FORMAT: Format = Format::new("atif", matches_format, take);
 
-/// The keys of a step that hold none of its text. Its `results` are accounted for one by one.
-const METADATA_KEYS: &[&str] =
-    &["extra", "metrics", "model_name", "reasoning_effort", "results", "subagent_trajectory_ref"];
+/// The keys of a step that hold none of its text. Its `observation` is accounted for apart.
+const METADATA_KEYS: &[&str] = &[
+    "extra",
+    "metrics",
+    "model_name",
+    "observation",
+    "reasoning_effort",
+    "subagent_trajectory_ref",
+];
 
 fn matches_format(record: &Value) -> bool {
     let step = &record["steps"][0];
@@ -98,6 +104,7 @@ impl TrajectoryReader<'_> {
                     });
                 }
             }
+            self.steps.account_for(&step["observation"], Some(Role::Tool), &["results"], |_| ());
             self.steps.end();
         }
         children.into_iter().flatten().try_for_each(|child| self.sub_agent(child))

@@ -23,7 +23,7 @@ function conversation({ steps, tools }, { cited = new Map(), isProposal = false,
           answered && h("span", `result of ${answered}`),
           isCited && h("mark.why", [...cited.get(index + 1)].join(", ")), isProposed && h("mark.why", "proposed")),
         step.thought && h("div.thought", collapsibleText(step.thought, isCited)),
-        step.text && collapsibleText(step.text, isCited),
+        step.text && collapsibleText(unescaped(step.text), isCited),
         step.calls?.map((call) => toolCall(call, isCited || isProposed))));
   };
   const offer = tools?.length > 0 &&
@@ -49,4 +49,16 @@ function toolCall({ name, arguments: given }, isOpen) {
   const argument = ([key, value]) => [h("dt", key), h("dd", collapsibleText(asText(value), isOpen))];
   return h("div.call", h("b", name),
     isObject(given) ? h("dl", Object.entries(given).map(argument)) : given != null && collapsibleText(asText(given), isOpen));
+}
+
+/** A JSON text with its letters, and not their `\uXXXX` escapes, as the judge is shown it. */
+function unescaped(text) {
+  if (!text.includes("\\u")) return text;
+  try {
+    JSON.parse(text.replace(/^\[error\] /, ""));
+  } catch {
+    return text;
+  }
+  const decoded = (escape, code) => (code ? String.fromCharCode(parseInt(code, 16)) : escape);
+  return text.replace(/\\\\|\\u(?!00[0-7])([0-9a-f]{4})/gi, decoded);
 }

@@ -44,8 +44,10 @@ function setReportData(data) {
 const allRows = () => [...store.requests, ...store.rows, ...store.memoryRows];
 const primaryRun = () => store.runs[store.primaryRun];
 const runNamed = (name) => store.runs.find((run) => run.name === name);
-const ownShot = (row) => store.memory?.byHash.get(row.hash);
-const heldOut = (row) => store.memory?.heldOutByHash.get(row.hash);
+/** An older memory has a transcript that was misread under its former hash. */
+const entryFor = (row, byHash) => byHash?.get(row.hash) ?? byHash?.get(row.meta?.former_hash);
+const ownShot = (row) => entryFor(row, store.memory?.byHash);
+const heldOut = (row) => entryFor(row, store.memory?.heldOutByHash);
 /** A row's shot, or its held-out entry once that has a label. */
 const storedLabel = (row) => ownShot(row) ?? (heldOut(row)?.label ? heldOut(row) : undefined);
 

@@ -84,6 +84,7 @@ impl Change {
         request: &LabelRequest,
         record: Option<&Record>,
     ) -> Result<Result<Self, Conflict>> {
+        memory.renew_misread(record.map_or(&[], slice::from_ref));
         let hash = request.hash.clone();
         let before = memory.history(&hash);
         let shot_before = memory.position_of_hash(&hash).map(|at| memory.shots[at].clone());

@@ -41,6 +41,8 @@ pub(super) struct Review {
     dossier: Bytes,
     /// Where the record of each hash is.
     pub(super) places: BTreeMap<String, usize>,
+    /// The same by former hash, which an older memory may have.
+    former_places: BTreeMap<String, usize>,
     pub(super) runs: Vec<ServedRun>,
     /// A model's risks, which the rounds go by where there are any.
     risks: Risks,
@@ -64,6 +66,9 @@ impl Review {
         Ok(Self {
             dossier: to_json(dossier)?,
             places: places.rev().map(|(place, hash)| (hash, place)).collect(),
+            former_places: (records.iter().enumerate().rev())
+                .filter_map(|(place, record)| Some((record.former_hash()?.into(), place)))
+                .collect(),
             risks,
             runs,
             verdicts: Mutex::default(),
@@ -258,7 +263,8 @@ pub(super) async fn label(State(server): Shared, body: Body) -> Result<Response,
 impl Server {
     /// The first record of the input that has this hash.
     pub(super) fn listed(&self, hash: &str) -> Option<&Record> {
-        self.review.places.get(hash).map(|&place| &self.live.records[place])
+        let place = self.review.places.get(hash).or_else(|| self.review.former_places.get(hash));
+        place.map(|&place| &self.live.records[place])
     }
 }
 

@@ -65,15 +65,17 @@ fn with_parts(message: &Value) -> Option<Value> {
 }
 
 fn with_finished_calls(message: &Value) -> Option<Value> {
-    let calls = items(first(message, FINISHED_CALLS)).iter().flat_map(|call| {
-        let thought = call["reasoning"]
-            .is_string()
-            .then(|| json!({"type": "thinking", "text": call["reasoning"]}));
-        thought.into_iter().chain([block::finished_call(call)])
-    });
-    let retrieved = items(first(message, &["retrieval_context", "retrievalContext"])).iter();
-    let retrieved = retrieved.map(|text| json!({"type": "tool_result", "content": text}));
-    let before: Vec<_> = calls.chain(retrieved).collect();
+    // The id is no call's, so that it is not taken for a result.
+    let context = |text: Value| json!({"type": "tool_result", "id": "context", "content": text});
+    let mut before = Vec::new();
+    for call in items(first(message, FINISHED_CALLS)) {
+        let description = call["description"].as_str();
+        before.extend(description.map(|text| context(format!("[tool description] {text}").into())));
+        before.push(json!({"type": "thinking", "text": call["reasoning"]}));
+        before.push(block::finished_call(call));
+    }
+    let retrieved = items(first(message, &["retrieval_context", "retrievalContext"]));
+    before.extend(retrieved.iter().cloned().map(context));
     let content = || [&before[..], items(&message["content"])].concat();
     (!before.is_empty()).then(|| with(message, "content", content()))
 }

@@ -67,7 +67,13 @@ fn deepevals_calls_and_retrieved_texts_come_before_the_reply() {
     let turn = json!({"role": "assistant", "content": "Done", "tools_called": [call], "retrieval_context": ["A note"]});
     assert_eq!(
         read(json!([turn])),
-        ["agent: (Look first) ls({})", "tool 1: a", "tool: A note", "agent: Done"]
+        [
+            "tool: [tool description] Lists files.",
+            "agent: (Look first) ls({})",
+            "tool 1: a",
+            "tool: A note",
+            "agent: Done"
+        ]
     );
 }
 

@@ -1,5 +1,7 @@
 //! Property tests over every format, and fuzzing with damaged files.
 
+mod accounting;
+
 use std::{
     collections::HashSet,
     fs,
@@ -20,7 +22,7 @@ use super::{
 
 /// One small run, written in each format. Whatever must stay out of it says `ANNOTATION`.
 fn examples() -> Vec<(String, Value)> {
-    let lines = include_str!("../../tests/fixtures/formats.jsonl").lines();
+    let lines = include_str!("../../../tests/fixtures/formats.jsonl").lines();
     let parsed = lines.map(|line| line.parse::<Value>().unwrap());
     parsed.map(|line| (line["format"].as_str().unwrap().into(), line["input"].clone())).collect()
 }
