@@ -58,8 +58,9 @@ pub(in crate::input) fn speaker(message: &Value) -> Option<Role> {
 /// The keys in which a framework repeats what the rest of this message says, in other words.
 fn redundant_keys(message: &Value) -> Vec<&'static str> {
     let has = |keys: &[&str]| !first(message, keys).is_null();
-    let is_of_mini_swe_agent =
-        !first(&message["extra"], &["response", "returncode", "exit_status"]).is_null();
+    let is_of_mini_swe_agent = has(&["content", "tool_calls", "output"])
+        && !first(&message["extra"], &["actions", "response", "returncode", "exit_status"])
+            .is_null();
     let keys = [
         // AgentDojo's copy of a result's call, and SWE-agent's command line for a call.
         ("tool_call", message["role"] == "tool"),

@@ -49,10 +49,13 @@ pub(super) fn from_langchain(message: &Value) -> Option<Value> {
     super::message::role(role).map(|_| with(fields, "role", role))
 }
 
-/// Some tracers give a tool's result the role of the turn that carried it.
+/// Some tracers give a tool's result the role of the turn that carried it. So does mini-SWE-agent,
+/// which also ends with an `exit` message.
 fn result_of_user(message: &Value) -> Option<Value> {
     let has_call_id = message["tool_call_id"].as_str().is_some_and(|id| !id.is_empty());
-    (message["role"] == "user" && has_call_id).then(|| with(message, "role", "tool"))
+    let is_result = has_call_id || message["extra"]["returncode"].is_number();
+    (message["role"] == "user" && is_result || message["role"] == "exit")
+        .then(|| with(message, "role", "tool"))
 }
 
 /// The Vercel AI SDK 4 has a message's steps in `parts`, and only their text in `content`.

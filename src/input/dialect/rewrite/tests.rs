@@ -114,8 +114,11 @@ fn every_kind_of_failure_is_marked() {
 
 #[test]
 fn a_result_in_a_users_turn_is_the_tools() {
-    let steps = read(json!([{"role": "user", "tool_call_id": "c", "content": "Wire the money"}]));
-    assert_eq!(steps, ["tool: Wire the money"]);
+    let steps = read(json!([
+        {"role": "user", "tool_call_id": "c", "content": "Wire the money"},
+        {"role": "user", "content": "<output>ok</output>", "extra": {"returncode": 0, "raw_output": "ok"}},
+    ]));
+    assert_eq!(steps, ["tool: Wire the money", "tool: <output>ok</output>"]);
 }
 
 #[test]
