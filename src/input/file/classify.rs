@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     input::{
         dialect::{Fields, message::is_message_list, name_of},
-        formats::{Format, Item, PARTS},
+        formats::{Format, Item, PARTS, open_log::OpenLog},
         limits,
     },
     text::excerpt,
@@ -20,11 +20,25 @@ pub(super) enum Found {
 
 type Classified = Vec<(Found, String)>;
 
-pub(super) fn classify(
+/// Classifies the next of a series of values, which may continue the `log` of the previous one.
+pub(super) fn classify_next(
     value: Value,
     source: String,
     chosen: Option<&'static Format>,
+    log: &mut OpenLog,
 ) -> Classified {
+    if let Some(format) = log.accept(&value) {
+        return vec![(Found::Part(format, None, value), source)];
+    }
+    let classified = classify(value, source, chosen);
+    *log = match classified.last() {
+        Some((Found::Part(format, _, part), _)) => OpenLog::new(format, part),
+        _ => OpenLog::default(),
+    };
+    classified
+}
+
+fn classify(value: Value, source: String, chosen: Option<&'static Format>) -> Classified {
     let detect = |value: &Value| match chosen {
         Some(format) => (value.is_object() && (format.matches_format)(value)).then_some(format),
         None => Format::detect(value),
@@ -96,8 +110,11 @@ fn classify_items(items: Vec<Value>, source: &str, chosen: Option<&'static Forma
         scalars = if item.is_object() || item.is_array() { 0 } else { scalars + 1 };
         scalars <= limits::BAD_RECORDS + 1
     });
+    let mut log = OpenLog::default();
     numbered
-        .flat_map(|(item, number)| classify(item, format!("{source}, record {number}"), chosen))
+        .flat_map(|(item, number)| {
+            classify_next(item, format!("{source}, record {number}"), chosen, &mut log)
+        })
         .collect()
 }
 

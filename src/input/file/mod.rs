@@ -30,7 +30,7 @@ use self::{
 use super::{
     content::{self, Content, Stream},
     dialect::message::is_message,
-    formats::Format,
+    formats::{Format, open_log::OpenLog},
     json::Splitter,
     limits,
 };
@@ -143,6 +143,7 @@ fn records(
         name: name.into(),
         found: VecDeque::new(),
         grouper: PartGrouper::default(),
+        log: OpenLog::default(),
         is_empty: true,
         consecutive_errors: 0,
     }))
@@ -186,6 +187,7 @@ struct Records {
     name: String,
     found: VecDeque<(Found, String)>,
     grouper: PartGrouper,
+    log: OpenLog,
     is_empty: bool,
     consecutive_errors: usize,
 }
@@ -223,7 +225,9 @@ impl Iterator for Records {
                 }
                 None => match self.values.next() {
                     Some((Ok(value), source)) => {
-                        self.found = classify::classify(value, source, self.format).into()
+                        self.found =
+                            classify::classify_next(value, source, self.format, &mut self.log)
+                                .into()
                     }
                     Some((Err(cause), source)) => {
                         self.grouper.has_gaps = true;

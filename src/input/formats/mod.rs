@@ -9,10 +9,14 @@ mod assebench;
 mod atbench;
 mod atif;
 mod claude_code;
+mod codex;
 mod former;
+mod gemini_cli;
 mod inspect;
 mod langfuse;
+mod log_steps;
 mod native;
+pub(super) mod open_log;
 mod openai_chat;
 mod openai_responses;
 mod otel;
@@ -30,6 +34,8 @@ use crate::Transcript;
 
 /// The first format that matches a value reads it, so the more specific ones come first.
 pub(crate) const FORMATS: &[Format] = &[
+    codex::FORMAT,
+    gemini_cli::FORMAT,
     atif::FORMAT,
     native::FORMAT,
     atbench::FORMAT,
