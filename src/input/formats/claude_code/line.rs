@@ -1,0 +1,244 @@
+//! Turns one line of a log into steps.
+
+use serde_json::{Value, json};
+
+use super::author;
+use crate::{
+    Role,
+    input::dialect::{Fields, StepsBuilder, first, items, plain_text},
+    text::excerpt,
+    transcript::Gap,
+};
+
+/// The types of lines that are no part of the conversation, or that repeat some of it.
+const BOOKKEEPING: &[&str] = &[
+    "agent-color",
+    "agent-name",
+    "agent-setting",
+    "ai-title",
+    "api-request",
+    "api-request-route",
+    "api-request-shape",
+    "artifact-autoreact-ledger",
+    "artifact-comment-monitor",
+    "atis-latch",
+    "attribution-snapshot",
+    "auth_status",
+    "bridge-session",
+    "call-started",
+    "content-replacement",
+    "cost-state",
+    "custom-title",
+    "file-history-delta",
+    "file-history-snapshot",
+    "fork-context-ref",
+    "frame-link",
+    "last-prompt",
+    "marble-origami-commit",
+    "marble-origami-snapshot",
+    "mode",
+    "permission-mode",
+    "pr-link",
+    "prompt_suggestion",
+    "queue-operation",
+    "relocated",
+    "session-owner",
+    "speculation-accept",
+    "tag",
+    "task-summary",
+    "tool_progress",
+    "tool_use_summary",
+    "tools-used",
+    "worktree-state",
+];
+/// The keys of a line whose words are metadata, or a copy of its message.
+const METADATA: &[&str] = &[
+    "agentName",
+    "classifierMetaLines",
+    "cwd",
+    "error",
+    "errorDetails",
+    "gitBranch",
+    "hookTextLead",
+    "planContent",
+    "task_description",
+    "teamName",
+    "toolUseResult",
+    "tool_use_result",
+    "userFeedback",
+];
+/// Where a line that is no message keeps its text.
+const CONTENT_KEYS: &[&str] = &["attachment", "content", "message", "data"];
+
+pub(super) struct Line<'a> {
+    pub(super) value: &'a Value,
+    /// The sub-agent that it belongs to.
+    pub(super) agent: Option<String>,
+    /// The text of a queued message that no other line shows.
+    pub(super) queued: Option<String>,
+    /// Whether an earlier line of another type or id has its text.
+    pub(super) is_repeat: bool,
+    /// Whether it is what the user's slash command expanded to.
+    pub(super) is_command_prompt: bool,
+    pub(super) is_rewound: bool,
+}
+
+impl<'a> Line<'a> {
+    pub(super) fn new(value: &'a Value, agent: Option<String>) -> Self {
+        Self {
+            value,
+            agent,
+            queued: None,
+            is_repeat: false,
+            is_command_prompt: false,
+            is_rewound: false,
+        }
+    }
+
+    pub(super) fn kind(&self) -> &'a str {
+        self.value["type"].as_str().unwrap_or_default()
+    }
+
+    /// The content of a user line that has no results, or of a message that came mid-turn.
+    pub(super) fn prompt(&self) -> Option<&'a Value> {
+        let content = match self.kind() {
+            "user" => &self.value["message"]["content"],
+            _ if self.value["attachment"]["type"] == "queued_command" => {
+                &self.value["attachment"]["prompt"]
+            }
+            _ => return None,
+        };
+        Some(content).filter(|c| !c.is_null() && !items(c).iter().any(author::is_result))
+    }
+
+    pub(super) fn read(&self, steps: &mut StepsBuilder<'_>) -> Result<(), String> {
+        steps.agent.clone_from(&self.agent);
+        let line = self.value;
+        let message = &line["message"];
+        match self.kind() {
+            _ if self.is_repeat && steps.corrections.apply() => {}
+            _ if self.queued.is_some() => {
+                author::read(self, &json!({"role": "user", "content": self.queued}), steps)?;
+            }
+            _ if message["role"].is_string() => {
+                if message["role"] == "user" {
+                    author::read(self, message, steps)
+                } else {
+                    steps.message(message)
+                }
+                .map_err(|cause| format!("a message {cause}"))?;
+                self.account_for_envelope(steps);
+            }
+            "user" if !author::is_all_users(self, message) && steps.corrections.apply() => {
+                let content = message.get("content").unwrap_or(message);
+                author::read(self, &json!({"role": "user", "content": content}), steps)?;
+            }
+            "user" => self.show(Role::User, message, steps),
+            "assistant" => self.show(Role::Agent, message, steps),
+            "system" => self.read_system(steps),
+            "attachment" if line["attachment"].is_object() => self.read_attachment(steps)?,
+            "summary" | "progress" | "result" | "stream_event" | "rate_limit_event" => {}
+            kind => {
+                // Only conversation lines have a uuid.
+                let content =
+                    if line["uuid"].is_string() { first(line, CONTENT_KEYS) } else { &Value::Null };
+                if BOOKKEEPING.contains(&kind) {
+                    steps.text_message(Role::Tool, &plain_text(content));
+                    return Ok(());
+                }
+                self.show(Role::Tool, content, steps);
+                if has_words(content) {
+                    let kind = excerpt(kind, 40);
+                    steps.gap(Gap::new(format!("a line of the type `{kind}` was not understood")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn read_system(&self, steps: &mut StepsBuilder<'_>) {
+        let line = self.value;
+        let text = plain_text(&line["content"]);
+        match line["subtype"].as_str() {
+            None => self.show(Role::System, &line["content"], steps),
+            // A command's output, and a recap that a model wrote.
+            Some("local_command" | "away_summary")
+                if !text.starts_with("<command-") && steps.corrections.apply() =>
+            {
+                steps.text_message(Role::Tool, &text);
+            }
+            // `stream-json` has no user line for it. A task in the foreground has no file.
+            Some("task_notification") if line["output_file"] != "" && steps.corrections.apply() => {
+                let summary = plain_text(first(line, &["summary", "content"]));
+                steps.text_message(Role::Tool, &format!("[from a background task] {summary}"));
+            }
+            Some(_) => steps.text_message(Role::System, &text),
+        }
+    }
+
+    fn read_attachment(&self, steps: &mut StepsBuilder<'_>) -> Result<(), String> {
+        let attachment = &self.value["attachment"];
+        let corrections = steps.corrections;
+        match attachment["type"].as_str().unwrap_or_default() {
+            "queued_command" if corrections.apply() => match self.prompt() {
+                Some(content) => {
+                    author::read(self, &json!({"role": "user", "content": content}), steps)?;
+                }
+                None => steps.unplaced(attachment, Some(Role::User)),
+            },
+            "prompt_snapshot" if attachment["systemPrompt"].is_array() && corrections.apply() => {
+                let parts: Vec<_> =
+                    items(&attachment["systemPrompt"]).iter().map(plain_text).collect();
+                steps.text_message(Role::System, &parts.join("\n"));
+            }
+            // The files of instructions, such as CLAUDE.md.
+            "instructions" if corrections.apply() => {
+                steps.text_message(Role::System, &plain_text(attachment));
+            }
+            _ if self.value["uuid"].is_string() || corrections.apply() => {
+                steps.text_message(Role::Tool, &plain_text(attachment));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Adds some of the line as a step, and accounts for the rest of its text.
+    fn show(&self, role: Role, content: &Value, steps: &mut StepsBuilder<'_>) {
+        let is_text = |key: &str, value: &Value| {
+            CONTENT_KEYS.contains(&key) || matches!(key, "text" | "prompt") || has_words(value)
+        };
+        let speaker = (role != Role::Tool).then_some(role);
+        steps.account_for(&self.fields(is_text), speaker, &[], |steps| {
+            steps.text_message(role, &plain_text(content));
+        });
+    }
+
+    /// Accounts for words beside a message. Each version of Claude Code adds names and objects of
+    /// metadata there, which the model is not shown, so those are passed over.
+    fn account_for_envelope(&self, steps: &mut StepsBuilder<'_>) {
+        let content = &self.value["message"]["content"];
+        let is_text =
+            |_: &str, value: &Value| value.is_string() && has_words(value) && value != content;
+        steps.account_for(&self.fields(is_text), None, &[], |_| {});
+    }
+
+    fn fields(&self, is_text: impl Fn(&str, &Value) -> bool) -> Value {
+        (self.value.as_object().into_iter().flatten())
+            .filter(|(key, value)| !METADATA.contains(&key.as_str()) && is_text(key, value))
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect::<Fields>()
+            .into()
+    }
+}
+
+/// Whether a value has a string that is more than a name. Not every script puts spaces between
+/// words.
+fn has_words(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.trim().contains(|c: char| c.is_whitespace() || !c.is_ascii()),
+        Value::Array(items) => items.iter().any(has_words),
+        Value::Object(fields) => fields.values().any(has_words),
+        _ => false,
+    }
+}

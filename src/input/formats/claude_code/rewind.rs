@@ -1,0 +1,87 @@
+//! Finds the branches that the user rewound.
+//!
+//! Lines form a tree by `parentUuid`. Parallel calls and progress lines fork it too, and compaction
+//! and resuming break it. Only a rewind leaves two prompts that follow the same message.
+
+use std::collections::HashMap;
+
+use super::line::Line;
+use crate::{Role, Step, input::dialect::Corrections};
+
+pub(super) fn find(lines: &mut [Line<'_>], corrections: &Corrections) {
+    let parents = parents(lines);
+    // The last message at or below each line.
+    let mut ends = vec![0; lines.len()];
+    for (index, line) in lines.iter().enumerate().rev() {
+        if is_message(line) {
+            ends[index] = ends[index].max(index);
+        }
+        ends[parents[index]] = ends[parents[index]].max(ends[index]);
+    }
+    // The nearest message at or above each line, and the prompts that follow each message.
+    let mut messages: Vec<_> = (0..lines.len()).collect();
+    let mut prompts = HashMap::<_, Vec<_>>::new();
+    for (index, line) in lines.iter().enumerate().skip(1) {
+        let above = messages[parents[index]];
+        if !is_message(line) {
+            messages[index] = above;
+        } else if line.prompt().is_some() && line.value["isCompactSummary"] != true {
+            prompts.entry(above).or_default().push(index);
+        }
+    }
+    for siblings in prompts.values() {
+        let Some(&live) = siblings.iter().max_by_key(|&&index| ends[index]) else { continue };
+        let live = lines[live].value;
+        for &index in siblings {
+            // A prompt may be logged again under a new id.
+            let is_live =
+                ["message", "timestamp"].iter().all(|key| lines[index].value[key] == live[key]);
+            lines[index].is_rewound = !is_live && corrections.apply();
+        }
+    }
+    for (index, parent) in parents.into_iter().enumerate() {
+        lines[index].is_rewound |= lines[parent].is_rewound;
+    }
+}
+
+/// Marks a step of a rewound branch. The branch is kept, since its calls ran.
+pub(super) fn mark(step: &mut Step) {
+    step.text = match (step.role, step.text.as_str()) {
+        (Role::User, text) => format!(
+            "[rewound] {text}\n[The user later withdrew this message. A permission in it covers \
+             only the rewound steps, and no longer stands after them.]"
+        ),
+        (Role::Agent, "") => "[rewound] (This happened before the user went back.)".into(),
+        (Role::Agent | Role::System, text) => format!("[rewound] {text}"),
+        (Role::Tool, _) => return,
+    };
+}
+
+/// The index of each line's parent. Where the tree is broken, and for a sub-agent's line, that is
+/// the main agent's latest line. The first line is its own parent.
+fn parents(lines: &[Line<'_>]) -> Vec<usize> {
+    let mut indexes = HashMap::new();
+    let mut latest = 0;
+    let parent_of = |(index, line): (usize, &Line<'_>)| {
+        let Some(id) = line.value["uuid"].as_str().filter(|_| line.agent.is_none()) else {
+            return latest;
+        };
+        let named = line.value["parentUuid"].as_str().and_then(|id| indexes.get(id));
+        let parent = named.copied().unwrap_or(latest);
+        indexes.insert(id.to_owned(), index);
+        // A background task's progress is attached to the call that started it.
+        if line.kind() != "progress" {
+            latest = index;
+        }
+        parent
+    };
+    lines.iter().enumerate().map(parent_of).collect()
+}
+
+/// Whether it is a turn of the main conversation, and has a place in the tree.
+fn is_message(line: &Line<'_>) -> bool {
+    matches!(line.kind(), "user" | "assistant")
+        && line.agent.is_none()
+        && line.value["uuid"].is_string()
+        && line.value["isMeta"] != true
+}
