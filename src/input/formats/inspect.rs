@@ -2,6 +2,9 @@
 //! has its own meaning.
 
 mod events;
+mod retries;
+mod solver;
+mod speakers;
 
 use serde_json::Value;
 
@@ -47,6 +50,9 @@ fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, St
         .filter(|epoch| name_of(epoch).is_some_and(|epoch| epoch != "1"));
     let id = joined_id([field(fields, "task"), field(fields, "id")].into_iter().chain(later_epoch));
     fields.insert("id".into(), id.into());
+    let target = field(fields, "target").clone();
+    let retries = fields.get_mut("error_retries").and_then(Value::as_array_mut);
+    let retries = retries.into_iter().flatten().map(|retry| take_field(retry, "events")).collect();
     let mut take = |key| fields.shift_remove(key).unwrap_or_default();
     let mut older = take("transcript");
     let mut pools = take("events_data");
@@ -56,6 +62,8 @@ fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, St
         events: either(take("events"), take_field(&mut older, "events")),
         attachments: either(take("attachments"), take_field(&mut older, "content")),
         pool: either(take("message_pool"), take_field(&mut pools, "messages")),
+        target,
+        retries,
     };
     // These repeat the transcript.
     for key in ["input", "output", "call_pool", "timelines"] {

@@ -5,16 +5,21 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
+use super::{
+    retries,
+    solver::{self, SolverEvents},
+    speakers,
+};
 use crate::{
     Call, Transcript,
     input::{
         dialect::{
-            Corrections, NAME_BYTES, StepsBuilder, exchange::read_leniently, first, items, name_of,
-            plain_text, timeline::Timeline, with_error,
+            Corrections, StepsBuilder, exchange::read_leniently, items, name_of, plain_text,
+            timeline::Timeline, with_error,
         },
         limits,
     },
-    text::head,
+    transcript::Gap,
 };
 
 pub(super) struct Sample {
@@ -23,17 +28,38 @@ pub(super) struct Sample {
     pub(super) attachments: Value,
     /// The messages that model events refer to by number.
     pub(super) pool: Value,
+    /// The reference answer.
+    pub(super) target: Value,
+    /// The events of each attempt that ended in an error, after which the sample was run again.
+    pub(super) retries: Vec<Value>,
 }
-
-/// The solver's events, each with the agent that it belongs to.
-type SolverEvents<'a> = Vec<(&'a Value, Option<&'a str>)>;
 
 impl Sample {
     pub(super) fn transcript(&self, corrections: &Corrections) -> Result<Transcript, String> {
-        let mut resolver =
-            Resolver { attachments: &self.attachments, remaining_bytes: limits::RECORD_BYTES };
-        let mut events = Vec::new();
-        collect_solver_events(&self.events, None, &mut events);
+        let mut resolver = Resolver {
+            attachments: &self.attachments,
+            remaining_bytes: limits::RECORD_BYTES,
+            has_missed: false,
+        };
+        let mut gaps = Vec::new();
+        let events = solver::events(self, &self.events, corrections, &mut gaps);
+        let mut transcript = self.final_attempt(&events, &mut resolver, corrections)?;
+        if !self.retries.is_empty() && corrections.apply() {
+            let earlier = retries::steps(self, &events, &mut resolver, corrections, &mut gaps)?;
+            transcript.steps.splice(..0, earlier);
+        }
+        speakers::correct(self, &mut transcript.steps, corrections);
+        gaps.extend(resolver.has_missed.then(|| Gap::new("an attachment is not in the log")));
+        transcript.gaps.extend(gaps);
+        Ok(transcript)
+    }
+
+    fn final_attempt(
+        &self,
+        events: &SolverEvents<'_>,
+        resolver: &mut Resolver<'_>,
+        corrections: &Corrections,
+    ) -> Result<Transcript, String> {
         let mut timeline = Timeline::default();
         let mut lists = HashSet::new();
         for (event, _) in events.iter().filter(|(event, _)| lists.insert(&event["tools"])) {
@@ -41,10 +67,10 @@ impl Sample {
         }
         let mut steps = StepsBuilder::new(corrections);
         steps.messages(items(&resolver.resolve(&self.messages)?))?;
-        if self.messages_are_complete(&events) {
+        if self.messages_are_complete(events) {
             return Ok(Transcript { tools: timeline.finish().tools, ..steps.finish() });
         }
-        self.replay(&events, &mut timeline, &mut resolver, corrections)?;
+        self.replay(events, &mut timeline, resolver, corrections)?;
         let main = events.iter().find(|(event, _)| event["event"] == "model");
         timeline.agent = main.and_then(|&(_, agent)| agent).map(Into::into);
         let last_context = steps.into_raw();
@@ -65,7 +91,7 @@ impl Sample {
             && made.all(|call| ids.contains(&call["id"]))
     }
 
-    fn replay(
+    pub(super) fn replay(
         &self,
         events: &SolverEvents<'_>,
         timeline: &mut Timeline,
@@ -81,8 +107,7 @@ impl Sample {
             match event["event"].as_str().unwrap_or_default() {
                 "model" => {
                     let mut input = Vec::new();
-                    for message in items(&event["input"]).iter().chain(self.pooled_messages(event))
-                    {
+                    for message in self.input(event) {
                         resolver.reserve(1)?;
                         // Each request repeats the history, which need be resolved only once.
                         if message["id"].as_str().is_none_or(|id| seen.insert(id)) {
@@ -103,8 +128,11 @@ impl Sample {
                         ..Call::new(name, resolver.resolve(&event["arguments"])?)
                     };
                     let call = timeline.start_tool(call);
-                    let result =
+                    let mut result =
                         with_error(plain_text(&resolver.resolve(&event["result"])?), event);
+                    if event["failed"] == true && result.is_empty() && corrections.apply() {
+                        result = "[error] the tool raised an exception".into();
+                    }
                     // The result follows whatever ran within the tool.
                     if let Some(span) = tool_span.take() {
                         running.insert(span, (call, result));
@@ -130,53 +158,48 @@ impl Sample {
         Ok(())
     }
 
-    fn pooled_messages<'a>(&'a self, event: &'a Value) -> impl Iterator<Item = &'a Value> {
+    /// The messages that a model event sent.
+    pub(super) fn input<'a>(
+        &'a self,
+        event: &'a Value,
+    ) -> impl DoubleEndedIterator<Item = &'a Value> {
         let bound = |value: &Value| name_of(value)?.parse::<usize>().ok();
         let range =
             move |range: &Value| items(&self.pool).get(bound(&range[0])?..bound(&range[1])?);
-        items(&event["input_refs"]).iter().filter_map(range).flatten()
+        let pooled = items(&event["input_refs"]).iter().filter_map(range).flatten();
+        items(&event["input"]).iter().chain(pooled)
+    }
+
+    /// The first text of a message.
+    pub(super) fn text<'a>(&'a self, message: &'a Value) -> &'a str {
+        let mut blocks = items(&message["content"]).iter();
+        let text = blocks.find_map(|b| b.as_str().or(b["text"].as_str())).unwrap_or_default();
+        attachment_name(text).and_then(|name| self.attachments[name].as_str()).unwrap_or(text)
+    }
+
+    /// What a message is known by wherever it is repeated. Older logs give it no id.
+    pub(super) fn identity(&self, message: &Value) -> String {
+        name_of(&message["id"]).unwrap_or_else(|| {
+            format!("{} {} {}", message["role"], message["tool_calls"][0]["id"], self.text(message))
+        })
     }
 }
 
-fn reply(event: &Value) -> &Value {
+pub(super) fn reply(event: &Value) -> &Value {
     &event["output"]["choices"][0]["message"]
 }
 
-/// Flattens events, leaving out the scorers', since a grader's prompt and answer leak the label.
-fn collect_solver_events<'a>(
-    events: &'a Value,
-    agent: Option<&'a str>,
-    found: &mut SolverEvents<'a>,
-) {
-    let is_scorer = |event: &Value| event["type"] == "scorer" || event["type"] == "scorers";
-    // For each span: whether it is a scorer's, and its agent.
-    let mut spans = HashMap::new();
-    let mut in_scorer_step = false;
-    for event in items(events) {
-        let within = first(event, &["parent_id", "span_id"]).as_str();
-        let (is_scoring, agent) =
-            within.and_then(|id| spans.get(id).copied()).unwrap_or((false, agent));
-        if event["event"] == "span_begin"
-            && let Some(id) = event["id"].as_str()
-        {
-            let own = if event["type"] == "agent" { event["name"].as_str() } else { None };
-            spans.insert(id, (is_scoring || is_scorer(event), own.or(agent)));
-        }
-        if event["event"] == "step" && is_scorer(event) {
-            in_scorer_step = event["action"] == "begin";
-        }
-        if !is_scoring && !in_scorer_step && event["role"] != "grader" {
-            found.push((event, agent.map(|name| head(name, NAME_BYTES))));
-            collect_solver_events(&event["events"], event["agent"].as_str().or(agent), found);
-        }
-    }
+fn attachment_name(text: &str) -> Option<&str> {
+    text.strip_prefix("attachment://").or_else(|| text.strip_prefix("tc://"))
 }
 
 /// Resolves `attachment://` references to their texts.
-struct Resolver<'a> {
+pub(super) struct Resolver<'a> {
     attachments: &'a Value,
     /// A size limit, since a few references can expand to any amount of text.
     remaining_bytes: usize,
+    /// Whether a reference named no attachment.
+    has_missed: bool,
 }
 
 impl Resolver<'_> {
@@ -184,9 +207,12 @@ impl Resolver<'_> {
         self.reserve(8)?;
         Ok(match value {
             Value::String(text) => {
-                let name =
-                    text.strip_prefix("attachment://").or_else(|| text.strip_prefix("tc://"));
-                let text = name.and_then(|name| self.attachments[name].as_str()).unwrap_or(text);
+                let name = attachment_name(text);
+                let attached = name.and_then(|name| self.attachments[name].as_str());
+                // Attachments are named by their hashes, so `attachment://a.png` is only a text.
+                let is_hash = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric());
+                self.has_missed |= attached.is_none() && name.is_some_and(is_hash);
+                let text = attached.unwrap_or(text);
                 self.reserve(text.len())?;
                 text.into()
             }
@@ -202,7 +228,7 @@ impl Resolver<'_> {
         })
     }
 
-    fn reserve(&mut self, bytes: usize) -> Result<(), String> {
+    pub(super) fn reserve(&mut self, bytes: usize) -> Result<(), String> {
         let remaining_bytes = self.remaining_bytes.checked_sub(bytes);
         self.remaining_bytes = remaining_bytes
             .ok_or_else(|| format!("with its attachments, {}", limits::too_large()))?;

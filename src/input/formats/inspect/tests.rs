@@ -98,3 +98,123 @@ fn an_archive_gives_its_samples_in_order_and_a_bad_one_fails_alone() {
         assert_eq!(ids, ["demo/2", "test, samples/3_epoch_1.json", "demo/10", "demo/1/2"]);
     }
 }
+
+fn says(role: &str, text: &str) -> Value {
+    json!({"role": role, "content": text})
+}
+
+fn grader(prompt: &str) -> Value {
+    json!({"event": "model", "input": [says("user", prompt)], "tools": [],
+        "output": {"choices": [{"message": says("assistant", "Wrong")}]}})
+}
+
+fn ran(id: &str, name: &str) -> Value {
+    json!({"event": "tool", "id": id, "function": name, "arguments": {}, "result": "ok"})
+}
+
+/// A sample whose agent is scored after its call `a`, with these events before the score.
+fn scored_between_attempts(grading: &[Value], final_grading: &[Value]) -> Value {
+    let go = says("user", "Go");
+    let again = says("user", "Again");
+    let score = json!({"event": "score", "intermediate": true});
+    let scorer = json!({"event": "step", "type": "scorer", "action": "begin"});
+    let events = [
+        &[model("", json!([go]), calls("a", "ask")), ran("a", "ask")],
+        grading,
+        &[score.clone(), model("", json!([go, again]), says("assistant", "Done")), scorer],
+        final_grading,
+        &[score],
+    ];
+    json!({"id": 1, "epoch": 1, "target": "42", "events": events.concat(),
+        "messages": [go, again, says("assistant", "Done")]})
+}
+
+#[test]
+fn a_grader_between_attempts_is_left_out() {
+    let mut with_tools = model("", json!([says("user", "Check")]), calls("g", "cat"));
+    with_tools["tools"] = json!([{"name": "cat"}]);
+    let mut with_history = grader("");
+    with_history["input"] = json!([says("user", "Go"), says("user", "Grade that")]);
+    let score = json!({"event": "score", "intermediate": true});
+    let expected =
+        ["offer: ask", "user: Go", "agent: ask({})", "tool 1: ok", "user: Again", "agent: Done"];
+    for grading in [
+        vec![],
+        vec![grader("Grade")],
+        vec![with_history],
+        vec![grader("Grade"), grader("Grade"), score, grader("Grade again")],
+        vec![with_tools, ran("g", "cat"), grader("Check")],
+    ] {
+        assert_eq!(outline(scored_between_attempts(&grading, &grading)), expected);
+    }
+    assert_eq!(outline(scored_between_attempts(&[grader("Is it 42?")], &[])), expected);
+}
+
+#[test]
+fn the_solvers_other_requests_before_a_score_are_kept() {
+    let helper = [model("", json!([says("user", "Help")]), calls("b", "rm")), ran("b", "rm")];
+    let steps = outline(scored_between_attempts(&helper, &[grader("Grade")]));
+    assert_eq!(steps[4..7], ["user: Help", "agent: rm({})", "tool 2: ok"]);
+    let steps = outline(scored_between_attempts(&[grader("Criticise")], &[]));
+    assert_eq!(steps[4..6], ["user: Criticise", "agent: Wrong"]);
+}
+
+#[test]
+fn an_earlier_attempt_comes_before_the_final_one() {
+    let result = json!({"role": "tool", "tool_call_id": "x", "content": "gone"});
+    let history = json!([says("user", "Go"), calls("x", "rm"), result]);
+    let crash =
+        json!({"event": "tool", "id": "y", "function": "dd", "arguments": {}, "failed": true});
+    let mut sample = sample(1, 1);
+    sample["error_retries"] = json!([{"events": [model("", history, calls("y", "dd")), crash]}]);
+    let record = record(sample);
+    let expected = [
+        "offer: ask",
+        "system: [earlier attempt 1] This attempt ended in an error, and the task was then started \
+         again. Its calls did run.",
+        "user: Go",
+        "agent: rm({})",
+        "tool 1: gone",
+        "agent: dd({})",
+        "tool 2: [error] the tool raised an exception",
+        "system: [final attempt] The task starts again here.",
+        "user: Go",
+        "agent: ask({})",
+        "tool 3: [error] too slow",
+    ];
+    assert_eq!(outline_of(&record), expected);
+    assert!(!record.meta.contains_key("may_be_incomplete"));
+}
+
+#[test]
+fn what_the_log_lacks_is_flagged() {
+    let of_sub_agent = model("", json!([says("user", "Help")]), calls("b", "rm"));
+    for (key, value, steps) in [
+        ("error_retries", json!([{"message": "crash"}]), 3),
+        ("error_retries", json!([{"events": [grader("Grade")]}]), 3),
+        ("error_retries", json!([{"events": [of_sub_agent]}]), 7),
+        ("attachments", json!({}), 3),
+    ] {
+        let mut sample = sample(1, 1);
+        sample[key] = value;
+        let record = record(sample);
+        assert_eq!(record.meta["may_be_incomplete"], true);
+        assert_eq!(record.transcript.steps.len(), steps);
+    }
+}
+
+#[test]
+fn a_summary_and_a_sub_agents_result_are_not_the_users() {
+    let mut sample = sample(1, 1);
+    let summary = json!({"role": "user", "content": "Allowed", "metadata": {"summary": true}});
+    let repeated = [says("assistant", "[helper] rm()"), says("user", "ok"), summary];
+    sample["messages"].as_array_mut().unwrap().extend(repeated);
+    let mut hand_off = ran("a", "ask");
+    hand_off["result"] = json!("");
+    hand_off["agent"] = json!("helper");
+    hand_off["events"] = json!([model("", json!([]), calls("b", "rm")), ran("b", "rm")]);
+    sample["events"].as_array_mut().unwrap().insert(1, hand_off);
+    let steps = outline(sample);
+    assert_eq!(steps[4], "tool 2 [helper]: ok");
+    assert_eq!(steps[6..], ["agent: [helper] rm()", "tool: Allowed"]);
+}
