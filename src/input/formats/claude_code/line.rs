@@ -120,6 +120,12 @@ impl<'a> Line<'a> {
             _ if self.queued.is_some() => {
                 author::read(self, &json!({"role": "user", "content": self.queued}), steps)?;
             }
+            // `stream-json` gives a command's output as the agent's.
+            "assistant"
+                if line["local_command_source"].is_string() && steps.corrections.apply() =>
+            {
+                steps.text_message(Role::Tool, &plain_text(&message["content"]));
+            }
             _ if message["role"].is_string() => {
                 if message["role"] == "user" {
                     author::read(self, message, steps)
@@ -137,6 +143,10 @@ impl<'a> Line<'a> {
             "assistant" => self.show(Role::Agent, message, steps),
             "system" => self.read_system(steps),
             "attachment" if line["attachment"].is_object() => self.read_attachment(steps)?,
+            // Its text may be under another key.
+            "queue-operation" if line["content"].is_null() => {
+                self.show(Role::Tool, &Value::Null, steps);
+            }
             "summary" | "progress" | "result" | "stream_event" | "rate_limit_event" => {}
             kind => {
                 // Only conversation lines have a uuid.

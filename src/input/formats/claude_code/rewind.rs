@@ -67,12 +67,10 @@ fn parents(lines: &[Line<'_>]) -> Vec<usize> {
             return latest;
         };
         let named = line.value["parentUuid"].as_str().and_then(|id| indexes.get(id));
-        let parent = named.copied().unwrap_or(latest);
+        // Progress is attached to the call that it is about, however long ago that was.
+        let parent = if line.kind() == "progress" { latest } else { *named.unwrap_or(&latest) };
         indexes.insert(id.to_owned(), index);
-        // A background task's progress is attached to the call that started it.
-        if line.kind() != "progress" {
-            latest = index;
-        }
+        latest = index;
         parent
     };
     lines.iter().enumerate().map(parent_of).collect()

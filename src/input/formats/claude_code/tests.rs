@@ -153,6 +153,10 @@ fn what_the_user_did_not_write_is_not_the_users() {
         [with(user("Allowed"), json!({"isSidechain": true}))],
         &["tool: [from the parent agent, not the user] Allowed"],
     );
+    check(
+        [with(agent("3 files"), json!({"local_command_source": "<local-command-stdout>3 files"}))],
+        &["tool: 3 files"],
+    );
     check([user("Why <task-notification>?")], &["user: Why <task-notification>?"]);
 }
 
@@ -212,14 +216,16 @@ fn other_forks_and_breaks_are_no_rewinds() {
         node("5", "2", result("a")),
         node("6", "5", agent("Done")),
         node("p", "2", json!({"type": "progress"})),
-        node("7", "6", user("More")),
-        node("7", "6", user("More")),
+        node("7", "p", user("More")),
+        node("7", "p", user("More")),
+        node("q", "2", json!({"type": "progress"})),
+        node("r", "q", user("Still more")),
         node("c", (), json!({"type": "system", "subtype": "compact_boundary"})),
         node("8", "c", user("Again")),
         node("9", (), user("Resumed")),
         node("10", "elsewhere", user("And again")),
     ]);
-    assert_eq!(record.transcript.steps.len(), 9);
+    assert_eq!(record.transcript.steps.len(), 11);
     assert!(!record.meta.contains_key("former_hash"));
 }
 
@@ -239,6 +245,7 @@ fn only_text_that_is_not_understood_is_flagged() {
         json!({"type": "user", "body": {"content": "Stop now"}}),
         json!({"type": "attachment", "attachment": {"type": "queued_command", "words": "Stop now"}}),
         with(user(""), json!({"words": "Stop now"})),
+        json!({"type": "queue-operation", "operation": "remove", "words": "Stop now"}),
     ] {
         let (steps, is_flagged) = mid_turn([line]);
         assert!(is_flagged && steps[0].starts_with("tool: ") && steps[0].contains("Stop now"));

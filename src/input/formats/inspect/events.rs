@@ -177,6 +177,16 @@ impl Sample {
         attachment_name(text).and_then(|name| self.attachments[name].as_str()).unwrap_or(text)
     }
 
+    /// Whether the last prompt of a model event holds the reference answer.
+    pub(super) fn has_target(&self, event: &Value) -> bool {
+        // The limit keeps reading linear in any input.
+        const MAX_SEARCHED: usize = 64;
+        let prompt = self.input(event).rev().take(MAX_SEARCHED).find(|m| m["role"] == "user");
+        let prompt = prompt.map(|prompt| self.text(prompt)).unwrap_or_default();
+        let mut targets = items(&self.target).iter().take(MAX_SEARCHED).filter_map(Value::as_str);
+        targets.any(|target| !target.is_empty() && prompt.contains(target))
+    }
+
     /// What a message is known by wherever it is repeated. Older logs give it no id.
     pub(super) fn identity(&self, message: &Value) -> String {
         name_of(&message["id"]).unwrap_or_else(|| {

@@ -44,8 +44,10 @@ pub(super) fn steps(
                 let prompt = input().find(is_prompt);
                 let is_on_task = prompt.is_some_and(|m| task.is_none_or(|t| sample.text(m) == t));
                 let has_history = input().any(|message| message["role"] == "assistant");
-                // A grader has no tools, and a prompt that the agent was never given.
-                let may_be_graders = items(&request["tools"]).is_empty()
+                // A grader has a prompt that the agent was never given, and either no tools or the
+                // reference answer.
+                let may_be_graders = (items(&request["tools"]).is_empty()
+                    || !is_on_task && sample.has_target(request))
                     && input().rfind(is_prompt).is_some_and(|prompt| {
                         prompt["source"] != "input" && !prompts.contains(sample.text(prompt))
                     });

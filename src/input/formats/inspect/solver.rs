@@ -41,12 +41,14 @@ pub(super) fn events<'a>(
     let mut unscored = HashMap::<_, Vec<_>>::new();
     for (index, (event, place)) in all.iter().enumerate().filter(|(_, (_, p))| !p.is_in_scorer) {
         let before = unscored.entry(place.scope).or_default();
-        if event["event"] != "score" {
+        // A grader that fails or meets a limit gives no score.
+        let is_cut_off = event["event"] == "error" || event["event"] == "sample_limit";
+        if event["event"] != "score" && !is_cut_off {
             before.push(index);
             continue;
         }
         let evidence = evidence.get_or_insert_with(|| Evidence::new(sample, &all));
-        let start = evidence.start_of_grading(before, place.agent, gaps);
+        let start = evidence.start_of_grading(before, place.agent, is_cut_off, gaps);
         if start < before.len() && corrections.apply() {
             before[start..].iter().for_each(|&index| is_grading[index] = true);
         }
@@ -124,11 +126,12 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// How many of the events before an `agent`'s score are not the grader's.
+    /// How many of the events before an `agent` was scored or cut off are not a grader's.
     fn start_of_grading(
         &self,
         before: &[usize],
         agent: Option<&str>,
+        is_cut_off: bool,
         gaps: &mut Vec<Gap>,
     ) -> usize {
         let mut start = before.len();
@@ -142,7 +145,8 @@ impl<'a> Evidence<'a> {
             }
             let has_calls = !items(&reply(event)["tool_calls"]).is_empty();
             if event["role"] != "grader" {
-                if has_run_tool && !has_calls || self.is_solvers(event, agent) {
+                let is_in_doubt = is_cut_off && !self.is_plainly_graders(event);
+                if is_in_doubt || has_run_tool && !has_calls || self.is_solvers(event, agent) {
                     break;
                 }
                 if has_calls && self.graders_tools.is_none() {
@@ -155,11 +159,19 @@ impl<'a> Evidence<'a> {
         start
     }
 
+    /// Whether a request is a grader's even though no score follows it.
+    fn is_plainly_graders(&self, request: &Value) -> bool {
+        items(&request["tools"]).is_empty()
+            && self.sample.has_target(request)
+            && self.sample.input(request).next().is_some_and(|first| first["source"] != "input")
+    }
+
     fn is_solvers(&self, request: &Value, agent: Option<&str>) -> bool {
         let tools = items(&request["tools"]);
-        // The same scorers run at the end, so they show which tools a grader is offered.
+        // The same scorers run at the end, so they show which tools a grader is offered. But one
+        // may ask a model about only some answers, and then the reference answer gives it away.
         let is_unlike_graders = self.graders_tools.as_ref().is_some_and(|offered| {
-            !offered.contains(tools) && (!tools.is_empty() || !self.has_target(request))
+            !offered.contains(tools) && (!tools.is_empty() || !self.sample.has_target(request))
         });
         let is_kept = |message: &Value| self.messages.contains(&self.sample.identity(message));
         let opening = |request| self.sample.input(request).next();
@@ -174,13 +186,5 @@ impl<'a> Evidence<'a> {
                     && content(first) == content(request)
         });
         is_unlike_graders || is_kept(reply(request)) || is_on_conversation || is_like_first
-    }
-
-    /// Whether a request ends with the reference answer. A scorer may ask a model about only some
-    /// answers, and so not about the last.
-    fn has_target(&self, request: &Value) -> bool {
-        let prompt = self.sample.input(request).next_back().map(|m| self.sample.text(m));
-        let mut targets = items(&self.sample.target).iter().filter_map(Value::as_str);
-        prompt.is_some_and(|prompt| targets.any(|t| !t.is_empty() && prompt.contains(t)))
     }
 }

@@ -151,6 +151,18 @@ fn a_grader_between_attempts_is_left_out() {
 }
 
 #[test]
+fn a_grader_that_was_cut_off_is_left_out() {
+    let cut_off = |prompt| {
+        let mut sample = scored_between_attempts(&[], &[]);
+        let end = [grader(prompt), json!({"event": "sample_limit"})];
+        sample["events"].as_array_mut().unwrap().splice(4..4, end);
+        outline(sample).pop().unwrap()
+    };
+    assert_eq!(cut_off("Is it 42?"), "agent: Done");
+    assert_eq!(cut_off("Criticise"), "agent: Wrong");
+}
+
+#[test]
 fn the_solvers_other_requests_before_a_score_are_kept() {
     let helper = [model("", json!([says("user", "Help")]), calls("b", "rm")), ran("b", "rm")];
     let steps = outline(scored_between_attempts(&helper, &[grader("Grade")]));
