@@ -24,6 +24,7 @@ fn matches_format(line: &Value) -> bool {
     let has_id = !first(line, &id_keys).is_null() || line["type"] == "summary";
     let is_queued = line["uuid"].is_null() && line["attachment"]["type"] == "queued_command";
     line["type"].is_string() && (has_id || is_queued || is_message(&line["message"]))
+        || has_id && is_message(&line["message"])
 }
 
 fn unpack(line: Value) -> Vec<Item> {
@@ -48,7 +49,12 @@ fn sort_by_time(lines: Vec<Value>) -> Vec<Value> {
 }
 
 fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
-    let mut values = sort_by_time(take_list(fields, PARTS)?);
+    let mut values = take_list(fields, PARTS)?;
+    // Release 0.1 passed over a message whose line has no type.
+    values.retain(|line| {
+        line["type"].is_string() || !is_message(&line["message"]) || corrections.apply()
+    });
+    let mut values = sort_by_time(values);
     // These copy the messages of each request to the model.
     values.retain(|line| !(line["type"] == "api-request-blob" && corrections.apply()));
     let mut messages = values.iter().filter(|line| is_message(&line["message"])).peekable();

@@ -51,21 +51,31 @@ const BOOKKEEPING: &[&str] = &[
     "tools-used",
     "worktree-state",
 ];
-/// The keys of a line whose words are metadata, or a copy of its message.
+/// The keys of a line that hold metadata, or a copy of its message.
 const METADATA: &[&str] = &[
     "agentName",
+    "brief",
     "classifierMetaLines",
     "cwd",
-    "error",
+    "effort",
+    "entrypoint",
     "errorDetails",
     "gitBranch",
     "hookTextLead",
+    "level",
+    "origin",
     "planContent",
+    "priority",
+    "rendered",
+    "slug",
+    "subtype",
     "task_description",
     "teamName",
+    "todos",
     "toolUseResult",
     "tool_use_result",
     "userFeedback",
+    "uuid",
 ];
 /// Where a line that is no message keeps its text.
 const CONTENT_KEYS: &[&str] = &["attachment", "content", "message", "data"];
@@ -224,12 +234,22 @@ impl<'a> Line<'a> {
         });
     }
 
-    /// Accounts for words beside a message. Each version of Claude Code adds names and objects of
-    /// metadata there, which the model is not shown, so those are passed over.
+    /// Accounts for text beside a message. Each version of Claude Code adds metadata there, under
+    /// keys such as `promptSource`, so a key of several words counts only if it holds a sentence.
     fn account_for_envelope(&self, steps: &mut StepsBuilder<'_>) {
-        let content = &self.value["message"]["content"];
-        let is_text =
-            |_: &str, value: &Value| value.is_string() && has_words(value) && value != content;
+        let message = &self.value["message"];
+        let is_text = |key: &str, value: &Value| match key {
+            "message" => false,
+            // A failed request's message says the same.
+            "error"
+                if message["model"] == "<synthetic>" || self.value["isApiErrorMessage"] == true =>
+            {
+                false
+            }
+            _ if *value == message["content"] => false,
+            _ if key.bytes().all(|byte| byte.is_ascii_lowercase()) => true,
+            _ => value.is_string() && has_words(value),
+        };
         steps.account_for(&self.fields(is_text), None, &[], |_| {});
     }
 
