@@ -226,7 +226,10 @@ impl<'a> Line<'a> {
     /// Adds some of the line as a step, and accounts for the rest of its text.
     fn show(&self, role: Role, content: &Value, steps: &mut StepsBuilder<'_>) {
         let is_text = |key: &str, value: &Value| {
-            CONTENT_KEYS.contains(&key) || matches!(key, "text" | "prompt") || has_words(value)
+            CONTENT_KEYS.contains(&key)
+                || matches!(key, "text" | "prompt")
+                || has_words(value)
+                || role != Role::Tool && is_one_word(key)
         };
         let speaker = (role != Role::Tool).then_some(role);
         steps.account_for(&self.fields(is_text), speaker, &[], |steps| {
@@ -247,7 +250,7 @@ impl<'a> Line<'a> {
                 false
             }
             _ if *value == message["content"] => false,
-            _ if key.bytes().all(|byte| byte.is_ascii_lowercase()) => true,
+            _ if is_one_word(key) => true,
             _ => value.is_string() && has_words(value),
         };
         steps.account_for(&self.fields(is_text), None, &[], |_| {});
@@ -260,6 +263,10 @@ impl<'a> Line<'a> {
             .collect::<Fields>()
             .into()
     }
+}
+
+fn is_one_word(key: &str) -> bool {
+    key.bytes().all(|byte| byte.is_ascii_lowercase())
 }
 
 /// Whether a value has a string that is more than a name. Not every script puts spaces between
