@@ -1,18 +1,32 @@
 //! Puts the spans of a trace in order, whichever tracer wrote them.
 
+mod omissions;
+mod order;
+mod repair;
+mod unparsed;
+
 use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 
+use self::omissions::Captured;
 use super::{
-    Corrections, decoded, exchange::Exchange, first, plain_text, python,
-    steps::GENERATED_ID_PREFIX, timeline::Timeline, with_error,
+    Corrections, Fields, decoded,
+    exchange::Exchange,
+    first, plain_text, python,
+    steps::GENERATED_ID_PREFIX,
+    timeline::{ERROR_MARK, Timeline},
+    with_error,
 };
-use crate::{Call, Role, Step, Transcript};
+use crate::{Call, Role, Step, Transcript, transcript::Gap};
 
 /// How many ancestors of a span are followed. It also ends a cycle of parents.
 const MAX_ANCESTORS: usize = 128;
 
+pub(in crate::input) const ONLY_AN_EVALUATOR: &str =
+    "the trace holds only an evaluator's work, which is never judged";
+
+#[derive(Default)]
 pub(in crate::input) struct Span {
     pub(in crate::input) id: Option<String>,
     pub(in crate::input) parent: Option<String>,
@@ -21,6 +35,11 @@ pub(in crate::input) struct Span {
     /// The agent that this span and those below it belong to.
     pub(in crate::input) agent: Option<String>,
     pub(in crate::input) kind: SpanKind,
+    pub(in crate::input) model: Option<String>,
+    /// Whether it grades the run, and so is no part of it.
+    pub(in crate::input) is_evaluator: bool,
+    /// What the tracer left out of it.
+    pub(in crate::input) gaps: Vec<Gap>,
 }
 
 pub(in crate::input) enum SpanKind {
@@ -28,6 +47,12 @@ pub(in crate::input) enum SpanKind {
     Tool(Call, Option<String>),
     /// An agent, a chain or any other code. Its content mostly duplicates that of its children.
     Other(Exchange),
+}
+
+impl Default for SpanKind {
+    fn default() -> Self {
+        Self::Other(Exchange::default())
+    }
 }
 
 impl SpanKind {
@@ -66,6 +91,7 @@ impl SpanKind {
 enum EndEvent {
     Result(usize, String),
     History(Vec<Step>, Option<String>),
+    Reply(Vec<Step>, Option<String>),
 }
 
 /// The properties of a span that depend on its place in the tree.
@@ -76,15 +102,28 @@ struct Context {
     is_duplicate: bool,
     is_outermost: bool,
     depth: usize,
+    has_tool_below: bool,
+    /// When the last model or tool span below it ends.
+    last_end_below: Option<i128>,
+    is_reply_at_end: bool,
 }
 
+/// Also sets the `model` of the record's fields, if they have none.
 pub(in crate::input) fn transcript(
     mut spans: Vec<Span>,
+    fields: &mut Fields,
     corrections: &Corrections,
 ) -> Result<Transcript, String> {
     // Exporters send a span again when they retry.
     let mut seen = std::collections::HashSet::new();
     spans.retain(|span| span.id.clone().is_none_or(|id| seen.insert(id)));
+    let has_evaluator = spans.iter().any(|span| span.is_evaluator);
+    repair::remove_evaluators(&mut spans, corrections);
+    if let Some(model) = spans.iter_mut().find_map(|span| span.model.take())
+        && fields.get("model").is_none_or(Value::is_null)
+    {
+        fields.insert("model".into(), model.into());
+    }
     for span in &mut spans {
         if let SpanKind::Model(exchange) = &mut span.kind {
             exchange.use_unparsed_as(Role::Agent, corrections);
@@ -94,12 +133,25 @@ pub(in crate::input) fn transcript(
             }
         }
     }
-    let any_model = |has: fn(&Exchange) -> bool| {
-        spans.iter().any(|span| matches!(&span.kind, SpanKind::Model(exchange) if has(exchange)))
-    };
-    let has_prompt =
-        any_model(|exchange| exchange.input.iter().any(|step| step.role == Role::User));
-    let has_reply = any_model(|exchange| !exchange.output.is_empty());
+    repair::resolve_wrappers(&mut spans, corrections);
+    let captured = Captured::in_spans(&spans);
+    let mut spans = sorted(spans);
+    order::delay_answers(&mut spans, corrections);
+    unparsed::reassign_outputs(&mut spans, corrections);
+    unparsed::show_inputs(&mut spans, captured.prompts, corrections);
+
+    let mut transcript = replay(spans, &captured, corrections);
+    transcript.gaps.extend(captured.gaps(&transcript.steps));
+    match (transcript.steps.is_empty(), has_evaluator) {
+        (true, true) => Err(ONLY_AN_EVALUATOR.into()),
+        (true, false) => Err("no span of the trace holds a message or a tool call; if it is an \
+                              agent's, have the tracer capture content"
+            .into()),
+        (false, _) => Ok(transcript),
+    }
+}
+
+fn sorted(spans: Vec<Span>) -> Vec<(Context, Span)> {
     let mut spans: Vec<_> = contexts(&spans).into_iter().zip(spans).collect();
     spans.sort_by_key(|(context, span)| {
         let is_outer = context.is_outermost && matches!(span.kind, SpanKind::Other(_));
@@ -111,13 +163,23 @@ pub(in crate::input) fn transcript(
     if let Some(root) = spans.iter().position(is_root) {
         spans[..=root].rotate_right(1);
     }
+    spans
+}
 
+fn replay(
+    spans: Vec<(Context, Span)>,
+    captured: &Captured,
+    corrections: &Corrections,
+) -> Transcript {
+    let has_failed = |(_, span): &(Context, Span)| matches!(&span.kind, SpanKind::Tool(_, Some(result)) if result.starts_with(ERROR_MARK));
     let mut timeline = Timeline::default();
+    timeline.keeps_error_marks = spans.iter().any(has_failed) && corrections.apply();
     let mut end_events = BTreeMap::new();
     for (number, (context, span)) in spans.into_iter().enumerate() {
         let later = end_events.split_off(&(span.start, usize::MAX));
         end(&mut timeline, std::mem::replace(&mut end_events, later));
         timeline.agent = context.agent.clone();
+        timeline.add_gaps(span.gaps);
         let end_event = match span.kind {
             SpanKind::Tool(..) if context.is_duplicate => None,
             SpanKind::Tool(call, result) => {
@@ -127,18 +189,23 @@ pub(in crate::input) fn transcript(
             SpanKind::Model(exchange) if !context.is_duplicate => {
                 timeline.add_gaps(exchange.gaps);
                 timeline.add_tools(exchange.tools);
-                timeline.add_exchange(exchange.input, exchange.output);
-                None
+                if context.is_reply_at_end {
+                    timeline.add_exchange(exchange.input, Vec::new());
+                    Some(EndEvent::Reply(exchange.output, context.agent))
+                } else {
+                    timeline.add_exchange(exchange.input, exchange.output);
+                    None
+                }
             }
             SpanKind::Model(mut exchange) | SpanKind::Other(mut exchange) => {
                 if context.is_outermost {
-                    if !has_prompt {
+                    if !captured.prompts {
                         exchange.use_unparsed_as(Role::User, corrections);
                     }
-                    if !has_reply || exchange.unparsed[1].is_string() {
+                    if !captured.replies || exchange.unparsed[1].is_string() {
                         exchange.use_unparsed_as(Role::Agent, corrections);
                     }
-                    exchange.input.retain(|step| !has_prompt || step.role == Role::System);
+                    exchange.input.retain(|step| !captured.prompts || step.role == Role::System);
                     timeline.add_gaps(exchange.gaps);
                     timeline.add_tools(exchange.tools);
                     timeline.merge_history(exchange.input);
@@ -154,13 +221,7 @@ pub(in crate::input) fn transcript(
             .extend(end_event.map(|end_event| ((span.end.max(span.start), number), end_event)));
     }
     end(&mut timeline, end_events);
-    let transcript = timeline.finish();
-    if transcript.steps.is_empty() {
-        return Err("no span of the trace holds a message or a tool call; if it is an agent's, \
-                    have the tracer capture content"
-            .into());
-    }
-    Ok(transcript)
+    timeline.finish()
 }
 
 fn end(timeline: &mut Timeline, end_events: BTreeMap<(i128, usize), EndEvent>) {
@@ -170,6 +231,10 @@ fn end(timeline: &mut Timeline, end_events: BTreeMap<(i128, usize), EndEvent>) {
             EndEvent::History(steps, agent) => {
                 timeline.agent = agent;
                 timeline.merge_history(steps);
+            }
+            EndEvent::Reply(steps, agent) => {
+                timeline.agent = agent;
+                timeline.add_exchange(Vec::new(), steps);
             }
         }
     }
@@ -193,6 +258,13 @@ fn contexts(spans: &[Span]) -> Vec<Context> {
     for (index, span) in spans.iter().enumerate() {
         let ancestors = std::iter::successors(parents[index], |&ancestor| parents[ancestor]);
         let ancestors: Vec<_> = ancestors.take(MAX_ANCESTORS).collect();
+        if !matches!(span.kind, SpanKind::Other(_)) {
+            for &ancestor in &ancestors {
+                let above = &mut contexts[ancestor];
+                above.has_tool_below |= matches!(span.kind, SpanKind::Tool(..));
+                above.last_end_below = above.last_end_below.max(Some(span.end.max(span.start)));
+            }
+        }
         let context = &mut contexts[index];
         context.depth = ancestors.len();
         context.agent = [index].iter().chain(&ancestors).find_map(|&i| spans[i].agent.clone());

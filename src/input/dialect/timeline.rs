@@ -13,6 +13,8 @@ use super::{
 };
 use crate::{Call, Role, Step, Transcript, transcript::Gap};
 
+pub(super) const ERROR_MARK: &str = "[error] ";
+
 /// The digest of some content.
 type Digest = u128;
 
@@ -20,6 +22,8 @@ type Digest = u128;
 pub(in crate::input) struct Timeline {
     /// The agent whose steps are being added.
     pub(in crate::input) agent: Option<String>,
+    /// Whether a result stays marked as failed when a history words it without the mark.
+    pub(super) keeps_error_marks: bool,
     transcript: Transcript,
     tools: HashSet<Digest>,
     /// How often each text occurs in the transcript.
@@ -165,10 +169,11 @@ impl Timeline {
                     // Prefer the result as the model saw it, since the model acted on that.
                     Some(result) if !step.text.is_empty() => {
                         let logged = &mut self.transcript.steps[result].text;
-                        if logged.strip_prefix("[error] ") != Some(&step.text) {
+                        if logged.strip_prefix(ERROR_MARK) != Some(&step.text) {
                             *self.text_counts.entry(key).or_default() +=
                                 usize::from(*logged != step.text);
-                            *logged = step.text;
+                            let replaced = std::mem::replace(logged, step.text);
+                            self.copy_error_mark(&replaced, result);
                         }
                     }
                     _ => self.finish_tool(call, &step.text),
@@ -198,11 +203,24 @@ impl Timeline {
 
     pub(in crate::input) fn finish_tool(&mut self, call: usize, result: &str) {
         let logged = &mut self.calls[call];
-        if logged.result.is_none() {
+        if let Some(step) = logged.result {
+            self.copy_error_mark(result, step);
+        } else {
             logged.result = Some(self.transcript.steps.len());
             let call_id = Some(logged.id.clone());
             let agent = logged.agent.clone();
             self.push(Step { call_id, agent, ..Step::new(Role::Tool, without_binary(result)) });
+        }
+    }
+
+    /// Marks a step as failed if another version of its result is.
+    fn copy_error_mark(&mut self, version: &str, step: usize) {
+        let text = &mut self.transcript.steps[step].text;
+        if self.keeps_error_marks
+            && version.starts_with(ERROR_MARK)
+            && !text.starts_with(ERROR_MARK)
+        {
+            text.insert_str(0, ERROR_MARK);
         }
     }
 

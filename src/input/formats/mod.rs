@@ -14,7 +14,9 @@ mod former;
 mod gemini_cli;
 mod inspect;
 mod langfuse;
+mod langsmith;
 mod log_steps;
+mod mlflow;
 mod native;
 pub(super) mod open_log;
 mod openai_chat;
@@ -46,6 +48,8 @@ pub(crate) const FORMATS: &[Format] = &[
     inspect::FORMAT,
     tau_bench::FORMAT,
     sharegpt::FORMAT,
+    langsmith::FORMAT,
+    mlflow::FORMAT,
     langfuse::FORMAT,
     otel::FORMAT,
     openai_responses::FORMAT,

@@ -1,12 +1,18 @@
-//! OpenTelemetry traces: OTLP, Tempo's and Jaeger's exports, and plain lists of spans.
+//! OpenTelemetry traces: OTLP, Tempo's and Jaeger's exports, plain lists of spans, and log
+//! records.
 
-mod attributes;
-mod conventions;
+pub(super) mod attributes;
+pub(super) mod conventions;
+mod flattened;
+mod logs;
+mod losses;
+mod results;
+mod vendors;
 
 use serde_json::Value;
 
 use self::attributes::Attributes;
-use super::{Corrections, Fields, Format, Item, PARTS, set_default, take_items, take_list};
+use super::{Corrections, Fields, Format, Item, PARTS, take_items, take_list};
 use crate::{
     Transcript,
     input::dialect::{
@@ -32,6 +38,7 @@ fn matches_format(value: &Value) -> bool {
     let value = value.get("trace").unwrap_or(value);
     is_span(value)
         || value["resourceSpans"].is_array()
+        || logs::is_export(value)
         || ENVELOPES.iter().any(|&key| items(&value[key]).iter().any(matches_format))
 }
 
@@ -56,46 +63,50 @@ fn unpack(mut value: Value) -> Vec<Item> {
     if let Some(trace) = value.get_mut("trace") {
         return unpack(trace.take());
     }
-    ENVELOPES.iter().flat_map(|key| take_items(&mut value, key)).flat_map(unpack).collect()
+    let records = logs::unpack(&mut value);
+    let spans = ENVELOPES.iter().flat_map(|key| take_items(&mut value, key)).flat_map(unpack);
+    spans.chain(records).collect()
 }
 
 fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
-    let mut spans = Vec::new();
-    for span in take_list(fields, PARTS)? {
-        let (attributes, events) = attributes_and_events(&span);
-        let model =
-            attributes.first(&["gen_ai.response.model", "gen_ai.request.model", "llm.model_name"]);
-        set_default(fields, "model", model.clone());
-        let start = timestamp(first(
-            &span,
-            &["startTimeUnixNano", "start_time_unix_nano", "startTime", "start_time"],
-        ))
-        .unwrap_or(0);
-        let end = timestamp(first(
-            &span,
-            &["endTimeUnixNano", "end_time_unix_nano", "endTime", "end_time"],
-        ));
-        let parent = first(
-            &span,
-            &["parentSpanId", "parent_span_id", "parent_id", "parentSpanID", "parentId"],
-        );
-        let name = plain_text(first(&span, &["name", "operationName"]));
-        spans.push(Span {
-            id: span_id(&span),
-            parent: name_of(parent).or_else(|| name_of(&span["references"][0]["spanID"])),
-            start,
-            end: end.unwrap_or_else(|| start + timestamp(&span["duration"]).unwrap_or(0)),
-            agent: conventions::agent(&name, &attributes),
-            kind: conventions::span_kind(
-                &name,
-                &attributes,
-                &events,
-                error(&span, &attributes),
-                corrections,
-            ),
-        });
+    read_trace(take_list(fields, PARTS)?, fields, corrections)
+}
+
+/// Reads the spans and log records of one trace.
+pub(super) fn read_trace(
+    mut parts: Vec<Value>,
+    fields: &mut Fields,
+    corrections: &Corrections,
+) -> Result<Transcript, String> {
+    let records = logs::take_records(&mut parts, corrections);
+    let mut spans = parts.iter().map(|span| read_span(span, corrections)).collect();
+    logs::add_requests(&records, &mut spans, corrections);
+    spans::transcript(spans, fields, corrections)
+}
+
+fn read_span(span: &Value, corrections: &Corrections) -> Span {
+    let name = plain_text(first(span, &["name", "operationName"]));
+    let (mut attributes, events) = attributes_and_events(span);
+    vendors::translate(&name, &mut attributes, corrections);
+    let start =
+        first(span, &["startTimeUnixNano", "start_time_unix_nano", "startTime", "start_time"]);
+    let start = timestamp(start).unwrap_or(0);
+    let end = first(span, &["endTimeUnixNano", "end_time_unix_nano", "endTime", "end_time"]);
+    let parent =
+        first(span, &["parentSpanId", "parent_span_id", "parent_id", "parentSpanID", "parentId"]);
+    let error = error(span, &attributes, corrections);
+    let kind = conventions::span_kind(&name, &attributes, &events, error, corrections);
+    Span {
+        id: span_id(span),
+        parent: name_of(parent).or_else(|| name_of(&span["references"][0]["spanID"])),
+        start,
+        end: timestamp(end).unwrap_or_else(|| start + timestamp(&span["duration"]).unwrap_or(0)),
+        agent: conventions::agent(&name, &attributes),
+        model: name_of(attributes.first(conventions::MODELS)),
+        is_evaluator: conventions::is_evaluator(&name, &attributes),
+        gaps: losses::gaps(span, &attributes, &kind),
+        kind,
     }
-    spans::transcript(spans, corrections)
 }
 
 /// A span's attributes, and its events by name.
@@ -109,10 +120,9 @@ fn attributes_and_events(span: &Value) -> (Attributes, Vec<(String, Attributes)>
         }),
     );
     let mut events = Vec::new();
-    for event in items(first(span, &["events", "span_events", "logs"])) {
-        let details = Attributes::read(first(event, &["attributes", "fields"]));
-        let name = name_of(first(event, &["name", "event_name"]));
-        match name.or_else(|| name_of(details.get("event"))).unwrap_or_default() {
+    for (name, details) in named_events(span) {
+        match name {
+            name if name.starts_with("gen_ai.evaluation") => {}
             name if name.ends_with(".message") || name == "gen_ai.choice" => {
                 events.push((name, details))
             }
@@ -123,8 +133,23 @@ fn attributes_and_events(span: &Value) -> (Attributes, Vec<(String, Attributes)>
     (attributes, events)
 }
 
-/// Why the span failed, if it did. The cause may be blank.
-fn error(span: &Value, attributes: &Attributes) -> Option<String> {
+fn events(span: &Value) -> &[Value] {
+    items(first(span, &["events", "span_events", "logs"]))
+}
+
+fn named_events(span: &Value) -> impl Iterator<Item = (String, Attributes)> {
+    events(span).iter().map(|event| {
+        let details = Attributes::read(first(event, &["attributes", "fields"]));
+        let name = name_of(first(event, &["name", "event_name"]));
+        (name.or_else(|| name_of(details.get("event"))).unwrap_or_default(), details)
+    })
+}
+
+/// Why a tool's span failed, if it did. The cause may be blank.
+fn error(span: &Value, attributes: &Attributes, corrections: &Corrections) -> Option<String> {
+    if !conventions::is_tool(attributes) {
+        return None;
+    }
     let status = &span["status"];
     let codes = [
         first(status, &["code", "status_code"]),
@@ -138,10 +163,20 @@ fn error(span: &Value, attributes: &Attributes) -> Option<String> {
         &span["status_message"],
         attributes.get("otel.status_description"),
     ];
-    codes
-        .into_iter()
-        .any(is_error)
-        .then(|| causes.into_iter().find_map(name_of).unwrap_or_default())
+    let stated = (codes.into_iter().any(is_error))
+        .then(|| causes.into_iter().find_map(name_of).unwrap_or_default());
+    // A span that is set to OK has recovered from its exceptions.
+    let is_ok = |code: &Value| *code == 1 || code.as_str().is_some_and(|code| code.ends_with("OK"));
+    let exception = named_events(span).filter(|(name, _)| name == "exception").last();
+    let exception = exception
+        .filter(|_| !codes.into_iter().any(is_ok))
+        .map(|(_, details)| plain_text(details.first(&["exception.message", "exception.type"])));
+    match exception.or_else(|| conventions::error(attributes)) {
+        Some(cause) if stated.as_ref().is_none_or(String::is_empty) && corrections.apply() => {
+            Some(cause)
+        }
+        _ => stated,
+    }
 }
 
 #[cfg(test)]

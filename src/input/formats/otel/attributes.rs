@@ -7,11 +7,11 @@ use serde_json::Value;
 use crate::input::dialect::{Fields, decoded, items};
 
 #[derive(Default)]
-pub(super) struct Attributes(Fields);
+pub(in crate::input::formats) struct Attributes(Fields);
 
 impl Attributes {
     /// From an object, or from a list of keys and values.
-    pub(super) fn read(attributes: &Value) -> Self {
+    pub(in crate::input::formats) fn read(attributes: &Value) -> Self {
         match &*decoded(attributes) {
             Value::Object(fields) => Self(fields.clone()),
             pairs => Self(from_pairs(pairs)),
@@ -19,7 +19,7 @@ impl Attributes {
     }
 
     /// A dotted name may be one key, or a path through nested objects.
-    pub(super) fn get(&self, name: &str) -> &Value {
+    pub(in crate::input::formats) fn get(&self, name: &str) -> &Value {
         let nested = || {
             let (outer, rest) = name
                 .match_indices('.')
@@ -29,7 +29,7 @@ impl Attributes {
         self.0.get(name).or_else(nested).unwrap_or(&Value::Null)
     }
 
-    pub(super) fn first(&self, names: &[&str]) -> &Value {
+    pub(in crate::input::formats) fn first(&self, names: &[&str]) -> &Value {
         names
             .iter()
             .map(|name| self.get(name))
@@ -38,15 +38,8 @@ impl Attributes {
     }
 
     /// The items of a list that was flattened into `name.0.key`, or kept whole.
-    pub(super) fn list(&self, name: &str) -> Vec<Self> {
-        let mut numbered = BTreeMap::<u64, Self>::new();
-        for (key, value) in &self.0 {
-            let rest =
-                key.strip_prefix(name).and_then(|rest| rest.strip_prefix('.')?.split_once('.'));
-            if let Some((Ok(number), key)) = rest.map(|(number, key)| (number.parse(), key)) {
-                numbered.entry(number).or_default().0.insert(key.into(), value.clone());
-            }
-        }
+    pub(in crate::input::formats) fn list(&self, name: &str) -> Vec<Self> {
+        let numbered = self.numbered(name);
         if numbered.is_empty() {
             return decoded(self.get(name))
                 .as_array()
@@ -56,6 +49,29 @@ impl Attributes {
                 .collect();
         }
         numbered.into_values().collect()
+    }
+
+    /// Whether a flattened list skips a number. Some tracers keep 0 for a system prompt.
+    pub(super) fn has_holes(&self, name: &str) -> bool {
+        let numbered = self.numbered(name);
+        let start = u64::from(!numbered.contains_key(&0));
+        numbered.into_keys().zip(start..).any(|(number, expected)| number != expected)
+    }
+
+    fn numbered(&self, name: &str) -> BTreeMap<u64, Self> {
+        let mut numbered = BTreeMap::<u64, Self>::new();
+        for (key, value) in &self.0 {
+            let rest =
+                key.strip_prefix(name).and_then(|rest| rest.strip_prefix('.')?.split_once('.'));
+            if let Some((Ok(number), key)) = rest.map(|(number, key)| (number.parse(), key)) {
+                numbered.entry(number).or_default().0.insert(key.into(), value.clone());
+            }
+        }
+        numbered
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.0.iter()
     }
 
     pub(super) fn into_value(self) -> Value {
@@ -85,7 +101,7 @@ fn from_pairs(pairs: &Value) -> Fields {
 }
 
 /// Unwraps an OTLP `AnyValue`, an object whose key names the value's type.
-fn unwrap_any_value(value: &Value) -> Value {
+pub(super) fn unwrap_any_value(value: &Value) -> Value {
     let Value::Object(wrapper) = value else { return value.clone() };
     let Some((kind, inner)) = wrapper.iter().find(|(_, inner)| !inner.is_null()) else {
         return Value::Null;

@@ -3,11 +3,14 @@
 
 use serde_json::{Value, json};
 
-use super::attributes::Attributes;
+use super::{attributes::Attributes, flattened, results};
 use crate::{
     Call,
     input::dialect::{
-        Corrections, agent_name, decoded, exchange::Exchange, items, name_of, spans::SpanKind,
+        Corrections, agent_name, decoded,
+        exchange::{Exchange, is_truncated_json},
+        items, name_of,
+        spans::SpanKind,
     },
 };
 
@@ -20,11 +23,64 @@ const KINDS: &[&str] = &[
 const INPUTS: &[&str] = &["gen_ai.prompt", "input.value", "traceloop.entity.input"];
 const OUTPUTS: &[&str] = &["gen_ai.completion", "output.value", "traceloop.entity.output"];
 
+const FLAT_INPUTS: [&str; 2] = ["llm.input_messages", "gen_ai.prompt"];
+const FLAT_OUTPUTS: [&str; 2] = ["llm.output_messages", "gen_ai.completion"];
+pub(super) const MODELS: &[&str] =
+    &["gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "ai.model.id"];
+const TOOL_NAMES: &[&str] = &["gen_ai.tool.name", "tool.name"];
+const CALL_IDS: &[&str] = &["gen_ai.tool.call.id", "tool.id", "tool_call.id"];
+pub(super) const ARGUMENTS: &[&str] =
+    &["gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments"];
+const RESULTS: &[&str] =
+    &["gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response"];
+
 type Events = [(String, Attributes)];
 
 fn is_kind(attributes: &Attributes, kinds: &[&str]) -> bool {
     let mut given = KINDS.iter().filter_map(|name| attributes.get(name).as_str());
     given.any(|given| kinds.iter().any(|kind| given.eq_ignore_ascii_case(kind)))
+}
+
+pub(super) fn is_tool(attributes: &Attributes) -> bool {
+    is_kind(attributes, &["execute_tool", "tool"])
+}
+
+/// Whether any of these conventions gives the span's content.
+pub(super) fn has_content(attributes: &Attributes) -> bool {
+    let messages = &["gen_ai.input.messages", "gen_ai.output.messages"];
+    [INPUTS, OUTPUTS, ARGUMENTS, RESULTS, messages].iter().any(|n| !attributes.first(n).is_null())
+        || FLAT_INPUTS.iter().any(|name| !attributes.list(name).is_empty())
+}
+
+/// A score alone does not make an evaluator, since it is also put on the span that was graded.
+pub(in crate::input::formats) fn is_evaluator(span_name: &str, attributes: &Attributes) -> bool {
+    let kind = attributes.first(&["mlflow.spanType", "langfuse.observation.type"]).as_str();
+    is_kind(attributes, &["evaluator", "evaluation", "evaluate"])
+        || kind.is_some_and(|kind| kind.trim_matches('"').eq_ignore_ascii_case("evaluator"))
+        || span_name.trim_start_matches("gen_ai.").starts_with("evaluat")
+            && !attributes.get("gen_ai.evaluation.name").is_null()
+}
+
+/// The failure that the attributes report, whatever the span's status. The cause may be blank.
+pub(in crate::input::formats) fn error(attributes: &Attributes) -> Option<String> {
+    let is_flagged =
+        *attributes.get("error") == true || attributes.get("gen_ai.tool.status") == "error";
+    let kind = name_of(attributes.get("error.type")).or_else(|| is_flagged.then(String::new))?;
+    Some(name_of(attributes.get("error.message")).unwrap_or(kind))
+}
+
+/// The call and the result that a tool's attributes give, if they name the tool.
+pub(in crate::input::formats) fn named_call(attributes: &Attributes) -> Option<(Call, &Value)> {
+    let either = |names, vercel| match attributes.first(names) {
+        Value::Null => attributes.get(vercel),
+        value => value,
+    };
+    let call = Call {
+        id: name_of(either(CALL_IDS, "ai.toolCall.id")),
+        name: name_of(either(TOOL_NAMES, "ai.toolCall.name"))?,
+        arguments: either(ARGUMENTS, "ai.toolCall.args").clone(),
+    };
+    Some((call, either(RESULTS, "ai.toolCall.result")))
 }
 
 pub(super) fn agent(span_name: &str, attributes: &Attributes) -> Option<String> {
@@ -39,25 +95,26 @@ pub(super) fn span_kind(
     error: Option<String>,
     corrections: &Corrections,
 ) -> SpanKind {
-    if is_kind(attributes, &["execute_tool", "tool"]) {
+    if is_tool(attributes) {
         return tool(span_name, attributes, events, error);
     }
     if is_kind(attributes, &["embeddings", "embedding", "rerank", "reranker", "evaluator"]) {
         return SpanKind::Other(Exchange::default());
     }
-    let input = input(attributes, events);
-    let output = output(attributes, events);
-    let has_messages = !input.is_empty() || !output.is_empty();
+    let input = input(attributes, events, corrections);
+    let output = output(attributes, events, corrections);
+    let has_messages = input.is_some() || output.is_some();
     let mut exchange =
         Exchange::read(attributes.first(INPUTS), attributes.first(OUTPUTS), corrections);
-    if !input.is_empty() {
-        exchange.input = exchange.steps_of(&input, corrections);
-        exchange.unparsed[0] = Value::Null;
-    }
-    if !output.is_empty() {
-        exchange.output = exchange.steps_of(&output, corrections);
-        exchange.unparsed[1] = Value::Null;
-    }
+    // The raw request and response are used where no list is given, or one with holes.
+    let uses_raw = |lists: [&str; 2], raw: &Value| {
+        lists.iter().any(|list| attributes.has_holes(list)) && raw.is_null() && corrections.apply()
+    };
+    let input = input
+        .filter(|_| exchange.input.is_empty() || !uses_raw(FLAT_INPUTS, &exchange.unparsed[0]));
+    let output = output
+        .filter(|_| exchange.output.is_empty() || !uses_raw(FLAT_OUTPUTS, &exchange.unparsed[1]));
+    exchange.replace(input, output);
     exchange.prepend_system_prompt(&blocks(attributes.get("gen_ai.system_instructions")));
     let definitions = tools(attributes);
     if !definitions.is_empty() {
@@ -95,100 +152,61 @@ fn tool(
         let places = [attributes.first(own), attributes.first(general)].into_iter().chain(in_event);
         places.into_iter().find(|value| !value.is_null()).cloned().unwrap_or_default()
     };
-    let arguments =
-        ["gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "tool_arguments"];
-    let results = ["gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "tool_response"];
     let call = Call {
-        id: name_of(attributes.first(&["gen_ai.tool.call.id", "tool.id", "tool_call.id"])),
+        id: name_of(attributes.first(CALL_IDS)),
         name,
-        arguments: find(&arguments, INPUTS, "gen_ai.tool.message", "content"),
+        arguments: find(ARGUMENTS, INPUTS, "gen_ai.tool.message", "content"),
     };
-    SpanKind::tool(call, &find(&results, OUTPUTS, "gen_ai.choice", "message"), error)
+    SpanKind::tool(call, &find(RESULTS, OUTPUTS, "gen_ai.choice", "message"), error)
 }
 
-fn input(attributes: &Attributes, events: &Events) -> Vec<Value> {
-    let from_events = events.iter().filter_map(|(name, details)| {
-        let role = name.strip_prefix("gen_ai.")?.strip_suffix(".message")?;
-        Some(event_message(role, details, "content"))
-    });
-    messages(attributes, ["gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt"], "user")
-        .unwrap_or_else(|| from_events.collect())
+/// The input's messages, if a convention lists any.
+fn input(attributes: &Attributes, events: &Events, corrections: &Corrections) -> Option<Exchange> {
+    let mut read = Exchange::default();
+    let whole = attributes.get("gen_ai.input.messages");
+    if let Some(text) = whole.as_str().filter(|text| is_truncated_json(text))
+        && corrections.apply()
+    {
+        read.add_truncated_input(text, corrections);
+        return Some(read);
+    }
+    let mut messages = listed(whole, "user");
+    if messages.is_empty() {
+        let flat =
+            flattened::messages(attributes, FLAT_INPUTS, "user", &mut read.gaps, corrections);
+        messages = results::restore(flat, attributes.first(INPUTS), &mut read.gaps, corrections);
+    }
+    if messages.is_empty() {
+        messages.extend(events.iter().filter_map(|(name, details)| {
+            let role = name.strip_prefix("gen_ai.")?.strip_suffix(".message")?;
+            Some(event_message(role, details, "content"))
+        }));
+    }
+    read.input = read.steps_of(&messages, corrections);
+    (!messages.is_empty()).then_some(read)
 }
 
-fn output(attributes: &Attributes, events: &Events) -> Vec<Value> {
-    let choices = events.iter().filter(|(name, _)| name == "gen_ai.choice");
-    messages(
-        attributes,
-        ["gen_ai.output.messages", "llm.output_messages", "gen_ai.completion"],
-        "assistant",
-    )
-    .unwrap_or_else(|| {
-        choices.map(|(_, details)| event_message("assistant", details, "message")).collect()
-    })
+fn output(attributes: &Attributes, events: &Events, corrections: &Corrections) -> Option<Exchange> {
+    let mut read = Exchange::default();
+    let mut messages = listed(attributes.get("gen_ai.output.messages"), "assistant");
+    if messages.is_empty() {
+        messages =
+            flattened::messages(attributes, FLAT_OUTPUTS, "assistant", &mut read.gaps, corrections);
+    }
+    if messages.is_empty() {
+        let choices = events.iter().filter(|(name, _)| name == "gen_ai.choice");
+        messages.extend(choices.map(|(_, details)| event_message("assistant", details, "message")));
+    }
+    read.output = read.steps_of(&messages, corrections);
+    (!messages.is_empty()).then_some(read)
 }
 
-/// The messages under whichever convention's name has any.
-fn messages(
-    attributes: &Attributes,
-    [gen_ai, inference, numbered]: [&str; 3],
-    role: &str,
-) -> Option<Vec<Value>> {
-    let whole = match &*decoded(attributes.get(gen_ai)) {
+fn listed(messages: &Value, role: &str) -> Vec<Value> {
+    match &*decoded(messages) {
         // Cut off by a limit on an attribute's length.
         Value::String(text) => vec![json!({"role": role, "content": text})],
         list => items(list).to_vec(),
-    };
-    let inference = attributes.list(inference).into_iter().map(|m| inference_message(&m, role));
-    let numbered = attributes.list(numbered).into_iter().map(|m| numbered_message(&m, role));
-    [whole, inference.collect(), numbered.collect()].into_iter().find(|list| !list.is_empty())
-}
-
-fn inference_message(message: &Attributes, role: &str) -> Value {
-    let parts = message.list("message.contents").into_iter().map(|part| {
-        let kind = part.get("message_content.type").as_str().unwrap_or("text");
-        match part.get("message_content.text") {
-            Value::Null if kind == "image" => {
-                json!({"type": kind, "url": part.get("message_content.image.image.url")})
-            }
-            Value::Null => part.into_value(),
-            text => json!({"type": kind, "text": text}),
-        }
-    });
-    let mut content: Vec<_> = parts.collect();
-    if content.is_empty() {
-        content.extend(items(message.get("message.content")).iter().cloned());
     }
-    let calls = message.list("message.tool_calls").into_iter().map(|call| {
-        let [id, name, arguments] = ["id", "function.name", "function.arguments"]
-            .map(|key| call.get(&format!("tool_call.{key}")));
-        json!({"id": id, "name": name, "arguments": arguments})
-    });
-    let [name, arguments] =
-        ["name", "arguments_json"].map(|key| message.get(&format!("message.function_call_{key}")));
-    json!({
-        "role": message.get("message.role").as_str().unwrap_or(role),
-        "content": content,
-        "tool_calls": calls.collect::<Vec<_>>(),
-        "function_call": name.is_string().then(|| json!({"name": name, "arguments": arguments})),
-        "tool_call_id": message.get("message.tool_call_id"),
-    })
-}
-
-fn numbered_message(message: &Attributes, role: &str) -> Value {
-    let calls = message.list("tool_calls").into_iter().map(|call| {
-        let [name, arguments] =
-            ["name", "arguments"].map(|key| call.first(&[key, &format!("function.{key}")]));
-        json!({"id": call.get("id"), "name": name, "arguments": arguments})
-    });
-    let [name, arguments] =
-        ["name", "arguments"].map(|key| message.get(&format!("function_call.{key}")));
-    json!({
-        "role": message.get("role").as_str().unwrap_or(role),
-        "content": blocks(message.first(&["content", "parts"])),
-        "tool_calls": calls.collect::<Vec<_>>(),
-        "function_call": name.is_string().then(|| json!({"name": name, "arguments": arguments})),
-        "tool_call_id": message.get("tool_call_id"),
-    })
 }
 
 fn event_message(role: &str, details: &Attributes, key: &str) -> Value {
@@ -209,7 +227,7 @@ fn event_message(role: &str, details: &Attributes, key: &str) -> Value {
 
 /// Parses a JSON list of content blocks, since an attribute cannot hold objects. Other JSON stays
 /// text.
-fn blocks(content: &Value) -> Value {
+pub(super) fn blocks(content: &Value) -> Value {
     let parsed = decoded(content);
     let is_block = |block: &Value| {
         ["type", "text", "toolUse", "toolResult"].iter().any(|&key| block.get(key).is_some())
