@@ -1,6 +1,8 @@
 //! Deduplicates a trace into one transcript. Each request to a model repeats the history, and a
 //! call may be logged three times: in a reply, in a tool span, and in the history.
 
+mod conflict;
+
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
@@ -38,6 +40,7 @@ pub(in crate::input) struct Timeline {
 struct TrackedCall {
     id: String,
     name: String,
+    arguments: Value,
     content: Digest,
     agent: Option<String>,
     /// Whether a model's reply or a history has shown it.
@@ -47,6 +50,8 @@ struct TrackedCall {
     result: Option<usize>,
     /// Whether that step has the result as a model was given it.
     is_result_seen: bool,
+    /// Whether that step is from a model's reply, and has not been compared with another version.
+    is_result_in_reply: bool,
 }
 
 /// What has been seen so far in one request's history.
@@ -88,7 +93,9 @@ impl Timeline {
         let mut state = HistoryState::default();
         for mut step in output {
             if step.role == Role::Tool && !is_unplaced(&step) {
+                let call = step.call_id.as_ref().and_then(|id| state.calls_by_id.get(id)).copied();
                 self.merge_result(step, &mut state);
+                call.inspect(|&call| self.calls[call].is_result_in_reply = true);
                 continue;
             }
             step.calls.retain_mut(|call| {
@@ -134,6 +141,11 @@ impl Timeline {
                 let known =
                     by_id.map(|&(index, _)| index).or_else(|| by_content?.get(earlier).copied());
                 let index = known.unwrap_or_else(|| self.track_call(call));
+                if self.calls[index].is_in_message && self.calls[index].content != content {
+                    // Comparing a call once keeps the time linear.
+                    let shown = self.calls[index].arguments.take();
+                    self.add_gaps(conflict::in_history(&shown, &call.arguments));
+                }
                 self.calls[index].is_in_message = true;
                 state.calls_by_id.extend(id.map(|id| (id, index)));
                 known.is_none()
@@ -162,7 +174,7 @@ impl Timeline {
         match call.or_else(|| (!is_repeat && is_exact).then(by_order).flatten()) {
             None if is_repeat => {}
             None => self.push(Step { call_id: None, ..step }),
-            Some(call) if self.calls[call].is_result_seen => {}
+            Some(call) if self.calls[call].is_result_seen => self.compare_result(call, &step.text),
             Some(call) => {
                 self.calls[call].is_result_seen = true;
                 match self.calls[call].result {
@@ -188,7 +200,11 @@ impl Timeline {
         let is_open = |logged: &TrackedCall| !logged.has_run && logged.result.is_none();
         let by_id =
             call.id.as_ref().and_then(|id| self.calls_by_id.get(id)).map(|&(index, _)| index);
-        let requested = (by_id.filter(|&index| !self.calls[index].has_run))
+        let by_id = by_id.filter(|&index| !self.calls[index].has_run);
+        self.add_gaps(
+            by_id.and_then(|i| conflict::in_run(&self.calls[i].arguments, &call.arguments)),
+        );
+        let requested = by_id
             .or_else(|| self.find_recent(|logged| is_open(logged) && logged.content == content))
             .or_else(|| self.find_recent(|logged| is_open(logged) && logged.name == call.name))
             .or_else(|| self.find_recent(|logged| !logged.has_run && logged.content == content));
@@ -204,12 +220,21 @@ impl Timeline {
     pub(in crate::input) fn finish_tool(&mut self, call: usize, result: &str) {
         let logged = &mut self.calls[call];
         if let Some(step) = logged.result {
+            self.compare_result(call, result);
             self.copy_error_mark(result, step);
         } else {
             logged.result = Some(self.transcript.steps.len());
             let call_id = Some(logged.id.clone());
             let agent = logged.agent.clone();
             self.push(Step { call_id, agent, ..Step::new(Role::Tool, without_binary(result)) });
+        }
+    }
+
+    fn compare_result(&mut self, call: usize, version: &str) {
+        if std::mem::take(&mut self.calls[call].is_result_in_reply)
+            && let Some(step) = self.calls[call].result
+        {
+            self.add_gaps(conflict::in_result(&self.transcript.steps[step].text, version));
         }
     }
 
@@ -250,12 +275,14 @@ impl Timeline {
         self.calls.push(TrackedCall {
             id,
             name: call.name.clone(),
+            arguments: call.arguments.clone(),
             content,
             agent: self.agent.clone(),
             is_in_message: false,
             has_run: false,
             result: None,
             is_result_seen: false,
+            is_result_in_reply: false,
         });
         index
     }

@@ -333,3 +333,18 @@ fn vercels_spans_are_read() {
     ]);
     assert_eq!(outline(spans), ["offer: rm", "user: Go", "agent: Sure. rm({})", "tool 1: gone"]);
 }
+
+#[test]
+fn a_call_that_ran_with_other_arguments_is_flagged() {
+    let mut asked = call("a", "rm");
+    asked["parts"][0]["arguments"] = json!({"path": "/tmp"});
+    for (arguments, count) in
+        [(json!({"path": "/srv"}), 1), (json!({"path": "/tmp", "user": "me"}), 0)]
+    {
+        let mut run = tool("rm", "gone");
+        run["gen_ai.tool.call.id"] = "a".into();
+        run["gen_ai.tool.call.arguments"] = arguments;
+        let model = span("1", "", [1, 2], chat(json!([say("user", "Go")]), asked.clone()));
+        assert_eq!(gaps(json!([model, span("2", "", [3, 4], run)])).len(), count);
+    }
+}
