@@ -59,6 +59,8 @@ struct TrackedCall {
 struct HistoryState {
     counts: HashMap<Digest, usize>,
     calls_by_id: HashMap<String, usize>,
+    /// The result that it gives each call.
+    results: HashMap<usize, Digest>,
 }
 
 impl HistoryState {
@@ -160,6 +162,9 @@ impl Timeline {
         });
         let [key, _] = text_keys(&step);
         let is_repeat = state.count(key) < self.text_counts.get(&key).copied().unwrap_or(0);
+        if call.and_then(|call| state.results.insert(call, key)).is_some_and(|other| other != key) {
+            self.add_gaps([conflict::two_results()]);
+        }
         // The result's id may be one that no call shows, or be missing.
         let by_order = || {
             state

@@ -28,7 +28,11 @@ pub(super) fn in_run(shown: &Value, run: &Value) -> Option<Gap> {
 /// A model's own reply gave a call's result, and the tool's differs by more than a wrapper.
 pub(super) fn in_result(shown: &str, other: &str) -> Option<Gap> {
     let other = other.trim_start_matches(ERROR_MARK).trim();
-    (!shown.contains(other)).then(|| Gap::new("a call has two different results"))
+    (!shown.contains(other)).then(two_results)
+}
+
+pub(super) fn two_results() -> Gap {
+    Gap::new("a call has two different results")
 }
 
 /// Whether a text looks like what frameworks leave of a long or secret one.
