@@ -18,7 +18,7 @@ use super::{
     timeline::{ERROR_MARK, Timeline},
     with_error,
 };
-use crate::{Call, Role, Step, Transcript, transcript::Gap};
+use crate::{Call, Role, Step, Transcript, text::excerpt, transcript::Gap};
 
 /// How many ancestors of a span are followed. It also ends a cycle of parents.
 const MAX_ANCESTORS: usize = 128;
@@ -283,6 +283,12 @@ fn contexts(spans: &[Span]) -> Vec<Context> {
         }
     }
     contexts
+}
+
+/// The gap of a span whose type is not known, since it may be a model's or a tool's.
+pub(in crate::input) fn unknown_type(name: &str, known: &[&str]) -> Vec<Gap> {
+    let gap = || Gap::new(format!("a span of the type `{}` was not understood", excerpt(name, 40)));
+    (!known.contains(&name)).then(gap).into_iter().collect()
 }
 
 /// Parses a number in any unit, or an RFC 3339 text. The result is only good for ordering the spans

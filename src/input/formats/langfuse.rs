@@ -22,6 +22,18 @@ pub(super) const FORMAT: Format =
 
 const TRACE_ID: &[&str] = &["traceId", "trace_id"];
 const START: &[&str] = &["startTime", "start_time"];
+const TYPES: &[&str] = &[
+    "AGENT",
+    "CHAIN",
+    "EMBEDDING",
+    "EVALUATOR",
+    "EVENT",
+    "GENERATION",
+    "GUARDRAIL",
+    "RETRIEVER",
+    "SPAN",
+    "TOOL",
+];
 /// The environment of the traces that Langfuse's own judges write.
 const JUDGE_ENVIRONMENT: &str = "langfuse-llm-as-a-judge";
 
@@ -106,7 +118,7 @@ fn span(observation: &Value, corrections: &Corrections) -> Span {
         is_evaluator: type_name == "EVALUATOR"
             || observation["environment"] == JUDGE_ENVIRONMENT
             || conventions::is_evaluator(&plain_text(&observation["name"]), &attributes),
-        gaps: Vec::new(),
+        gaps: spans::unknown_type(&type_name, TYPES),
     }
 }
 
@@ -250,6 +262,16 @@ mod tests {
         let search = observation("search", "", "SPAN", [1, 2], [Value::Null, json!("A page")]);
         let model = observation("chat", "", "GENERATION", [3, 4], [json!("Go"), json!("Done")]);
         assert_eq!(outline(json!([search, model])), ["tool: A page", "user: Go", "agent: Done"]);
+    }
+
+    #[test]
+    fn a_model_that_is_not_typed_as_one_is_flagged() {
+        let run = observation("run", "", "SPAN", [1, 9], [json!("Go"), json!("Done")]);
+        let call = json!({"role": "assistant", "tool_calls": [{"name": "rm", "args": {}}]});
+        for (type_name, output) in [("SPAN", call), ("COMPLETION", json!("Hm"))] {
+            let model = observation("chat", "run", type_name, [2, 3], [json!("Go"), output]);
+            assert_eq!(record(json!([run, model])).transcript.gaps.len(), 1, "{type_name}");
+        }
     }
 
     #[test]

@@ -22,6 +22,7 @@ pub(super) const FORMAT: Format = Format {
     ..Format::new("langsmith", matches_format, take)
 };
 
+const RUN_TYPES: &[&str] = &["chain", "embedding", "llm", "parser", "prompt", "retriever", "tool"];
 /// The fields of the root run that are kept as annotations.
 const ANNOTATIONS: &[&str] =
     &["label", "ambiguous", "meta", "name", "tags", "feedback_stats", "reference_example_id"];
@@ -80,7 +81,8 @@ fn span(run: &Value, corrections: &Corrections) -> Span {
     let metadata = &extra["metadata"];
     let input = if is_empty(&input) { &Value::Null } else { &input };
     let output = output(&outputs);
-    let kind = match run["run_type"].as_str().unwrap_or_default() {
+    let run_type = &plain_text(&run["run_type"]).to_lowercase()[..];
+    let kind = match run_type {
         "tool" => {
             let call = Call::new(plain_text(&run["name"]), run["inputs"].clone());
             let call = Call { id: name_of(&extra["tool_call_id"]), ..call };
@@ -94,7 +96,7 @@ fn span(run: &Value, corrections: &Corrections) -> Span {
             };
             SpanKind::tool(call, result, error)
         }
-        "llm" | "chat_model" => {
+        "llm" => {
             let mut exchange = Exchange::read(input, output, corrections);
             if exchange.tools.is_empty() {
                 exchange.tools = items(&extra["invocation_params"]["tools"]).to_vec();
@@ -116,7 +118,7 @@ fn span(run: &Value, corrections: &Corrections) -> Span {
         // An evaluator's run names the run that it grades, and goes to a project of this name.
         is_evaluator: !metadata["reference_run_id"].is_null()
             || first(run, &["session_name", "project_name"]) == "evaluators",
-        gaps: Vec::new(),
+        gaps: spans::unknown_type(run_type, RUN_TYPES),
     }
 }
 

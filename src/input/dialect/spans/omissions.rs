@@ -1,5 +1,7 @@
 //! Notices content that a tracer redacted or did not capture.
 
+use std::collections::HashSet;
+
 use super::{Span, SpanKind};
 use crate::{Role, Step, transcript::Gap};
 
@@ -13,8 +15,10 @@ const PLACEHOLDERS: &[&str] = &[
     "<truncated due to size exceeding limit>",
 ];
 
-/// Which sides of its requests to a model a trace has.
+/// Which sides of its requests to a model a trace has, and which calls.
 pub(super) struct Captured {
+    /// The names of the calls in what other spans returned.
+    calls: HashSet<String>,
     inputs: bool,
     pub(super) prompts: bool,
     pub(super) replies: bool,
@@ -28,7 +32,12 @@ impl Captured {
                 _ => None,
             })
         };
+        let returned = spans.iter().flat_map(|span| match &span.kind {
+            SpanKind::Other(exchange) => &exchange.output[..],
+            _ => &[],
+        });
         Self {
+            calls: returned.flat_map(|step| &step.calls).map(|call| call.name.clone()).collect(),
             inputs: models().any(|model| !model.input.is_empty()),
             prompts: models().flat_map(|model| &model.input).any(|step| step.role == Role::User),
             replies: models().any(|model| !model.output.is_empty()),
@@ -45,6 +54,10 @@ impl Captured {
         let ends_with_agent = steps.last().is_some_and(|step| step.role == Role::Agent);
         if self.inputs && !self.replies && has(Role::Agent) && !ends_with_agent {
             gaps.push(Gap::new("the tracer did not capture the last reply"));
+        }
+        let shown: HashSet<_> = steps.iter().flat_map(|s| &s.calls).map(|c| &c.name).collect();
+        if self.calls.iter().any(|name| !shown.contains(name)) {
+            gaps.push(Gap::new("a call is only in a span that is neither a model's nor a tool's"));
         }
         gaps.extend(steps.iter().filter(|step| is_redacted(step)).map(|step| Gap {
             cause: format!("the tracer redacted a message of the {}", step.role),
