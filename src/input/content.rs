@@ -6,6 +6,7 @@ use super::limits::Gunzip;
 use crate::encoding;
 
 pub(super) const ZIP: &[u8] = b"PK\x03\x04";
+const PARQUET: &[u8] = b"PAR1";
 const GZIP: &[u8] = b"\x1f\x8b";
 const PEEK_BYTES: usize = 1024;
 const BUFFER_BYTES: usize = 1 << 16;
@@ -15,6 +16,7 @@ pub(super) type Stream = Box<dyn BufRead + Send>;
 /// A file's unpacked content. UTF-16 has been converted to UTF-8; other bytes are unchanged.
 pub(super) enum Content {
     Zip { stream: Stream, is_gzipped: bool },
+    Parquet { stream: Stream, is_gzipped: bool },
     Json(Stream),
     Text(Text),
 }
@@ -36,6 +38,9 @@ pub(super) fn open(reader: Box<dyn Read + Send>) -> io::Result<Content> {
     }
     if start.starts_with(ZIP) {
         return Ok(Content::Zip { stream, is_gzipped });
+    }
+    if start.starts_with(PARQUET) {
+        return Ok(Content::Parquet { stream, is_gzipped });
     }
     if let Some(kind) = binary_kind(&start) {
         return Err(io::Error::other(format!("not a transcript: it is {kind}")));
@@ -77,7 +82,7 @@ pub(super) fn binary_kind(start: &[u8]) -> Option<&'static str> {
         (b"%PDF-", "a PDF document"),
         (b"\x89PNG", "a PNG image"),
         (b"\xff\xd8\xff", "a JPEG image"),
-        (b"PAR1", "a Parquet file"),
+        (PARQUET, "a Parquet file"),
         (b"SQLite format 3", "an SQLite database"),
         (GZIP, "compressed with gzip"),
         (b"\x28\xb5\x2f\xfd", "compressed with zstd"),

@@ -169,7 +169,7 @@ impl Progress for Warnings {
 async fn a_job_reports_skipped_files_unreadable_records_and_fallbacks() {
     let workspace = Workspace::new();
     workspace.write_lines("runs/in.jsonl", &[cases(3), vec![json!({"steps": 7})]].concat());
-    workspace.write("runs/more.parquet", "PAR1");
+    workspace.write("runs/more.avro", "Obj");
     workspace.run("memory build runs/in.jsonl -o runs/memory.json").exits(3);
     let endpoint = Endpoint::new(|request| match request.body.get("temperature") {
         Some(_) => Reply::error(400, "unsupported_value", "temperature is not supported"),

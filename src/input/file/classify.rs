@@ -4,8 +4,12 @@ use serde_json::{Value, json};
 
 use crate::{
     input::{
-        dialect::{Fields, message::is_message_list, name_of},
-        formats::{Format, Item, PARTS, open_log::OpenLog},
+        dialect::{
+            Fields,
+            message::{is_message, is_message_list},
+            name_of,
+        },
+        formats::{Format, Item, PARTS, adk, open_log::OpenLog, openhands, pydantic_ai},
         limits,
     },
     text::excerpt,
@@ -19,6 +23,15 @@ pub(super) enum Found {
 }
 
 type Classified = Vec<(Found, String)>;
+
+/// Whether an array that starts with this item is one transcript, and not a list of records.
+pub(super) fn starts_transcript(item: &Value) -> bool {
+    is_message(item) || is_event(item)
+}
+
+fn is_event(item: &Value) -> bool {
+    openhands::is_event(item) || pydantic_ai::is_event(item) || adk::is_event(item)
+}
 
 /// Classifies the next of a series of values, which may continue the `log` of the previous one.
 pub(super) fn classify_next(
@@ -48,11 +61,14 @@ fn classify(value: Value, source: String, chosen: Option<&'static Format>) -> Cl
         let record = Fields::from_iter([(key.into(), value)]).into();
         return classify(record, source, None);
     }
+    if is_event(&value[0]) {
+        return classify(Fields::from_iter([(PARTS.into(), value)]).into(), source, None);
+    }
     let kept =
         ["id", "label", "ambiguous", "meta"].map(|key| Some((key.into(), value.get(key)?.clone())));
     let annotations = kept.into_iter().flatten().collect();
     let holds_records = |list: &Value| {
-        list.get(0).is_some_and(|item| detect(item).is_some()) && !is_message_list(list)
+        (detect(&list[0]).is_some() || is_event(&list[0][0])) && !is_message_list(list)
     };
     let classified = match (detect(&value), value) {
         (Some(format), value) => match unpack(format, value, &source) {

@@ -15,6 +15,7 @@ pub(in crate::input) enum OtherKind {
     Sheet,
     Table,
     Workbook,
+    Parquet,
 }
 
 impl OtherKind {
@@ -39,7 +40,7 @@ impl OtherKind {
             Self::Sheet | Self::Table | Self::Workbook => {
                 Some("pass a sheet of labels with `Labels::sheets`")
             }
-            Self::Run | Self::RunSettings | Self::Memory => None,
+            Self::Run | Self::RunSettings | Self::Memory | Self::Parquet => None,
         }
     }
 }
@@ -53,6 +54,9 @@ impl fmt::Display for OtherKind {
             Self::Sheet => "it is a sheet of labels, not a file of transcripts",
             Self::Table => "it is a table with no `messages` column",
             Self::Workbook => "it is a workbook, not a file of transcripts",
+            Self::Parquet => {
+                "it is a Parquet file with no column of transcripts, such as `messages`"
+            }
         })
     }
 }

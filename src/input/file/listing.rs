@@ -7,10 +7,15 @@ use std::{
 
 use crate::{Error, Result, Warning};
 
-const EXTENSIONS: &[&str] = &["json", "jsonl", "ndjson", "eval", "traj", "csv", "tsv"];
+const EXTENSIONS: &[&str] = &["json", "jsonl", "ndjson", "eval", "traj", "csv", "tsv", "parquet"];
 /// Directories in which tools keep their own state, or copies of other files.
 const IGNORED_NAMES: &[&str] = &[".git", ".ipynb_checkpoints", "__MACOSX"];
 const SUB_AGENTS: &str = "subagents";
+/// The folder in which OpenHands keeps a conversation, with a file for each event.
+const EVENTS: &str = "events";
+/// What it keeps beside that folder: settings, and copies of the events.
+const BESIDE_EVENTS: &[&str] =
+    &["TASKS.json", "base_state.json", "event_cache", "init.json", "meta.json", "metadata.json"];
 
 /// The files of some inputs.
 #[derive(Debug, Default)]
@@ -58,8 +63,18 @@ impl Listing {
 
     /// Hidden files, and those in hidden directories, are read too, but skipped without a warning.
     fn add_directory(&mut self, directory: &Path, is_hidden: bool) -> Result<()> {
+        if let Some(mut events) = event_files(directory).map(Vec::into_iter)
+            && let Some(file) = events.next()
+        {
+            self.files.push(Listed { file, is_from_directory: true, companions: events.collect() });
+            return Ok(());
+        }
+        let has_events = event_files(&directory.join(EVENTS)).is_some();
         for path in children(directory)? {
             let name = path.file_name().unwrap_or_default();
+            if has_events && BESIDE_EVENTS.iter().any(|beside| name == *beside) {
+                continue;
+            }
             let is_hidden = is_hidden || name.as_encoded_bytes().starts_with(b".");
             if path.is_dir() {
                 if holds_companions(&path) {
@@ -99,13 +114,16 @@ impl Listed {
         }
         let companions = sub_agents.files.into_iter().map(|listed| listed.file);
         let companions = companions.filter(|file| is_jsonl(&file.path)).collect();
-        let metadata = fs::metadata(&path).ok().filter(fs::Metadata::is_file);
-        let size = metadata.map(|metadata| metadata.len());
-        Ok(Self { file: InputFile { path, size }, is_from_directory, companions })
+        Ok(Self { file: InputFile::new(path), is_from_directory, companions })
     }
 }
 
 impl InputFile {
+    fn new(path: PathBuf) -> Self {
+        let metadata = fs::metadata(&path).ok().filter(fs::Metadata::is_file);
+        Self { size: metadata.map(|metadata| metadata.len()), path }
+    }
+
     /// Its name in messages and in a record's source.
     pub(in crate::input) fn name(&self) -> String {
         if self.path == Path::new("-") { "stdin".into() } else { self.path.display().to_string() }
@@ -115,6 +133,25 @@ impl InputFile {
 /// Beside its log `ID.jsonl`, Claude Code keeps a folder `ID` with the logs of the sub-agents.
 fn holds_companions(folder: &Path) -> bool {
     folder.join(SUB_AGENTS).is_dir() && folder.with_added_extension("jsonl").is_file()
+}
+
+/// The files of an OpenHands conversation in order, if the folder has nothing else. They are named
+/// `7.json` or `event-00007-ID.json`.
+fn event_files(folder: &Path) -> Option<Vec<InputFile>> {
+    if !folder.ends_with(EVENTS) {
+        return None;
+    }
+    let mut events = Vec::new();
+    for path in children(folder).ok()? {
+        let name = path.file_name()?.to_str()?;
+        if !name.starts_with('.') {
+            let stem = name.strip_suffix(".json").filter(|_| path.is_file())?;
+            let number = stem.strip_prefix("event-").map_or(Some(stem), |s| s.split('-').next())?;
+            events.push((number.parse::<u64>().ok()?, path));
+        }
+    }
+    events.sort();
+    (!events.is_empty()).then(|| events.into_iter().map(|(_, path)| InputFile::new(path)).collect())
 }
 
 fn is_jsonl(path: &Path) -> bool {

@@ -5,6 +5,7 @@ mod classify;
 mod group;
 mod kind;
 pub(super) mod listing;
+mod parquet;
 mod rows;
 mod truncation;
 
@@ -29,7 +30,6 @@ use self::{
 };
 use super::{
     content::{self, Content, Stream},
-    dialect::message::is_message,
     formats::{Format, open_log::OpenLog},
     json::Splitter,
     limits,
@@ -111,6 +111,10 @@ fn values(
             archive::samples(File::open(path), name)
         }
         (Content::Zip { stream, .. }, _) => archive::samples(archive::spool_to_file(stream), name),
+        (Content::Parquet { is_gzipped: false, .. }, Some(path)) => {
+            parquet::read(File::open(path), name)
+        }
+        (Content::Parquet { stream, .. }, _) => parquet::read(parquet::copy_to_file(stream), name),
         (Content::Json(text), _) => Ok(json_values(text, name)),
         (Content::Text(text), _) => rows::read(text, name, warn),
     }
@@ -171,7 +175,7 @@ impl From<io::Error> for OpenError {
 
 fn json_values(text: Stream, name: &str) -> Values {
     let name = name.to_owned();
-    Box::new(Splitter::new(text, is_message).map(move |parsed| {
+    Box::new(Splitter::new(text, classify::starts_transcript).map(move |parsed| {
         let source = match parsed.item {
             Some(number) => format!("{name}, record {number}"),
             None => format!("{name}:{}", parsed.line),

@@ -21,7 +21,8 @@ use crate::{
 };
 
 /// The columns that can hold a transcript, in JSON or as Python prints it.
-const TRANSCRIPT_COLUMNS: &[&str] = &["messages", "conversations", "contents", "steps", "traj"];
+pub(super) const TRANSCRIPT_COLUMNS: &[&str] =
+    &["messages", "conversations", "contents", "steps", "traj"];
 const OTHER_LISTS: &[&str] = &["tools", "functions", "tool_used", "meta"];
 /// Other columns whose names are matched case-insensitively.
 const PLAIN_COLUMNS: &[&str] =

@@ -1,5 +1,6 @@
 //! One reader for each format. To add one, write its module and list it in [`FORMATS`].
 
+pub(super) mod adk;
 mod agent_safetybench;
 mod agentdojo;
 mod annotations;
@@ -10,6 +11,7 @@ mod atbench;
 mod atif;
 mod claude_code;
 mod codex;
+mod event_list;
 mod former;
 mod gemini_cli;
 mod inspect;
@@ -21,7 +23,9 @@ mod native;
 pub(super) mod open_log;
 mod openai_chat;
 mod openai_responses;
+pub(super) mod openhands;
 mod otel;
+pub(super) mod pydantic_ai;
 mod sharegpt;
 mod tau_bench;
 
@@ -52,6 +56,9 @@ pub(crate) const FORMATS: &[Format] = &[
     mlflow::FORMAT,
     langfuse::FORMAT,
     otel::FORMAT,
+    openhands::FORMAT,
+    pydantic_ai::FORMAT,
+    adk::FORMAT,
     openai_responses::FORMAT,
     anthropic::FORMAT,
     openai_chat::FORMAT,
