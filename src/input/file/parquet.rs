@@ -31,7 +31,8 @@ use super::{
 use crate::{input::limits, text::excerpt, transcript::STOPPED};
 
 /// How many rows are searched for a transcript, if no column is named like one.
-const SEARCHED_ROWS: usize = 100;
+const SEARCHED_ROWS: usize = 1000;
+const MAX_COLUMNS: usize = 16_384;
 
 pub(super) fn read(file: io::Result<File>, name: &str) -> Result<Values, OpenError> {
     let file = Arc::new(file?);
@@ -41,7 +42,8 @@ pub(super) fn read(file: io::Result<File>, name: &str) -> Result<Values, OpenErr
     let is_named = columns.iter().any(|column| TRANSCRIPT_COLUMNS.contains(&column.name()));
     let rows = || Rows::new(Arc::clone(&file), size, Arc::clone(&metadata)).into_values();
     let has_rows = metadata.file_metadata().num_rows() > 0;
-    if !is_named && has_rows && rows().take(SEARCHED_ROWS).all(|row| row.is_ok_and(is_unknown)) {
+    let mut searched = rows().take(if is_named { usize::MAX } else { SEARCHED_ROWS });
+    if has_rows && searched.all(|row| row.is_ok_and(is_unknown)) {
         return Err(OpenError::Other(OtherKind::Parquet));
     }
     let name = name.to_owned();
@@ -67,6 +69,9 @@ fn read_metadata(file: &File) -> Result<ParquetMetaData, String> {
     let read = || {
         let metadata = guarded(|| ParquetMetaDataReader::new().parse_and_finish(file))?;
         let columns = metadata.file_metadata().schema_descr().columns();
+        if columns.len() > MAX_COLUMNS {
+            return Err(format!("it has more than the limit of {MAX_COLUMNS} columns"));
+        }
         let is_too_deep = columns.iter().any(|column| column.path().parts().len() > limits::DEPTH);
         if is_too_deep { Err(limits::too_deep()) } else { Ok(metadata) }
     };

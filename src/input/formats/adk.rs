@@ -1,6 +1,6 @@
 //! Google ADK's sessions and event lists, with keys in camelCase or in snake_case.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
@@ -72,48 +72,33 @@ fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, St
     for event in &events {
         set_default(fields, "model", get(event, "model_version").clone());
     }
-    let events = join_partial_events(events);
+    let events = without_repeated_chunks(events);
     let events: Vec<_> = events.iter().zip(find_rewound(&events)).collect();
     let mut transcript = read_marking_rewound(&events, corrections, read_event);
     transcript.gaps.extend(gap);
     Ok(transcript)
 }
 
-/// Drops the streamed chunks that a whole event repeats. The chunks of a reply that was never
-/// finished become one event.
-fn join_partial_events(events: Vec<Value>) -> Vec<Value> {
-    let mut kept: Vec<Option<Value>> = Vec::new();
-    let mut open = HashMap::new();
-    for mut event in events {
-        let stream = [&event["author"], get(&event, "invocation_id")].map(text_of);
-        let is_partial = event["partial"] == true;
-        let has_content = !items(&event["content"]["parts"]).is_empty();
-        if has_content || !transcription(&event).is_null() {
-            let earlier = open.remove(&stream).and_then(|index: usize| kept[index].take());
-            if is_partial {
-                if let Some(earlier) = earlier {
-                    prepend_chunks(earlier, &mut event);
-                }
-                open.insert(stream, kept.len());
-            }
+/// Drops the streamed chunks that a whole event repeats. Those of an unfinished reply stay.
+fn without_repeated_chunks(mut events: Vec<Value>) -> Vec<Value> {
+    let mut finished = HashSet::new();
+    events.reverse();
+    events.retain(|event| {
+        let stream = [&event["author"], get(event, "invocation_id")].map(text_of);
+        if event["partial"] == true {
+            return !finished.contains(&stream);
         }
-        kept.push(Some(event));
-    }
-    kept.into_iter().flatten().collect()
-}
-
-fn prepend_chunks(mut earlier: Value, event: &mut Value) {
-    let parts = |event: &mut Value| event.pointer_mut("/content/parts").map(Value::take);
-    let Some(Value::Array(mut joined)) = parts(&mut earlier) else { return };
-    for part in items(&parts(event).unwrap_or_default()) {
-        let last = joined.last_mut().filter(|last| last["thought"] == part["thought"]);
-        match (last.and_then(|last| last.get_mut("text")), part["text"].as_str()) {
-            (Some(Value::String(text)), Some(more)) => text.push_str(more),
-            _ => joined.push(part.clone()),
+        let parts = items(&event["content"]["parts"]);
+        let is_reply = !parts.is_empty() && event["content"]["role"] != "user";
+        if is_reply || !transcription(event).is_null() {
+            finished.insert(stream);
+        } else if !parts.is_empty() {
+            finished.remove(&stream);
         }
-    }
-    event["content"] = json!({"role": "model"});
-    event["content"]["parts"] = joined.into();
+        true
+    });
+    events.reverse();
+    events
 }
 
 fn transcription(event: &Value) -> &Value {
@@ -150,15 +135,17 @@ fn read_event(steps: &mut StepsBuilder, event: &Value) {
         (false, false) => Role::Agent,
     };
     steps.agent = if is_users { None } else { agent_name(&event["author"]) };
-    steps.end();
+    if event["partial"] != true {
+        steps.end();
+    }
     let queries = get(get(event, "grounding_metadata"), "web_search_queries");
     if !items(queries).is_empty() {
         add_call(steps, &Value::Null, "google_search", json!({"queries": queries}));
     }
     let parts = items(&event["content"]["parts"]);
     parts.iter().for_each(|part| read_part(steps, part, role));
-    if parts.is_empty() {
-        steps.text_message(Role::Tool, &text_of(&event["output"]));
+    if parts.is_empty() || *get(node, "message_as_output") != true {
+        steps.text(Role::Tool, &text_of(&event["output"]));
     }
     let summary = get(&event["actions"]["compaction"], "compacted_content");
     for part in items(&summary["parts"]).iter().filter(|part| part["thought"] != true) {

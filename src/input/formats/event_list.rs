@@ -79,7 +79,7 @@ pub(super) fn read_marking_rewound(
 /// Adds a summary of earlier steps. A model wrote it, so it is never the user's.
 pub(super) fn add_summary(steps: &mut StepsBuilder, summary: &str) {
     if !summary.is_empty() {
-        steps.text_message(Role::Tool, &format!("[summary of earlier steps] {summary}"));
+        steps.text_message(Role::Tool, &format!("[summary] {summary}"));
     }
 }
 

@@ -86,14 +86,16 @@ const OBSERVATION_METADATA: &[&str] = &[
 
 /// An observation's text with its exit code, followed by any `details` that may say more.
 fn result_text(content: &str, details: &Value) -> String {
+    const MAX_SEARCHED_FIELDS: usize = 32;
     let metadata = &details["metadata"];
     let mut text = text_of(&metadata["prefix"]) + content + &text_of(&metadata["suffix"]);
     if let Some(code) = failure_code(details).filter(|_| name_of(&metadata["suffix"]).is_none()) {
         text += &format!("\n[exit code {code}]");
     }
     let mut others = fields_without(details, OBSERVATION_METADATA);
+    let is_searched = others.len() <= MAX_SEARCHED_FIELDS;
     others.retain(|_, value| match value {
-        Value::String(value) => !content.contains(value.as_str()),
+        Value::String(value) => !(is_searched && content.contains(value.as_str())),
         value => !value.is_boolean() || content.is_empty() && *value == true,
     });
     if !others.is_empty() {

@@ -166,3 +166,12 @@ fn date(days: i64) -> String {
     }
     format!("{year:04}-{month:02}-{:02}", day + 1)
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn times_are_written_in_iso_8601() {
+        assert_eq!(super::time(1_709_168_523_500, 3), "2024-02-29T01:02:03.5");
+        assert_eq!(super::time(-1_000_000, 6), "1969-12-31T23:59:59");
+    }
+}
