@@ -51,7 +51,11 @@ pub(super) fn classify_next(
     classified
 }
 
-fn classify(value: Value, source: String, chosen: Option<&'static Format>) -> Classified {
+pub(super) fn classify(
+    value: Value,
+    source: String,
+    chosen: Option<&'static Format>,
+) -> Classified {
     let detect = |value: &Value| match chosen {
         Some(format) => (value.is_object() && (format.matches_format)(value)).then_some(format),
         None => Format::detect(value),

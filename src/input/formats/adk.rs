@@ -6,9 +6,8 @@ use serde_json::{Value, json};
 
 use super::{
     Corrections, Fields, Format, Item,
-    event_list::{
-        add_summary, attachment, holds_events, mark_failed, read_marking_rewound, take_events,
-    },
+    event_list::{add_summary, attachment, holds_events, read_marking_rewound, take_events},
+    log_steps::{account_for_rest, joined, mark_failure, without},
     set_default, text_of,
 };
 use crate::{
@@ -23,17 +22,14 @@ pub(super) const FORMAT: Format =
 const IGNORED: &[&str] = &[
     "actions",
     "branch",
-    "parts",
+    "content",
     "output",
-    "words",
     "appName",
     "app_name",
     "goAway",
     "go_away",
     "isolationScope",
     "isolation_scope",
-    "languageCode",
-    "language_code",
     "liveSessionResumptionUpdate",
     "live_session_resumption_update",
     "logprobsResult",
@@ -151,13 +147,15 @@ fn read_event(steps: &mut StepsBuilder, event: &Value) {
     for part in items(&summary["parts"]).iter().filter(|part| part["thought"] != true) {
         add_summary(steps, &text_of(&part["text"]));
     }
-    steps.account_for(event, Some(role), IGNORED, |steps| {
+    account_for_rest(steps, &event["content"], &[&["parts"]]);
+    let rest = without(event, &[IGNORED]).into();
+    steps.account_for(&rest, Some(role), &["words", "languageCode", "language_code"], |steps| {
         let is_input = !get(event, "input_transcription").is_null();
         steps.text(if is_input { Role::User } else { role }, &text_of(transcription(event)));
         let error = ["error_code", "error_message"].map(|key| name_of(get(event, key)));
-        let error = error.into_iter().flatten().collect::<Vec<_>>().join("\n");
+        let error = joined(error.into_iter().flatten());
         if !error.is_empty() {
-            steps.text_message(Role::Tool, &mark_failed(error, true));
+            steps.text_message(Role::Tool, &mark_failure(error, true));
         }
     });
 }
@@ -193,7 +191,7 @@ fn read_part(steps: &mut StepsBuilder, part: &Value, role: Role) {
             let has_failed = result["outcome"]
                 .as_str()
                 .is_some_and(|outcome| !matches!(outcome, "OUTCOME_OK" | "OUTCOME_UNSPECIFIED"));
-            let text = mark_failed(text_of(&result["output"]), has_failed);
+            let text = mark_failure(text_of(&result["output"]), has_failed);
             steps.result(name_of(&result["id"]), Some("code_execution"), &text);
         }
     });

@@ -83,10 +83,6 @@ pub(super) fn add_summary(steps: &mut StepsBuilder, summary: &str) {
     }
 }
 
-pub(super) fn mark_failed(text: String, has_failed: bool) -> String {
-    if has_failed { format!("[error] {text}") } else { text }
-}
-
 /// A placeholder for a file. A text file's base64 `data` is decoded, since the model read it.
 pub(super) fn attachment(media_type: &Value, name: &Value, data: &Value) -> String {
     let media_type = media_type.as_str().unwrap_or_default();

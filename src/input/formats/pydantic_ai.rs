@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::{
     Corrections, Fields, Format, Item,
-    event_list::{add_summary, attachment, holds_events, mark_failed, take_events},
+    event_list::{add_summary, attachment, holds_events, take_events},
+    log_steps::{account_for_rest, joined, mark_failure, without},
     set_default, text_of,
 };
 use crate::{
@@ -69,8 +70,7 @@ fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, St
             continue;
         }
         // Each part is accounted for on its own.
-        let ignored = [MESSAGE_METADATA, &["parts", "instructions"]].concat();
-        steps.account_for(message, None, &ignored, |_| {});
+        account_for_rest(&mut steps, message, &[MESSAGE_METADATA, &["parts", "instructions"]]);
         if !message["instructions"].is_null() && message["instructions"] != *instructions {
             instructions = &message["instructions"];
             steps.text_message(Role::System, &text_of(instructions));
@@ -133,7 +133,7 @@ fn read_part(steps: &mut StepsBuilder, part: &Value, speaker: Option<Role>) {
     let id = name_of(&part["tool_call_id"]);
     let name = part["tool_name"].as_str();
     let mut read = |ignored: &[&str], read: &dyn Fn(&mut StepsBuilder)| {
-        steps.account_for(part, speaker, &[PART_METADATA, ignored].concat(), read);
+        steps.account_for(&without(part, &[PART_METADATA, ignored]).into(), speaker, &[], read);
     };
     match part["part_kind"].as_str().unwrap_or_default() {
         "system-prompt" => read(&[], &|steps| steps.text_message(Role::System, &lines(content))),
@@ -145,7 +145,7 @@ fn read_part(steps: &mut StepsBuilder, part: &Value, speaker: Option<Role>) {
             steps.call(Role::Agent, Call { id: id.clone(), name, arguments });
         }),
         "tool-return" | "builtin-tool-return" | "retry-prompt" | "retry-feedback" => {
-            let text = mark_failed(text_of(content), has_failed(part));
+            let text = mark_failure(text_of(content), has_failed(part));
             read(&["content"], &|steps| match name {
                 Some(_) => steps.result(id.clone(), name, &text),
                 // It rejects the agent's answer, and no call.
@@ -181,8 +181,7 @@ fn has_failed(part: &Value) -> bool {
 }
 
 fn lines(content: &Value) -> String {
-    let texts = items(content).iter().map(text_of).filter(|text| !text.is_empty());
-    texts.collect::<Vec<_>>().join("\n")
+    joined(items(content).iter().map(text_of))
 }
 
 /// Replaces each file with its placeholder and each wrapped text with the text, at any depth, since

@@ -9,13 +9,13 @@ use crate::{
     Call, Role, Transcript,
     input::{
         dialect::{StepsBuilder, agent_name, call, decoded, first, items, name_of, plain_text},
-        formats::event_list::{add_summary, attachment, mark_failed},
+        formats::{
+            event_list::{add_summary, attachment},
+            log_steps::{account_for_rest, mark_failure},
+        },
     },
 };
 
-/// The keys of an event that are metadata or that are read whole. Its `message` is a caption.
-const ACTION_KEYS: &[&str] = &["action", "args", "message", "llm_metrics"];
-const OBSERVATION_KEYS: &[&str] = &["observation", "content", "extras", "message", "llm_metrics"];
 /// The arguments of an action that the harness adds.
 const HARNESS_ARGUMENTS: &[&str] = &[
     "blocking",
@@ -48,15 +48,22 @@ pub(super) fn read(events: &[Value], corrections: &Corrections) -> Transcript {
     let mut stream = EventStream::default();
     for event in events {
         steps.agent = stream.delegations.last().and_then(|d| agent_name(&d["args"]["agent"]));
-        match (event["action"].as_str(), event["observation"].as_str()) {
-            (Some(kind), _) => steps.account_for(event, None, ACTION_KEYS, |steps| {
-                stream.action(steps, kind, event);
-            }),
-            (None, Some(kind)) => steps.account_for(event, None, OBSERVATION_KEYS, |steps| {
-                stream.observation(steps, kind, event);
-            }),
-            (None, None) => steps.unplaced(event, None),
-        }
+        let read: &[&str] = match (event["action"].as_str(), event["observation"].as_str()) {
+            (Some(kind), _) => {
+                stream.action(&mut steps, kind, event);
+                &["action", "args"]
+            }
+            (None, Some(kind)) => {
+                stream.observation(&mut steps, kind, event);
+                &["observation", "content", "extras"]
+            }
+            (None, None) => {
+                steps.unplaced(event, None);
+                continue;
+            }
+        };
+        // An event's `message` is a caption, which the model is not shown.
+        account_for_rest(&mut steps, event, &[read, &["message", "llm_metrics"]]);
     }
     Transcript { tools: stream.tools, ..steps.finish() }
 }
@@ -83,6 +90,7 @@ impl<'a> EventStream<'a> {
         match kind {
             "system" => {
                 steps.text_message(Role::System, &message_text(event));
+                account_for_rest(steps, args, &[&["content", "tools", "agent_class"]]);
                 if self.tools.is_empty() {
                     self.tools = items(&args["tools"]).to_vec();
                 }
@@ -120,12 +128,8 @@ impl<'a> EventStream<'a> {
                 steps.text(role, &attachment(&medium.into(), url, &Value::Null));
             }
         }
-        let known = ["content", "image_urls", "images_urls", "file_urls", "security_risk"];
-        let mut others = fields_without(&event["args"], &known);
-        others.retain(|_, value| !value.is_boolean());
-        if !others.is_empty() {
-            steps.unplaced(&others.into(), Some(role));
-        }
+        let read = ["content", "image_urls", "images_urls", "file_urls"];
+        account_for_rest(steps, &event["args"], &[&read]);
     }
 
     fn call(&mut self, steps: &mut StepsBuilder, role: Role, kind: &str, event: &'a Value) {
@@ -166,7 +170,7 @@ impl<'a> EventStream<'a> {
             "agent_state_changed" => {
                 let lines = [name_of(&extras["reason"]), name_of(&event["content"])];
                 for text in lines.into_iter().flatten() {
-                    let text = mark_failed(text, extras["agent_state"] == "error");
+                    let text = mark_failure(text, extras["agent_state"] == "error");
                     steps.text_message(Role::Tool, &text);
                 }
                 return;
@@ -184,7 +188,7 @@ impl<'a> EventStream<'a> {
             || extras["error"] == true
             || matches!(kind, "read" | "edit") && content.starts_with("ERROR:\n")
             || kind == "mcp" && decoded(&event["content"])["isError"] == true;
-        let text = mark_failed(result_text(&content, extras), has_failed);
+        let text = mark_failure(result_text(&content, extras), has_failed);
         // The earliest logs have no ids, and each result follows its call.
         if id.is_some() || event["id"].is_null() {
             steps.result(id, None, &text);
@@ -220,6 +224,9 @@ fn logged_call(kind: &str, event: &Value) -> Call {
     }
     let metadata = &event["tool_call_metadata"];
     let mut arguments = fields_without(&event["args"], HARNESS_ARGUMENTS);
+    if !event["args"].is_object() && !event["args"].is_null() {
+        arguments.insert("args".into(), event["args"].clone());
+    }
     arguments.retain(|_, value| *value != false);
     Call {
         id: name_of(&metadata["tool_call_id"]).or(name_of(&event["id"])),

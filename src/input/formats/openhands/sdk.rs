@@ -9,7 +9,10 @@ use crate::{
     Call, Role, Transcript,
     input::{
         dialect::{StepsBuilder, call, first, items, name_of, plain_text},
-        formats::event_list::{add_summary, attachment, mark_failed, read_marking_rewound},
+        formats::{
+            event_list::{add_summary, attachment, read_marking_rewound},
+            log_steps::{mark_failure, without},
+        },
     },
 };
 
@@ -25,22 +28,21 @@ const UNSHOWN_KINDS: &[&str] = &[
     "StreamingDeltaEvent",
     "TokenEvent",
 ];
-/// The keys of an event that are metadata, or that are reworded.
+/// The keys of an event that are metadata, or that are read whole.
 const IGNORED: &[&str] = &[
     "action",
     "activated_microagents",
     "activated_skills",
     "classification",
     "critic_result",
-    "image_urls",
     "observation",
-    "origin",
-    "responses_reasoning_item",
     "summary",
-    "thinking_blocks",
     "tool_name",
     "tools",
 ];
+/// The same, at any depth.
+const IGNORED_WITHIN: &[&str] =
+    &["image_urls", "origin", "responses_reasoning_item", "thinking_blocks"];
 /// How the messages start that the SDK sends in the user's name.
 const AUTOMATIC_REPLIES: &[&str] = &[
     "Your last response did not include a function call or a message.",
@@ -124,18 +126,18 @@ fn read_event(steps: &mut StepsBuilder, event: &Value) {
         "ObservationEvent" => observation,
         "UserRejectObservation" | "AgentErrorEvent" => |steps, event| {
             let cause = text_of(first(event, &["rejection_reason", "error"]));
-            steps.result(name_of(&event["tool_call_id"]), None, &mark_failed(cause, true));
+            steps.result(name_of(&event["tool_call_id"]), None, &mark_failure(cause, true));
         },
         "ConversationErrorEvent" | "ServerErrorEvent" => |steps, event| {
             let cause = ["code", "detail"].map(|key| text_of(&event[key])).join("\n");
-            steps.text_message(Role::Tool, &mark_failed(cause, true));
+            steps.text_message(Role::Tool, &mark_failure(cause, true));
         },
         "Condensation" | "CondensationSummaryEvent" => {
             |steps, event| add_summary(steps, &text_of(&event["summary"]))
         }
         _ => return steps.unplaced(event, None),
     };
-    steps.account_for(event, None, IGNORED, |steps| {
+    steps.account_for(&without(event, &[IGNORED]).into(), None, IGNORED_WITHIN, |steps| {
         read(steps, event);
         // Skills that the event triggered.
         if !items(&event["extended_content"]).is_empty() {
@@ -182,7 +184,8 @@ fn observation(steps: &mut StepsBuilder, event: &Value) {
         || failure_code(observation).is_some();
     // The first versions have `output` in place of `content`.
     let content = text(first(observation, &["content", "output"]));
-    let result = mark_failed(result_text(&content, observation), has_failed);
+    let details = without(observation, &[&["content", "kind"]]).into();
+    let result = mark_failure(result_text(&content, &details), has_failed);
     steps.result(name_of(&event["tool_call_id"]), event["tool_name"].as_str(), &result);
 }
 
@@ -194,7 +197,7 @@ fn acp_call(steps: &mut StepsBuilder, event: &Value) {
     let output = first(event, &["raw_output", "content"]);
     let has_failed = event["is_error"] == true || event["status"] == "failed";
     if has_failed || !output.is_null() {
-        steps.result(id, None, &mark_failed(text_of(output), has_failed));
+        steps.result(id, None, &mark_failure(text_of(output), has_failed));
     }
 }
 
