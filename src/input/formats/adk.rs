@@ -24,6 +24,7 @@ const IGNORED: &[&str] = &[
     "branch",
     "content",
     "output",
+    "timestamp",
     "appName",
     "app_name",
     "goAway",

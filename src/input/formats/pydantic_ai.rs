@@ -30,6 +30,8 @@ const MESSAGE_METADATA: &[&str] = &[
     "model_name",
     "provider_name",
     "provider_url",
+    "request_timestamp",
+    "timestamp",
     "vendor_details",
     "workspace_ref",
 ];
@@ -43,6 +45,7 @@ const PART_METADATA: &[&str] = &[
     "rendering",
     "retry",
     "scope",
+    "timestamp",
     "ui_visibility",
 ];
 
@@ -99,7 +102,7 @@ fn read_parts(steps: &mut StepsBuilder, message: &Value, starts_run: bool) {
     for part in items(&message["parts"]) {
         if part["part_kind"] == "user-prompt" {
             let role = first_result.map_or(Role::User, |r| prompt_role(steps, part, r, starts_run));
-            steps.account_for(part, Some(role), &[], |steps| {
+            steps.account_for(part, Some(role), &["timestamp"], |steps| {
                 steps.text_message(role, &lines(&part["content"]));
             });
         } else {

@@ -63,7 +63,11 @@ pub(super) fn read(events: &[Value], corrections: &Corrections) -> Transcript {
             }
         };
         // An event's `message` is a caption, which the model is not shown.
-        account_for_rest(&mut steps, event, &[read, &["message", "llm_metrics"]]);
+        account_for_rest(
+            &mut steps,
+            event,
+            &[read, &["message", "cause", "llm_metrics", "timestamp"]],
+        );
     }
     Transcript { tools: stream.tools, ..steps.finish() }
 }
@@ -141,7 +145,7 @@ impl<'a> EventStream<'a> {
             !is_waiting && waiting.name == logged.name && waiting.arguments == logged.arguments
         });
         let id = repeated.as_ref().unwrap_or(&logged).id.clone();
-        self.call_ids.insert(text_of(&event["id"]), id);
+        self.call_ids.extend(name_of(&event["id"]).map(|event_id| (event_id, id)));
         if repeated.is_some() {
             return;
         }

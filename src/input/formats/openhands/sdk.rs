@@ -37,6 +37,7 @@ const IGNORED: &[&str] = &[
     "critic_result",
     "observation",
     "summary",
+    "timestamp",
     "tool_name",
     "tools",
 ];
@@ -58,8 +59,7 @@ pub(super) fn is_event(event: &Value) -> bool {
             || kind.starts_with("Condensation")
             || kind == "UserRejectObservation"
     };
-    event["kind"].as_str().is_some_and(is_class)
-        && matches!(event["source"].as_str(), Some("user" | "agent" | "environment" | "hook"))
+    event["kind"].as_str().is_some_and(is_class) && event["source"].is_string()
 }
 
 pub(super) fn read(events: &[Value], corrections: &Corrections) -> Transcript {
