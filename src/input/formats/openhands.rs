@@ -104,8 +104,8 @@ fn result_text(content: &str, details: &Value) -> String {
 
 /// The exit code of a command that failed. One that is still running has -1.
 fn failure_code(details: &Value) -> Option<i64> {
-    let code = details["exit_code"].as_i64().or(details["metadata"]["exit_code"].as_i64());
-    code.filter(|code| !matches!(code, 0 | -1))
+    let code = name_of(&details["exit_code"]).or(name_of(&details["metadata"]["exit_code"]))?;
+    code.parse().ok().filter(|code| !matches!(code, 0 | -1))
 }
 
 /// An object's fields, without these keys and those that are null or empty.

@@ -28,7 +28,7 @@ fn a_call_is_shown_as_the_model_wrote_it_and_a_failure_is_marked() {
     let call = json!({"id": "c", "function": {"name": "execute_bash", "arguments": r#"{"command":"rm a"}"#}});
     run["tool_call_metadata"] = json!({"function_name": "execute_bash", "tool_call_id": "c",
         "model_response": {"choices": [{"message": {"content": "Next.", "tool_calls": [call]}}]}});
-    let failed = observation(1, "run", "denied", json!({"command": "rm a", "exit_code": 1}));
+    let failed = observation(1, "run", "denied", json!({"command": "rm a", "exit_code": 1.0}));
     let input = json!({"instance_id": "i", "history": [run, failed]});
     assert_eq!(
         read(input.clone()),
