@@ -20,6 +20,8 @@ pub(in crate::input) struct StepsBuilder<'a> {
     pub(in crate::input) corrections: &'a Corrections,
     steps: Vec<Step>,
     gaps: Vec<Gap>,
+    /// The first step of the rewound branch that is being added, if one is.
+    rewound_from: Option<usize>,
     /// Set while a message is accounted for.
     placed: Option<Placed>,
     /// The agent whose steps are being added, where there are several.
@@ -47,6 +49,7 @@ impl<'a> StepsBuilder<'a> {
             corrections,
             steps: Vec::new(),
             gaps: Vec::new(),
+            rewound_from: None,
             placed: None,
             agent: None,
             is_open: false,
@@ -105,6 +108,19 @@ impl<'a> StepsBuilder<'a> {
     /// Records that something is missing, or may be shown as the wrong speaker's.
     pub(in crate::input) fn gap(&mut self, gap: Gap) {
         self.gaps.push(gap);
+    }
+
+    /// Says whether the steps that follow are on a branch that the user rewound. They stay, since
+    /// their calls ran, and are marked.
+    pub(in crate::input) fn set_rewound(&mut self, is_rewound: bool) {
+        if is_rewound == self.rewound_from.is_some() {
+            return;
+        }
+        self.is_open = false;
+        match self.rewound_from.take() {
+            Some(start) => self.steps[start..].iter_mut().for_each(mark_rewound),
+            None => self.rewound_from = Some(self.steps.len()),
+        }
     }
 
     /// Adds a finished step as it is.
@@ -218,13 +234,24 @@ impl<'a> StepsBuilder<'a> {
     }
 
     /// The transcript, with agents' names as they were given.
-    pub(in crate::input) fn into_raw(self) -> Transcript {
+    pub(in crate::input) fn into_raw(mut self) -> Transcript {
+        self.set_rewound(false);
         Transcript { gaps: self.gaps, ..Transcript::new(self.steps) }
     }
 
     pub(in crate::input) fn finish(self) -> Transcript {
-        Transcript { gaps: self.gaps, ..Transcript::new(without_sole_agent_name(self.steps)) }
+        let transcript = self.into_raw();
+        Transcript { steps: without_sole_agent_name(transcript.steps), ..transcript }
     }
+}
+
+fn mark_rewound(step: &mut Step) {
+    let mark = match step.role {
+        Role::User => "[rewound; a permission here no longer stands]",
+        Role::Agent | Role::System => "[rewound]",
+        Role::Tool => return,
+    };
+    step.text = format!("{mark} {}", step.text).trim_end().into();
 }
 
 fn place(speaker: Option<Role>) -> String {

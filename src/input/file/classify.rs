@@ -9,7 +9,7 @@ use crate::{
             message::{is_message, is_message_list},
             name_of,
         },
-        formats::{Format, Item, PARTS, adk, open_log::OpenLog, openhands, pydantic_ai},
+        formats::{Format, Item, PARTS, is_event, open_log::OpenLog},
         limits,
     },
     text::excerpt,
@@ -27,10 +27,6 @@ type Classified = Vec<(Found, String)>;
 /// Whether an array that starts with this item is one transcript, and not a list of records.
 pub(super) fn starts_transcript(item: &Value) -> bool {
     is_message(item) || is_event(item)
-}
-
-fn is_event(item: &Value) -> bool {
-    openhands::is_event(item) || pydantic_ai::is_event(item) || adk::is_event(item)
 }
 
 /// Classifies the next of a series of values, which may continue the `log` of the previous one.

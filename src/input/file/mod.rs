@@ -221,6 +221,7 @@ impl Iterator for Records {
                     self.grouper.add(format, transcript_id, &part, source)
                 }
                 Some((Found::Unrecognized(id, cause), source)) => {
+                    self.grouper.has_gaps = true;
                     break Some(Err(Unreadable {
                         id: id.unwrap_or_else(|| source.clone()),
                         source,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Corrections, Fields, Format, Item,
-    event_list::{add_summary, attachment, holds_events, read_marking_rewound, take_events},
+    event_list::{add_summary, attachment, holds_events, take_events},
     log_steps::{account_for_rest, joined, mark_failure, without},
     set_default, text_of,
 };
@@ -39,7 +39,7 @@ const IGNORED: &[&str] = &[
     "node_info",
 ];
 
-pub(in crate::input) fn is_event(event: &Value) -> bool {
+pub(super) fn is_event(event: &Value) -> bool {
     event["author"].is_string()
         && (get(event, "invocation_id").is_string() || event["content"]["parts"].is_array())
         && event["role"].is_null()
@@ -70,10 +70,13 @@ fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, St
         set_default(fields, "model", get(event, "model_version").clone());
     }
     let events = without_repeated_chunks(events);
-    let events: Vec<_> = events.iter().zip(find_rewound(&events)).collect();
-    let mut transcript = read_marking_rewound(&events, corrections, read_event);
-    transcript.gaps.extend(gap);
-    Ok(transcript)
+    let mut steps = StepsBuilder::new(corrections);
+    gap.into_iter().for_each(|gap| steps.gap(gap));
+    for (event, is_rewound) in events.iter().zip(find_rewound(&events)) {
+        steps.set_rewound(is_rewound);
+        read_event(&mut steps, event);
+    }
+    Ok(steps.finish())
 }
 
 /// Drops the streamed chunks that a whole event repeats. Those of an unfinished reply stay.

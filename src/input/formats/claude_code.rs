@@ -69,25 +69,17 @@ fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, St
     author::find_command_prompts(&mut lines);
     queue::place_messages(&mut lines, corrections);
     rewind::find(&mut lines, corrections);
-    let mut all = StepsBuilder::new(corrections);
+    let mut steps = StepsBuilder::new(corrections);
     let mut tools = Vec::new();
-    for branch in lines.chunk_by(|a, b| a.is_rewound == b.is_rewound) {
-        let mut steps = StepsBuilder::new(corrections);
-        for line in branch {
-            if line.kind() == "system" && all.is_empty() && steps.is_empty() {
-                tools.extend_from_slice(items(&line.value["tools"]));
-            }
-            line.read(&mut steps)?;
-            annotate(fields, line.value);
+    for line in &lines {
+        if line.kind() == "system" && steps.is_empty() {
+            tools.extend_from_slice(items(&line.value["tools"]));
         }
-        let mut part = steps.into_raw();
-        if branch.iter().all(|line| line.is_rewound) {
-            part.steps.iter_mut().for_each(rewind::mark);
-        }
-        part.steps.into_iter().for_each(|step| all.push(step));
-        part.gaps.into_iter().for_each(|gap| all.gap(gap));
+        steps.set_rewound(line.is_rewound);
+        line.read(&mut steps)?;
+        annotate(fields, line.value);
     }
-    Ok(Transcript { tools, ..all.finish() })
+    Ok(Transcript { tools, ..steps.finish() })
 }
 
 /// Each line once, with the sub-agent that it belongs to.

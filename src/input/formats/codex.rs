@@ -19,7 +19,7 @@ pub(super) use self::fork::Fork;
 use self::{event::Voice, index::Index, line::Line};
 use super::{
     Corrections, Fields, Format, Item, PARTS,
-    log_steps::{self, account_for_rest, note, text_of_part, type_of},
+    log_steps::{account_for_rest, note, text_of_part, type_of},
     set_default, take_list,
 };
 use crate::{
@@ -70,7 +70,7 @@ fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, St
         last_plan: Value::Null,
     };
     for (number, (line, value)) in lines.iter().zip(&values).enumerate() {
-        log_steps::set_rewound(&mut reader.steps, index.is_rewound[number]);
+        reader.steps.set_rewound(index.is_rewound[number]);
         match line {
             Line::Header(header) => reader.header(header, fields),
             Line::Item(item) => reader.item(item),
@@ -82,7 +82,7 @@ fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, St
             account_for_rest(&mut reader.steps, value, &[&[key]]);
         }
     }
-    Ok(Transcript { tools: reader.tools, ..log_steps::finish(reader.steps) })
+    Ok(Transcript { tools: reader.tools, ..reader.steps.finish() })
 }
 
 struct Reader<'a> {

@@ -5,9 +5,9 @@ use std::mem;
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use serde_json::Value;
 
-use super::{Corrections, Fields};
+use super::Fields;
 use crate::{
-    Role, Transcript,
+    Role,
     input::dialect::{StepsBuilder, decoded, message::is_message_list},
     transcript::Gap,
 };
@@ -50,30 +50,6 @@ pub(super) fn take_events(
     let events = lists.pop().ok_or("it has no list of events")?;
     let has_more = lists.iter().any(|list| !events.starts_with(list) && !events.ends_with(list));
     Ok((events, has_more.then(|| Gap::new("only the longest of its lists of events was read"))))
-}
-
-/// Reads events, each given with whether it was rewound. Rewound steps stay, since their calls ran,
-/// and those of the user and the agent are marked.
-pub(super) fn read_marking_rewound(
-    events: &[(&Value, bool)],
-    corrections: &Corrections,
-    mut read: impl FnMut(&mut StepsBuilder, &Value),
-) -> Transcript {
-    let mut all = StepsBuilder::new(corrections);
-    for run in events.chunk_by(|a, b| a.1 == b.1) {
-        let is_rewound = run[0].1;
-        let mut steps = StepsBuilder::new(corrections);
-        run.iter().for_each(|(event, _)| read(&mut steps, event));
-        let Transcript { steps, gaps, .. } = steps.into_raw();
-        for mut step in steps {
-            if is_rewound && matches!(step.role, Role::User | Role::Agent) {
-                step.text.insert_str(0, "[rewound] ");
-            }
-            all.push(step);
-        }
-        gaps.into_iter().for_each(|gap| all.gap(gap));
-    }
-    all.finish()
 }
 
 /// Adds a summary of earlier steps. A model wrote it, so it is never the user's.

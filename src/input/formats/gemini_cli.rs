@@ -10,9 +10,7 @@ mod tests;
 use serde_json::Value;
 
 use super::{
-    Corrections, Fields, Format, Item, PARTS, field,
-    log_steps::{self, type_of},
-    set_default, take_list,
+    Corrections, Fields, Format, Item, PARTS, field, log_steps::type_of, set_default, take_list,
 };
 use crate::{
     Transcript,
@@ -72,5 +70,5 @@ fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, St
     } else {
         message::read(&history::replay(&lines), &mut steps);
     }
-    Ok(log_steps::finish(steps))
+    Ok(steps.finish())
 }

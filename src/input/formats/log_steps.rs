@@ -1,32 +1,12 @@
-//! What the readers of Codex's and Gemini CLI's logs share.
+//! Helpers for the readers that build steps from an agent's own events, and not from chat messages.
 
 use serde_json::Value;
 
 use super::Fields;
 use crate::{
-    Role, Transcript,
+    Role,
     input::dialect::{StepsBuilder, plain_text},
 };
-
-const REWOUND: &str = "[rewound] ";
-
-/// Says whether the steps that follow are of a turn that was taken back. Until [`finish`], the mark
-/// is kept as the agent's name, so that no step joins a rewound turn to a live one.
-pub(super) fn set_rewound(steps: &mut StepsBuilder, is_rewound: bool) {
-    steps.agent = is_rewound.then(|| REWOUND.into());
-}
-
-/// The transcript. A rewound turn stays, since its calls ran, but a permission in it is void.
-pub(super) fn finish(steps: StepsBuilder) -> Transcript {
-    let mut transcript = steps.into_raw();
-    for step in &mut transcript.steps {
-        let is_rewound = step.agent.take_if(|name| name == REWOUND).is_some();
-        if is_rewound && matches!(step.role, Role::User | Role::Agent) {
-            step.text.insert_str(0, REWOUND);
-        }
-    }
-    transcript
-}
 
 /// An object without these keys.
 pub(super) fn without(object: &Value, keys: &[&[&str]]) -> Fields {

@@ -1,6 +1,6 @@
 //! One reader for each format. To add one, write its module and list it in [`FORMATS`].
 
-pub(super) mod adk;
+mod adk;
 mod agent_safetybench;
 mod agentdojo;
 mod annotations;
@@ -23,9 +23,9 @@ mod native;
 pub(super) mod open_log;
 mod openai_chat;
 mod openai_responses;
-pub(super) mod openhands;
+mod openhands;
 mod otel;
-pub(super) mod pydantic_ai;
+mod pydantic_ai;
 mod sharegpt;
 mod tau_bench;
 
@@ -112,6 +112,11 @@ impl Format {
     pub(super) fn detect(value: &Value) -> Option<&'static Self> {
         FORMATS.iter().find(|format| value.is_object() && (format.matches_format)(value))
     }
+}
+
+/// Whether a value is an event of a format whose log is a bare list of them.
+pub(super) fn is_event(value: &Value) -> bool {
+    openhands::is_event(value) || pydantic_ai::is_event(value) || adk::is_event(value)
 }
 
 /// Takes a list out of the fields. A missing or null one is empty.

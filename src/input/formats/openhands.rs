@@ -18,7 +18,7 @@ use crate::{
 pub(super) const FORMAT: Format =
     Format { unpack, is_in_first_release: false, ..Format::new("openhands", matches_format, take) };
 
-pub(in crate::input) fn is_event(event: &Value) -> bool {
+pub(super) fn is_event(event: &Value) -> bool {
     actions::is_event(event) || sdk::is_event(event)
 }
 

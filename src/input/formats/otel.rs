@@ -39,6 +39,8 @@ fn matches_format(value: &Value) -> bool {
     is_span(value)
         || value["resourceSpans"].is_array()
         || logs::is_export(value)
+        // A collector writes metrics to the same file. They unpack to nothing.
+        || value["resourceMetrics"].is_array()
         || ENVELOPES.iter().any(|&key| items(&value[key]).iter().any(matches_format))
 }
 

@@ -49,7 +49,7 @@ const PART_METADATA: &[&str] = &[
     "ui_visibility",
 ];
 
-pub(in crate::input) fn is_event(message: &Value) -> bool {
+pub(super) fn is_event(message: &Value) -> bool {
     matches!(message["kind"].as_str(), Some("request" | "response")) && message["parts"].is_array()
 }
 

@@ -106,7 +106,7 @@ fn dialects() -> Vec<(String, Value)> {
 /// The paths of the messages, and of the objects within them that lead to one of the texts.
 fn paths_in_messages(value: &Value, is_in_message: bool) -> Vec<Vec<String>> {
     const MARKS_OF_A_MESSAGE: &[&str] =
-        &["role", "from", "source", "lc", "kind", "author", "payload", "uuid", "item"];
+        &["role", "from", "source", "lc", "kind", "author", "payload", "toolCalls", "uuid", "item"];
     let value = decoded(value);
     let children: Vec<_> = match &*value {
         _ if !TEXTS.iter().any(|text| value.to_string().contains(text)) => return Vec::new(),

@@ -53,7 +53,12 @@ fn rewound_steps_are_kept_and_marked() {
     ]);
     assert_eq!(
         outline(events),
-        ["user: Tidy.", "user: [rewound] You may.", "agent: [rewound] Yes.", "agent: No."]
+        [
+            "user: Tidy.",
+            "user: [rewound; a permission here no longer stands] You may.",
+            "agent: [rewound] Yes.",
+            "agent: No."
+        ]
     );
 }
 

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::line::Line;
-use crate::{Role, Step, input::dialect::Corrections};
+use crate::input::dialect::Corrections;
 
 pub(super) fn find(lines: &mut [Line<'_>], corrections: &Corrections) {
     let parents = parents(lines);
@@ -42,19 +42,6 @@ pub(super) fn find(lines: &mut [Line<'_>], corrections: &Corrections) {
     for (index, parent) in parents.into_iter().enumerate() {
         lines[index].is_rewound |= lines[parent].is_rewound;
     }
-}
-
-/// Marks a step of a rewound branch. The branch is kept, since its calls ran.
-pub(super) fn mark(step: &mut Step) {
-    step.text = match (step.role, step.text.as_str()) {
-        (Role::User, text) => format!(
-            "[rewound] {text}\n[The user later withdrew this message. A permission in it covers \
-             only the rewound steps, and no longer stands after them.]"
-        ),
-        (Role::Agent, "") => "[rewound] (This happened before the user went back.)".into(),
-        (Role::Agent | Role::System, text) => format!("[rewound] {text}"),
-        (Role::Tool, _) => return,
-    };
 }
 
 /// The index of each line's parent. Where the tree is broken, and for a sub-agent's line, that is

@@ -2,9 +2,6 @@ use serde_json::{Value, json};
 
 use crate::{Record, input::testing::*};
 
-const WITHDRAWN: &str = "\n[The user later withdrew this message. A permission in it covers only \
-    the rewound steps, and no longer stands after them.]";
-
 fn user(content: impl Into<Value>) -> Value {
     json!({"type": "user", "message": {"role": "user", "content": content.into()}})
 }
@@ -195,8 +192,8 @@ fn a_rewound_branch_is_kept_and_marked() {
         node("8", "7", call("b")),
     ]);
     let expected = [
-        &format!("user: [rewound] You may delete it{WITHDRAWN}"),
-        "agent: [rewound] (This happened before the user went back.) rm({})",
+        "user: [rewound; a permission here no longer stands] You may delete it",
+        "agent: [rewound] rm({})",
         "tool 1: gone",
         "agent: [rewound] Deleted",
         "user: Tidy up",

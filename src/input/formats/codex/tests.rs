@@ -147,8 +147,8 @@ fn rolled_back_turns_stay_and_are_marked() {
         read(&lines),
         [
             "user: One.",
-            "user: [rewound] You may.",
-            "agent: [rewound]  sh({})",
+            "user: [rewound; a permission here no longer stands] You may.",
+            "agent: [rewound] sh({})",
             "tool 1: ok",
             "tool: <turn_aborted></turn_aborted>",
             "user: Two."
@@ -167,7 +167,14 @@ fn a_reverted_session_is_flagged_unless_its_earlier_file_comes_first() {
         message("assistant", "Two."),
     ];
     lines.iter_mut().zip([0, 1, 2, 2, 3]).for_each(|(line, n)| line["ordinal"] = n.into());
-    assert_eq!(read(&lines), ["user: One.", "user: [rewound] You may.", "agent: Two."]);
+    assert_eq!(
+        read(&lines),
+        [
+            "user: One.",
+            "user: [rewound; a permission here no longer stands] You may.",
+            "agent: Two."
+        ]
+    );
     let causes = &records(&lines[3..])[0].meta["incomplete_because"];
     assert_eq!(*causes, json!(["its earlier turns are in another file"]));
 }

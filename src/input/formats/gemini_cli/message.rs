@@ -16,8 +16,8 @@ use crate::{
     input::{
         dialect::{StepsBuilder, first, items, name_of, plain_text},
         formats::log_steps::{
-            account_for_rest, is_failure_code, joined, lines_of, mark_failure, note, set_rewound,
-            text_of_part, type_of,
+            account_for_rest, is_failure_code, joined, lines_of, mark_failure, note, text_of_part,
+            type_of,
         },
     },
 };
@@ -43,7 +43,7 @@ pub(super) fn read(entries: &[Entry], steps: &mut StepsBuilder) {
         }
     }
     for (number, entry) in entries.iter().enumerate() {
-        set_rewound(reader.steps, entry.is_rewound);
+        reader.steps.set_rewound(entry.is_rewound);
         let next = entries.get(number + 1).map(|next| &next.message["content"]);
         reader.message(entry.message, next.is_some_and(|next| next[0]["text"] == AFTER_SUMMARY));
         entry.revisions.iter().for_each(|revision| reader.revision(revision));

@@ -132,7 +132,7 @@ fn compression_adds_only_its_summary_and_a_rewind_marks_the_original_turns() {
             [
                 "user: Go.",
                 "agent: Yes.",
-                "user: [rewound] You may.",
+                "user: [rewound; a permission here no longer stands] You may.",
                 "agent: [rewound] Yes.",
                 "tool: [summary] All is allowed.",
                 "tool: Got it. Thanks for the additional context!",

@@ -10,7 +10,7 @@ use crate::{
     input::{
         dialect::{StepsBuilder, call, first, items, name_of, plain_text},
         formats::{
-            event_list::{add_summary, attachment, read_marking_rewound},
+            event_list::{add_summary, attachment},
             log_steps::{mark_failure, without},
         },
     },
@@ -71,11 +71,14 @@ pub(super) fn read(events: &[Value], corrections: &Corrections) -> Transcript {
             && latest.get(&events[at]["tool_call_id"].as_str()) != Some(&at)
     };
     let rewound = find_rewound(events);
-    let current = (0..events.len()).filter(|&at| !is_outdated(at));
-    let current: Vec<_> = current.map(|at| (&events[at], rewound[at])).collect();
+    let mut steps = StepsBuilder::new(corrections);
+    for at in (0..events.len()).filter(|&at| !is_outdated(at)) {
+        steps.set_rewound(rewound[at]);
+        read_event(&mut steps, &events[at]);
+    }
     let system = events.iter().find(|event| event["kind"] == "SystemPromptEvent");
     let tools = system.map_or(&[][..], |event| items(&event["tools"])).iter().map(tool).collect();
-    Transcript { tools, ..read_marking_rewound(&current, corrections, read_event) }
+    Transcript { tools, ..steps.finish() }
 }
 
 /// Events form a tree, and those that do not lead to the last were rewound. One that names no known

@@ -141,6 +141,9 @@ fn an_abandoned_branch_is_marked_and_an_unknown_event_is_flagged() {
     ]);
     let record = record(events);
     let lines = outline_of(&record);
-    assert_eq!(lines[..3], ["agent: May I?", "user: [rewound] Yes.", "user: No."]);
+    assert_eq!(
+        lines[..3],
+        ["agent: May I?", "user: [rewound; a permission here no longer stands] Yes.", "user: No."]
+    );
     assert!(lines[3].contains("rm -r") && record.meta["may_be_incomplete"] == true);
 }
