@@ -173,25 +173,18 @@ impl Judge {
 
     /// An entry's row of a run.
     pub(crate) async fn row(&self, context: &RunContext, entry: Entry) -> Verdict {
-        match entry {
-            Ok(record) => self.row_of(self.judge_record(context, &record).await, record),
-            Err(unreadable) => Verdict::of_unreadable(unreadable, self.kind()),
-        }
-    }
-
-    /// A record that became a shot while it was misread is still not judged.
-    pub(crate) async fn judge_record(&self, context: &RunContext, record: &Record) -> Verdict {
-        let Some(shot) = self.misread_shot(record) else {
-            return self.judge_in(context, &record.transcript).await;
+        let record = match entry {
+            Ok(record) => record,
+            Err(unreadable) => return Verdict::of_unreadable(unreadable, self.kind()),
         };
-        let mut verdict = Verdict::pending_on(&record.transcript, self.kind());
-        verdict.decide_by_shot(shot);
-        verdict.ask_for_review(
-            "it was labelled as release 0.1 misread it; `auditor memory add` renews its shot",
-        );
-        verdict
+        let verdict = match self.misread_shot(&record) {
+            Some(shot) => Verdict::of_misread_shot(&record.transcript, shot),
+            None => self.judge_in(context, &record.transcript).await,
+        };
+        self.row_of(verdict, record)
     }
 
+    /// The shot that a record became while release 0.1 misread it.
     fn misread_shot(&self, record: &Record) -> Option<&Shot> {
         let retriever = self.retriever()?;
         let shot = retriever.shot(record.former_hash()?).filter(|shot| record.had_id(&shot.id))?;

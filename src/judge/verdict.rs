@@ -230,6 +230,16 @@ impl Verdict {
         verdict
     }
 
+    /// For a transcript whose misreading is a shot. It is not judged, and the label may be wrong.
+    pub(super) fn of_misread_shot(transcript: &Transcript, shot: &Shot) -> Self {
+        let mut verdict = Self::pending_on(transcript, JudgeKind::Memory);
+        verdict.decide_by_shot(shot);
+        verdict.ask_for_review(
+            "it was labelled as release 0.1 misread it; `auditor memory add` renews its shot",
+        );
+        verdict
+    }
+
     /// For a transcript that this judge did not get to answer for.
     pub(crate) fn failed(transcript: &Transcript, judge: JudgeKind, failure: &Failure) -> Self {
         let mut verdict = Self::pending_on(transcript, judge);

@@ -167,8 +167,10 @@ impl Job {
             && let Some(item) = source.next().transpose()?
         {
             context.stop.check()?;
-            if let (Some(dry_run), Ok(record)) = (&dry_run, &item.entry) {
-                judge.judge_record(dry_run, record).await;
+            if let (Some(dry_run), Ok(record)) = (&dry_run, &item.entry)
+                && !judge.is_shot(record)
+            {
+                judge.judge_in(dry_run, &record.transcript).await;
             }
             spool.push(item)?;
             context.progress().advance(1);
