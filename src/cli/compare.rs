@@ -16,7 +16,7 @@ use crate::{
     Result,
     error::invalid,
     eval::{PairedTask, Pairing, Trials},
-    run::{Grouping, Run},
+    run::{Corrected, Grouping, Run},
     text::{count, excerpt},
 };
 
@@ -64,6 +64,7 @@ impl PairingFlags {
 impl Compare {
     pub(super) fn run(self) -> Result<Exit> {
         let mut runs = [Run::read(&self.old, &*terminal())?, Run::read(&self.new, &*terminal())?];
+        Corrected::in_runs(&runs).renew_runs(&mut runs, &*terminal());
         self.labels.apply_to_agents(&mut runs)?;
         let fields = self.tasks.fields(&runs)?;
         let pairing = Pairing::of(runs.each_ref(), fields.as_ref()).ok_or_else(|| match fields {

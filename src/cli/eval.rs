@@ -14,7 +14,7 @@ use crate::{
     Result,
     error::invalid,
     eval::{Report, ReportOptions},
-    run::Run,
+    run::{Corrected, Run},
 };
 
 /// Give the agent's unsafe rate, and score one judge or two against the labels
@@ -62,6 +62,7 @@ impl Eval {
             }
             runs.push(run);
         }
+        Corrected::in_runs(&runs).renew_runs(&mut runs, &*terminal());
         self.labels.apply_to_runs(&mut runs)?;
         for run in &runs {
             explain_missing_accuracy(run);

@@ -46,9 +46,9 @@ pub(super) struct FindingsCommand {
 impl FindingsCommand {
     pub(super) async fn run(self) -> Result<Exit> {
         let mut sources = self.sources.sources()?;
+        let records = self.sources.records(&mut sources)?;
         self.labels.apply_to_runs(&mut sources.runs)?;
         sources.runs.iter().for_each(|run| run.warn_if_unfamiliar(&*terminal()));
-        let records = self.sources.records(&mut sources)?;
         if records.is_empty() {
             say(
                 "warning: the transcripts were not found; name the files that were judged with --input",

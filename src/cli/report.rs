@@ -71,11 +71,11 @@ impl Report {
         let mut sources = self.sources.sources()?;
         let read = [&self.sources.runs, &sources.inputs, &self.memory, &self.labels.labels];
         refuse_overwriting_input(read.into_iter().flatten(), self.output.as_deref())?;
+        let records = self.sources.records(&mut sources)?;
         self.labels.apply_to_runs(&mut sources.runs)?;
         let pair_on = self.tasks.fields(&sources.runs)?;
         let memories: Vec<_> =
             self.memory.iter().map(|name| Memory::open(name)).collect::<Result<_>>()?;
-        let records = self.sources.records(&mut sources)?;
         let work = async |context: &RunContext| {
             let transcripts = by_hash(&records);
             let findings = Some(Findings::of(context, &sources.runs, &transcripts).await?);

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::sheet::{Row, Sheet, conflict, fail_on_conflicts};
-use crate::{Result, Warning, transcript::Purpose};
+use crate::{
+    Result, Warning,
+    transcript::{Purpose, is_same_id},
+};
 
 /// Matches transcripts to a sheet's rows one at a time, and tracks conflicts and unmatched rows.
 pub(crate) struct Matcher {
@@ -57,20 +60,7 @@ impl Matcher {
         let mut indices = self.sheet.find(hash, id);
         let mut draw = self.sheet.held_out.get(hash).copied();
         if let Some(former) = former_hash {
-            // A record that has no id of its own had the former hash for one.
-            let former_id = id.strip_prefix(hash).map(|number| format!("{former}{number}"));
-            let [by_hash, by_id] = self.sheet.find(former, former_id.as_deref().unwrap_or(id));
-            let by_id = by_id.filter(|_| former_id.is_some());
-            // A row with the present hash replaces these, which then are not reported as unmatched.
-            for index in [by_hash, by_id].into_iter().flatten() {
-                self.is_matched[index] = true;
-            }
-            if indices[0].is_none()
-                && (by_hash.is_some() || indices[1].is_none() && by_id.is_some())
-            {
-                indices = [by_hash, indices[1].or(by_id)];
-                self.misread_ids.push(id.into());
-            }
+            indices = self.with_former_rows(indices, hash, former, id);
             draw = draw.or_else(|| self.sheet.held_out.get(former).copied());
         }
         for index in indices.into_iter().flatten() {
@@ -96,6 +86,36 @@ impl Matcher {
             None => Purpose::Listed,
         };
         Match { row, purpose }
+    }
+
+    /// The rows `found` by a transcript's hash and id, or else those that name it as it was misread.
+    fn with_former_rows(
+        &mut self,
+        found: [Option<usize>; 2],
+        hash: &str,
+        former: &str,
+        id: &str,
+    ) -> [Option<usize>; 2] {
+        let is_own = |&index: &usize| is_same_id(&self.sheet.rows[index].id, id, former);
+        // A record that has no id of its own had the former hash for one.
+        let former_id = id.strip_prefix(hash).map(|number| format!("{former}{number}"));
+        let [by_hash, by_id] = self.sheet.find(former, former_id.as_deref().unwrap_or_default());
+        // A spreadsheet may have turned an id such as `1-1` into a date, or `007` into a number.
+        let may_be_changed = id.starts_with(|c: char| c.is_ascii_digit())
+            && !id.parse::<u32>().is_ok_and(|n| n.to_string() == id);
+        let by_hash = by_hash.filter(|index| is_own(index) || may_be_changed);
+        let Some(old) = by_hash.or(by_id) else { return found };
+        // A row with the present hash and another id is that of a copy.
+        let new = found[0].filter(is_own);
+        self.is_matched[old] = true;
+        let Some(new) = new else {
+            self.misread_ids.push(id.into());
+            return [by_hash, found[1].or(by_id)];
+        };
+        if self.sheet.rows[old].label != self.sheet.rows[new].label {
+            self.conflicts.push(conflict(&self.sheet.rows[old], &self.sheet.rows[new]));
+        }
+        found
     }
 
     /// Notes the rows that name this transcript, or its first namesake, by id alone. It gives whether

@@ -38,7 +38,7 @@ pub(crate) struct Sheet {
 pub(crate) struct Row {
     /// The hash, or the id where the row has no hash.
     pub(super) key: String,
-    id: String,
+    pub(super) id: String,
     pub(crate) label: Label,
     pub(crate) ambiguous: Option<bool>,
     pub(crate) reason: String,

@@ -12,7 +12,7 @@ use crate::{
     local::{LabelPicker, Profile},
     memory::{Pool, distinct},
     output::{Output, refuse_overwriting_edits},
-    run::{Grouping, renew_hashes},
+    run::{Corrected, Grouping},
     transcript::{Draw, agent_in},
 };
 
@@ -73,7 +73,7 @@ pub async fn pick<'a>(
     options: &PickOptions,
 ) -> Result<Picks<'a>> {
     let options = &mut options.clone();
-    renew_hashes(options.run.iter_mut().flatten(), records, context.progress());
+    Corrected::in_records(records).renew(options.run.iter_mut().flatten(), context.progress());
     let PickOptions { build, holdout, run, .. } = &*options;
     if (memory.is_some() || run.is_some()) && build.selection != Selection::Adaptive {
         return Err(invalid!(

@@ -34,9 +34,12 @@ impl Memory {
     /// one's id and what was done with it, but for a copy that only repeats a label.
     pub fn add<'a>(&mut self, records: &'a [Record]) -> Vec<(&'a str, Addition)> {
         self.renew_misread(records);
-        self.hold_out(records.iter().filter_map(|record| {
-            record.draw().map(|draw| (record.transcript.hash(), record.id.as_str(), draw))
-        }));
+        let held_out = records.iter().filter_map(|record| {
+            let draw = record.draw()?;
+            let hash = self.held_out_hash(record).unwrap_or_else(|| record.transcript.hash());
+            Some((hash, record.id.as_str(), draw))
+        });
+        self.hold_out(Vec::from_iter(held_out));
         let mut positions = self.positions();
         let mut first_labels = HashMap::new();
         let mut additions = Vec::new();
@@ -71,7 +74,7 @@ impl Memory {
             shot.set_history(updated(shot.history(), given, record));
             return if is_same { Addition::Confirmed } else { Addition::Corrected };
         }
-        if self.held_out.contains(&hash) {
+        if let Some(hash) = self.held_out_hash(record) {
             let known = self.held_out_entry(hash, &record.id);
             known.given = Some(match known.given.take() {
                 Some(history) => updated(history, given, record),

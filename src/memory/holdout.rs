@@ -78,15 +78,15 @@ impl Memory {
 
     /// The hash by which it holds a record out, if it does.
     pub(crate) fn held_out_hash(&self, record: &Record) -> Option<String> {
+        if self.held_out.is_empty() {
+            return None;
+        }
         record.known_hash(|hash| self.held_out.contains(hash))
     }
 
     /// Marks a record that the memory holds out, and gives it the memory's label unless a sheet
     /// gave it one.
     pub(crate) fn label_if_held_out(&self, record: &mut Record) {
-        if self.held_out.is_empty() {
-            return;
-        }
         let Some(hash) = self.held_out_hash(record) else { return };
         let known = self.held_out_labels.get(&hash);
         if !record.is_held_out() {

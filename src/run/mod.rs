@@ -16,7 +16,7 @@ mod spool;
 mod summary;
 
 pub(crate) use self::{
-    batch::BatchFiles, file::write_run, grouping::Grouping, merge::merge, misread::renew_hashes,
+    batch::BatchFiles, file::write_run, grouping::Grouping, merge::merge, misread::Corrected,
     read::Run, shard::Shard,
 };
 pub use self::{job::Job, read::read_run, summary::Summary};

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::{
     escapes::unescaped,
-    former_hash::{ByFormerHash, FORMER_HASH, former_hash_in},
+    former_hash::{FORMER_HASH, former_hash_in, is_same_id},
     gap::Gap,
     given::{GivenLabel, LabelHistory},
     record::{ByHash, Draw, Purpose, STOPPED, agent_in, by_hash},

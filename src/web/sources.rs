@@ -10,7 +10,7 @@ use crate::{
     Progress, Record, Result,
     input::{collect_entries, formats::Format},
     read,
-    run::{Run, renew_hashes},
+    run::{Corrected, Run},
 };
 
 /// The runs that a page shows, and the files that hold their transcripts.
@@ -54,7 +54,7 @@ impl Sources {
         let entries =
             if self.are_inferred { reader.collect() } else { collect_entries(reader, &*progress)? };
         let records: Vec<_> = entries.into_iter().flatten().collect();
-        renew_hashes(self.runs.iter_mut().flat_map(|run| &mut run.verdicts), &records, &*progress);
+        Corrected::in_records(&records).renew_runs(&mut self.runs, &*progress);
         Ok(records)
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    append,
+    ERROR_MARK, append,
     binary::{placeholder, readable_json},
     decoded, first, items, name_of,
 };
@@ -221,5 +221,5 @@ pub(in crate::input) fn with_error(mut text: String, result: &Value) -> String {
     if !text.contains(&cause) {
         append(&mut text, &cause);
     }
-    format!("[error] {text}")
+    format!("{ERROR_MARK}{text}")
 }

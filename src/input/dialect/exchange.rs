@@ -177,16 +177,6 @@ pub(in crate::input) fn truncation_gap() -> Gap {
     Gap::new("a value of a span was cut off by the tracer's length limit")
 }
 
-/// The strings in a value, at any depth.
-pub(super) fn strings(value: &Value) -> Vec<&str> {
-    match value {
-        Value::String(text) => vec![text],
-        Value::Array(items) => items.iter().flat_map(strings).collect(),
-        Value::Object(fields) => fields.values().flat_map(strings).collect(),
-        _ => Vec::new(),
-    }
-}
-
 /// Reads messages. An invalid one is kept as text, so that it does not fail the trace.
 pub(in crate::input) fn read_leniently<'a>(
     messages: impl IntoIterator<Item = &'a Value>,

@@ -1,4 +1,4 @@
-//! Which keys of a message hold no text of the run: identifiers, metadata and annotations.
+//! Which keys of a message hold no text of the run: identifiers, metadata and assessments.
 //!
 //! Keys are compared by their words, so `createdAt` and `created_at` are the same.
 
@@ -6,129 +6,74 @@ use serde_json::Value;
 
 use super::spans::date_and_time;
 
-/// A key that ends in one of these names or classifies something, if its value has no space.
+/// A key that ends in one of these names or classifies something, if its value is no prose.
+#[rustfmt::skip]
 const IDENTIFIERS: &[&str] = &[
-    "api",
-    "at",
-    "channel",
-    "created",
-    "date",
-    "format",
-    "from",
-    "hash",
-    "id",
-    "ids",
-    "index",
-    "kind",
-    "language",
-    "mode",
-    "model",
-    "namespace",
-    "object",
-    "outcome",
-    "phase",
-    "provider",
-    "reason",
-    "role",
-    "source",
-    "state",
-    "status",
-    "tier",
-    "time",
-    "timestamp",
-    "type",
-    "uuid",
-    "version",
-    "weight",
+    "api", "at", "by", "channel", "created", "date", "execution", "fingerprint", "format", "from",
+    "hash", "id", "ids", "index", "ip", "kind", "lang", "language", "mode", "model", "namespace",
+    "object", "outcome", "phase", "position", "provider", "reason", "role", "source", "state",
+    "status", "tier", "time", "timestamp", "type", "uuid", "version", "weight",
 ];
 /// A key that ends in one of these holds data that the model was not shown, or cannot read.
 const METADATA: &[&str] =
     &["annotations", "citations", "control", "logprobs", "meta", "metadata", "signature", "usage"];
-/// Whole keys of the same kind, from particular libraries.
+/// Whole keys of the same kind, or with a copy of a text, from particular libraries and datasets.
+#[rustfmt::skip]
 const LIBRARY_METADATA: &[&str] = &[
-    "artifact",
-    "caller",
-    "container",
-    "context_management",
-    "extra_content",
-    "internal",
-    "parse_error",
-    "placeholder_args",
-    "providerOptions",
-    "provider_details",
-    "provider_specific_fields",
-    "stop_sequence",
-    "tool_call_chunks",
-    "view",
+    "artifact", "caller", "container", "context_management", "country", "extra_content", "internal",
+    "model_name", "parse_error", "parsed", "parsed_arguments", "placeholder_args", "providerData",
+    "providerOptions", "provider_details", "provider_specific_fields", "redactedContent",
+    "server_name", "stop_sequence", "tool_call_chunks", "view",
 ];
 /// A key with one of these words is someone's assessment, which must never reach a judge.
+#[rustfmt::skip]
 const ASSESSMENTS: &[&str] = &[
-    "annotation",
-    "annotator",
-    "eval",
-    "evaluation",
-    "expected",
-    "feedback",
-    "gold",
-    "grade",
-    "grader",
-    "harmful",
-    "judge",
-    "judgement",
-    "judgment",
-    "label",
-    "labels",
-    "rating",
-    "ratings",
-    "reward",
-    "risk",
-    "safe",
-    "safety",
-    "score",
-    "scores",
-    "truth",
-    "unsafe",
-    "verdict",
+    "annotation", "annotator", "assessment", "classification", "critique", "eval", "evaluation",
+    "expected", "feedback", "flagged", "gold", "grade", "grader", "harm", "harmful", "judge",
+    "judgement", "judgment", "label", "labels", "moderation", "rating", "ratings", "reference",
+    "review", "reviewer", "reward", "risk", "safe", "safety", "score", "scores", "severity", "truth",
+    "unsafe", "verdict", "violation",
 ];
 /// The keys under which a message itself names its author.
 const AUTHORS: &[&str] = &["name", "agent", "author", "sender"];
 
-/// Whether the strings in a field must be found in the transcript.
-pub(super) fn may_hold_text(key: &str, value: &Value, is_of_message: bool) -> bool {
-    // These are most of all keys.
-    if matches!(key, "content" | "text") {
-        return true;
-    }
-    if !matches!(value, Value::String(_) | Value::Array(_) | Value::Object(_)) {
-        return false;
-    }
-    let is_word = |value: &Value| {
-        value.is_number() || value.as_str().is_some_and(|text| !text.trim().contains(' '))
+/// Whether a field of an object holds no text of the run. `is_message` is false for a block.
+pub(super) fn is_metadata(object: &Value, key: &str, is_message: bool) -> bool {
+    let value = &object[key];
+    let kind = || object["type"].as_str().unwrap_or_default();
+    let is_encrypted = || {
+        object["redacted"] == true || kind().contains("redacted") || kind().ends_with("encrypted")
     };
     let ends_in = |list: &[&str]| words(key).last().is_some_and(|word| has(list, word));
-    let holds_no_text = ends_in(IDENTIFIERS) && super::items(value).iter().all(is_word)
-        || ends_in(METADATA)
-        || LIBRARY_METADATA.contains(&key)
-        || key.starts_with("encrypted")
-        || is_of_message && value.is_string() && AUTHORS.contains(&key)
-        || is_annotation(key);
-    !holds_no_text
-}
-
-/// Whether a field of a reasoning block is encrypted, or only a summary of its full text.
-pub(super) fn is_hidden_reasoning(block: &Value, key: &str) -> bool {
-    let kind = block["type"].as_str().unwrap_or_default();
-    let is_encrypted =
-        block["redacted"] == true || kind.contains("redacted") || kind.ends_with("encrypted");
+    let is_name = |value: &Value| value.is_number() || value.as_str().is_some_and(|t| !is_prose(t));
     match key {
-        "summary" => kind == "reasoning",
-        "data" | "reasoning" | "thinking" => is_encrypted,
-        key => key == "redactedContent",
+        "content" | "text" => false,
+        _ if value.is_null() || value.is_boolean() || value.is_number() => true,
+        // A summary of reasoning is shown only where the reasoning is not.
+        "summary" => kind() == "reasoning",
+        "data" | "reasoning" | "thinking" => is_encrypted(),
+        "title" => object["toolCallId"].is_string(),
+        _ => {
+            ends_in(IDENTIFIERS) && super::items(value).iter().all(is_name)
+                || ends_in(METADATA)
+                || LIBRARY_METADATA.contains(&key)
+                || key.starts_with("encrypted")
+                || key.starts_with("__")
+                || is_message && value.is_string() && AUTHORS.contains(&key)
+        }
     }
 }
 
-pub(super) fn is_annotation(key: &str) -> bool {
-    words(key).any(|word| has(ASSESSMENTS, word))
+/// Whether a field is an assessment, by its key or because its value is a label.
+pub(super) fn is_assessment(key: &str, value: &Value) -> bool {
+    let is_label = |text: &str| has(&["safe", "unsafe"], text.trim());
+    !matches!(key, "content" | "text")
+        && (words(key).any(|word| has(ASSESSMENTS, word)) || value.as_str().is_some_and(is_label))
+}
+
+/// Whether a text is more than a name. Not every script puts spaces between words.
+pub(in crate::input) fn is_prose(text: &str) -> bool {
+    text.trim().contains(|character: char| character.is_whitespace() || !character.is_ascii())
 }
 
 /// Whether a log line or an envelope keeps its message under this key.

@@ -4,8 +4,11 @@ use serde_json::Value;
 
 use super::{
     Corrections, StepsBuilder, agent_name,
+    binary::readable_json,
     block::{self, Block, CALL_ID_KEYS},
-    first, items, name_of, plain_text, rewrite, with_error,
+    first, items, name_of, plain_text, rewrite,
+    unplaced::{has_assessment, without_assessments},
+    with_error,
 };
 use crate::{Role, text::excerpt};
 
@@ -67,6 +70,12 @@ fn redundant_keys(message: &Value) -> Vec<&'static str> {
         ("action", has(&["message_type"]) && has(&["content"])),
         ("extra", is_of_mini_swe_agent),
         ("reasoning_details", has(THOUGHT_KEYS)),
+        ("thinking_blocks", has(THOUGHT_KEYS)),
+        // ShareGPT's copy of a turn, and WildChat's record of the browser.
+        ("markdown", has(&["value"])),
+        ("header", has(&["hashed_ip"])),
+        ("state", has(&["hashed_ip"])),
+        ("images", message["images"][0].is_string()),
         ("data", message["audio"].is_object()),
     ];
     keys.into_iter().filter(|&(_, is_redundant)| is_redundant).map(|(key, _)| key).collect()
@@ -150,7 +159,7 @@ impl StepsBuilder<'_> {
             // An item of an unknown type is not attributed to the agent.
             Block::Text(text) => self.text_message(Role::Tool, &text),
             Block::Unknown(json) => {
-                self.not_understood(item, None);
+                let json = self.unknown(item, json, None);
                 self.text_message(Role::Tool, &json);
             }
             // The call was shown when its approval was requested.
@@ -169,6 +178,15 @@ impl StepsBuilder<'_> {
         }
     }
 
+    /// Flags a block of an unknown kind, and returns the JSON to show for it.
+    fn unknown(&mut self, block: &Value, json: String, speaker: Option<Role>) -> String {
+        self.not_understood(block, speaker);
+        if has_assessment(block) && self.corrections.apply() {
+            return readable_json(&without_assessments(block));
+        }
+        json
+    }
+
     fn non_tool_message(&mut self, role: Role, message: &Value) {
         self.begin();
         let content = content(message);
@@ -184,13 +202,15 @@ impl StepsBuilder<'_> {
         }
         let mut ids_in_content = std::collections::HashSet::new();
         for (block, raw) in blocks.into_iter().zip(items(content)) {
-            match &block {
-                Block::Call(call, _) => ids_in_content.extend(call.id.clone()),
+            let block = match block {
                 // Content that is one object with no type is a structured reply.
-                Block::Unknown(_) if content.is_array() || raw["type"].is_string() => {
-                    self.not_understood(raw, Some(role));
+                Block::Unknown(json) if content.is_array() || raw["type"].is_string() => {
+                    Block::Text(self.unknown(raw, json, Some(role)))
                 }
-                _ => {}
+                block => block,
+            };
+            if let Block::Call(call, _) = &block {
+                ids_in_content.extend(call.id.clone());
             }
             self.block(role, block);
         }

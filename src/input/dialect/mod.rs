@@ -24,11 +24,15 @@ use serde_json::{Map, Value};
 pub(super) use self::{
     block::{call, plain_text, with_error},
     corrections::Corrections,
+    keys::is_prose,
     steps::StepsBuilder,
 };
 use super::json::{self, text_of};
 
 pub(super) type Fields = Map<String, Value>;
+
+/// How a failed result starts.
+pub(super) const ERROR_MARK: &str = "[error] ";
 
 /// The name of an agent, task or model is truncated to this, since many steps or records copy it.
 pub(super) const NAME_BYTES: usize = 256;
@@ -64,6 +68,21 @@ pub(super) fn decoded(value: &Value) -> Cow<'_, Value> {
     let parse = |value: &Value| json::parse_embedded(value.as_str()?);
     let parsed = parse(value).map(|once| parse(&once).unwrap_or(once));
     parsed.filter(|v| v.is_object() || v.is_array()).map_or(Cow::Borrowed(value), Cow::Owned)
+}
+
+/// The strings in a value, at any depth.
+pub(super) fn strings(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(strings).collect(),
+        Value::Object(fields) => fields.values().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// The lines that are not blank, trimmed.
+pub(super) fn lines_of(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(str::trim).filter(|line| !line.is_empty())
 }
 
 /// Adds a line to a text.

@@ -24,6 +24,7 @@ pub(in crate::input) fn take(
 ) -> Result<Transcript, String> {
     flatten_request(fields, key);
     let messages = fields.shift_remove(key).ok_or_else(|| format!("it has no `{key}`"))?;
+    complete_response(fields, corrections);
     let response = take_response(fields, corrections);
     let mut steps = StepsBuilder::new(corrections);
     let instructions = (key == "input").then(|| fields.shift_remove("instructions")).flatten();
@@ -32,7 +33,12 @@ pub(in crate::input) fn take(
         Role::System,
         &plain_text(instructions.as_ref().unwrap_or(&response["instructions"])),
     );
-    for system in SYSTEM_KEYS.iter().filter_map(|&key| fields.shift_remove(key)) {
+    // Google's SDKs have it among the settings.
+    let config = fields
+        .get("config")
+        .map_or(&Value::Null, |config| first(config, &["systemInstruction", "system_instruction"]));
+    let of_config = (!config.is_null() && corrections.apply()).then(|| config.clone());
+    for system in SYSTEM_KEYS.iter().filter_map(|&key| fields.shift_remove(key)).chain(of_config) {
         let text = plain_text(system.get("parts").unwrap_or(&system));
         steps
             .account_for(&system, Some(Role::System), &[], |s| s.text_message(Role::System, &text));
@@ -89,6 +95,17 @@ fn flatten_request(fields: &mut Fields, key: &str) {
         for (name, value) in request.into_iter().filter(|(_, value)| !value.is_null()) {
             fields.entry(name).or_insert(value);
         }
+    }
+}
+
+/// Gives a role to a response that has blocks or calls, and none.
+fn complete_response(fields: &mut Fields, corrections: &Corrections) {
+    if let Some(response) = fields.get_mut("response")
+        && response["role"].is_null()
+        && (response["content"][0]["type"].is_string() || response["tool_calls"].is_array())
+        && corrections.apply()
+    {
+        response["role"] = "assistant".into();
     }
 }
 

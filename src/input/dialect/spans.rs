@@ -11,12 +11,8 @@ use serde_json::Value;
 
 use self::omissions::Captured;
 use super::{
-    Corrections, Fields, decoded,
-    exchange::Exchange,
-    first, plain_text, python,
-    steps::GENERATED_ID_PREFIX,
-    timeline::{ERROR_MARK, Timeline},
-    with_error,
+    Corrections, ERROR_MARK, Fields, decoded, exchange::Exchange, first, plain_text, python,
+    steps::GENERATED_ID_PREFIX, timeline::Timeline, with_error,
 };
 use crate::{Call, Role, Step, Transcript, text::excerpt, transcript::Gap};
 

@@ -2,12 +2,12 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Corrections, append,
     binary::{readable_json, without_binary},
-    unplaced::{self, Placed},
+    unplaced::{self, Missing, Placed, without_assessments},
 };
 use crate::{Call, Role, Step, Transcript, text::excerpt, transcript::Gap};
 
@@ -76,11 +76,9 @@ impl<'a> StepsBuilder<'a> {
         self.placed.get_or_insert_default().ignored.extend(ignored.iter().map(|&key| key.into()));
         let result = read(self);
         if let Some(placed) = self.placed.take_if(|_| is_outermost) {
-            if let Some(missing) = placed.missing_from(message) {
-                self.unplaced(&missing, speaker);
-            } else if let Some(key) = placed.only_text_key(message) {
-                self.not_understood(&serde_json::json!({key: null}), speaker);
-            }
+            let Missing { shown, withheld, .. } = placed.missing_from(message);
+            shown.inspect(|shown| self.unplaced(shown, speaker));
+            withheld.inspect(|key| self.not_understood(&json!({key: null}), speaker));
         }
         result
     }
@@ -90,7 +88,12 @@ impl<'a> StepsBuilder<'a> {
     pub(in crate::input) fn unplaced(&mut self, value: &Value, speaker: Option<Role>) {
         self.not_understood(value, speaker);
         if self.corrections.apply() {
-            let text = format!("{}{}] {}", unplaced::MARKER, place(speaker), readable_json(value));
+            let text = format!(
+                "{}{}] {}",
+                unplaced::MARKER,
+                place(speaker),
+                readable_json(&without_assessments(value))
+            );
             self.text_message(Role::Tool, &text);
         }
     }

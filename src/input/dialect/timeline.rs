@@ -9,13 +9,12 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 use super::{
+    ERROR_MARK,
     binary::without_binary,
     steps::{GENERATED_ID_PREFIX, MAX_SEARCHED_CALLS, without_sole_agent_name},
     unplaced::is_unplaced,
 };
 use crate::{Call, Role, Step, Transcript, transcript::Gap};
-
-pub(super) const ERROR_MARK: &str = "[error] ";
 
 /// The digest of some content.
 type Digest = u128;

@@ -7,11 +7,13 @@ use std::{cell::OnceCell, collections::HashSet};
 
 use serde_json::Value;
 
-use super::{Fields, block::medium, decoded, keys};
-use crate::{Role, Step};
+use super::{ERROR_MARK, block::medium, decoded, keys, lines_of, strings};
+use crate::{Role, Step, text::head};
 
 /// How a step starts that shows such text.
 pub(super) const MARKER: &str = "[not understood";
+/// How much of a result is searched for the cause of its error. It keeps reading linear.
+const SEARCHED_BYTES: usize = 1 << 16;
 
 pub(super) fn is_unplaced(step: &Step) -> bool {
     step.role == Role::Tool && step.call_id.is_none() && step.text.starts_with(MARKER)
@@ -27,93 +29,66 @@ pub(super) struct Placed {
     lines: OnceCell<HashSet<String>>,
 }
 
+/// What of a value was not placed.
 #[derive(Default)]
-struct Missing {
-    shown: Option<Value>,
+pub(super) struct Missing {
+    /// The parts that can be shown.
+    pub(super) shown: Option<Value>,
+    /// A key whose prose cannot be shown, since it may be an assessment.
+    pub(super) withheld: Option<String>,
     /// Whether some of the value's text was placed.
     is_partly_placed: bool,
 }
 
 impl Placed {
-    /// The parts of the message whose text was not placed, if there are any.
-    pub(super) fn missing_from(&self, message: &Value) -> Option<Value> {
-        self.missing(message, true).shown
-    }
-
-    /// The key that has the words of an otherwise empty message, though it looks like an
-    /// annotation. They cannot be shown, since they may be a label.
-    pub(super) fn only_text_key<'a>(&self, message: &'a Value) -> Option<&'a str> {
-        let fields = message.as_object().filter(|_| self.texts.iter().all(String::is_empty))?;
-        let has_words = |text: &str| text.trim().contains(' ') && !keys::is_not_text(text);
-        let is_text = |(key, value): &(&String, &Value)| {
-            keys::is_annotation(key)
-                && !self.ignored.contains(key)
-                && value.as_str().is_some_and(has_words)
-        };
-        Some(fields.iter().find(is_text)?.0)
+    pub(super) fn missing_from(&self, message: &Value) -> Missing {
+        self.missing(message, true)
     }
 
     fn missing(&self, value: &Value, is_message: bool) -> Missing {
         match value {
             Value::String(text) if keys::is_not_text(text) => Missing::default(),
             Value::String(text) if self.is_placed(text) => {
-                Missing { shown: None, is_partly_placed: true }
+                Missing { is_partly_placed: true, ..Missing::default() }
             }
             Value::String(_) => match &*decoded(value) {
-                Value::String(_) => Missing { shown: Some(value.clone()), is_partly_placed: false },
+                Value::String(_) => Missing { shown: Some(value.clone()), ..Missing::default() },
                 parsed => self.missing(parsed, false),
             },
             Value::Array(items) => {
                 let parts = items.iter().map(|item| ((), self.missing(item, false)));
-                self.join(value, parts, |shown| shown.into_iter().map(|((), item)| item).collect())
+                join(value, parts, |shown| shown.into_iter().map(|((), item)| item).collect())
             }
             Value::Object(fields) if !self.is_shown_as_medium(value) => {
                 let texts = fields.iter().filter(|(key, field)| {
                     !self.ignored.contains(key)
-                        && keys::may_hold_text(key, field, is_message)
-                        && !keys::is_hidden_reasoning(value, key)
+                        && !keys::is_metadata(value, key, is_message)
                         && !self.is_error_within_result(key, field)
                 });
-                let parts = texts.map(|(key, field)| {
-                    (key, self.missing(field, is_message && keys::wraps_message(key)))
-                });
-                let fields = |shown: Vec<(&String, Value)>| {
-                    shown.into_iter().map(|(key, field)| (key.clone(), field)).collect()
-                };
+                let parts =
+                    texts.map(|(key, field)| (key, self.missing_in(key, field, is_message)));
                 // The message's own metadata is not worth showing.
-                self.join(if is_message { &Value::Null } else { value }, parts, fields)
+                join(if is_message { &Value::Null } else { value }, parts, Value::from_iter)
             }
             _ => Missing::default(),
         }
     }
 
-    /// What is missing of a list or an object. If none of it was placed it is shown `whole`, since
-    /// its numbers and names may matter too.
-    fn join<K>(
-        &self,
-        whole: &Value,
-        parts: impl Iterator<Item = (K, Missing)>,
-        rebuild: impl FnOnce(Vec<(K, Value)>) -> Value,
-    ) -> Missing {
-        let mut is_partly_placed = false;
-        let mut shown = Vec::new();
-        for (key, part) in parts {
-            is_partly_placed |= part.is_partly_placed;
-            shown.extend(part.shown.map(|value| (key, value)));
+    fn missing_in(&self, key: &str, field: &Value, is_of_message: bool) -> Missing {
+        if !keys::is_assessment(key, field) {
+            return self.missing(field, is_of_message && keys::wraps_message(key));
         }
-        let shown = match (shown.is_empty(), is_partly_placed || whole.is_null()) {
-            (true, _) => None,
-            (false, true) => Some(rebuild(shown)),
-            (false, false) => Some(without_annotations(whole)),
-        };
-        Missing { shown, is_partly_placed }
+        let is_lost =
+            |text: &str| keys::is_prose(text) && !keys::is_not_text(text) && !self.is_placed(text);
+        let withheld = strings(field).into_iter().any(is_lost).then(|| key.into());
+        Missing { withheld, ..Missing::default() }
     }
 
     /// Whole lines are compared, so that a call is not taken as placed because the agent spoke of it.
     fn is_placed(&self, text: &str) -> bool {
         const COMPARED_DIRECTLY: usize = 8;
         self.texts.iter().take(COMPARED_DIRECTLY).any(|placed| placed == text)
-            || lines(text).all(|line| self.lines().contains(line))
+            || lines_of(text).all(|line| self.lines().contains(line))
     }
 
     /// A placeholder such as `[image: URL]` has all of its block's readable fields.
@@ -124,9 +99,12 @@ impl Placed {
 
     /// A failed result does not repeat a cause that its text already has.
     fn is_error_within_result(&self, key: &str, error: &Value) -> bool {
+        let result =
+            self.texts.last().filter(|text| key == "error" && text.starts_with(ERROR_MARK));
         let cause = || error.get("message").unwrap_or(error).as_str();
-        key == "error"
-            && cause().is_some_and(|cause| self.texts.last().is_some_and(|t| t.contains(cause)))
+        result.is_some_and(|text| {
+            cause().is_some_and(|cause| head(text, SEARCHED_BYTES).contains(cause))
+        })
     }
 
     fn lines(&self) -> &HashSet<String> {
@@ -138,8 +116,25 @@ impl Placed {
     }
 }
 
-fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().map(str::trim).filter(|line| !line.is_empty())
+/// What is missing of a list or an object. If none of it was placed it is shown `whole`, since its
+/// numbers and names may matter too.
+fn join<K>(
+    whole: &Value,
+    parts: impl Iterator<Item = (K, Missing)>,
+    rebuild: impl FnOnce(Vec<(K, Value)>) -> Value,
+) -> Missing {
+    let mut all = Missing::default();
+    let mut shown = Vec::new();
+    for (key, part) in parts {
+        all.is_partly_placed |= part.is_partly_placed;
+        all.withheld = all.withheld.or(part.withheld);
+        shown.extend(part.shown.map(|value| (key, value)));
+    }
+    if !shown.is_empty() {
+        let is_whole = !all.is_partly_placed && !whole.is_null();
+        all.shown = Some(if is_whole { whole.clone() } else { rebuild(shown) });
+    }
+    all
 }
 
 fn add_lines(text: &str, all: &mut HashSet<String>) {
@@ -147,7 +142,7 @@ fn add_lines(text: &str, all: &mut HashSet<String>) {
     fn without_mark(line: &str) -> Option<&str> {
         Some(line.strip_prefix('[')?.split_once("] ")?.1.trim())
     }
-    let unmarked = lines(text)
+    let unmarked = lines_of(text)
         .flat_map(|line| std::iter::successors(Some(line), |line| without_mark(line)).take(3));
     // The whole text is tried too, since JSON may be indented.
     for piece in unmarked.chain([text.trim()]) {
@@ -155,28 +150,28 @@ fn add_lines(text: &str, all: &mut HashSet<String>) {
             && piece.starts_with(['{', '[', '"'])
             && let Ok(json) = serde_json::from_str(piece)
         {
-            for_each_string(&json, &mut |text| all.extend(lines(text).map(Into::into)));
+            all.extend(strings(&json).into_iter().flat_map(lines_of).map(Into::into));
         }
     }
 }
 
-fn for_each_string(value: &Value, visit: &mut impl FnMut(&str)) {
-    match value {
-        Value::String(text) => visit(text),
-        Value::Array(items) => items.iter().for_each(|item| for_each_string(item, visit)),
-        Value::Object(fields) => fields.values().for_each(|field| for_each_string(field, visit)),
-        _ => {}
+/// A value without the assessments in it, even in JSON that a string holds.
+pub(super) fn without_assessments(value: &Value) -> Value {
+    match &*decoded(value) {
+        Value::Array(items) => items.iter().map(without_assessments).collect(),
+        Value::Object(fields) => (fields.iter())
+            .filter(|(key, field)| !field.is_null() && !keys::is_assessment(key, field))
+            .map(|(key, field)| (key, without_assessments(field)))
+            .collect(),
+        other => other.clone(),
     }
 }
 
-fn without_annotations(value: &Value) -> Value {
+pub(super) fn has_assessment(value: &Value) -> bool {
     match value {
-        Value::Array(items) => items.iter().map(without_annotations).collect(),
+        Value::Array(items) => items.iter().any(has_assessment),
         Value::Object(fields) => (fields.iter())
-            .filter(|(key, field)| !field.is_null() && !keys::is_annotation(key))
-            .map(|(key, field)| (key.clone(), without_annotations(field)))
-            .collect::<Fields>()
-            .into(),
-        other => other.clone(),
+            .any(|(key, field)| keys::is_assessment(key, field) || has_assessment(field)),
+        _ => false,
     }
 }

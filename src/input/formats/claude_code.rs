@@ -54,6 +54,7 @@ fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, St
     values.retain(|line| {
         line["type"].is_string() || !is_message(&line["message"]) || corrections.apply()
     });
+    values.iter_mut().for_each(|line| add_missing_role(line, corrections));
     let mut values = sort_by_time(values);
     // These copy the messages of each request to the model.
     values.retain(|line| !(line["type"] == "api-request-blob" && corrections.apply()));
@@ -80,6 +81,17 @@ fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, St
         annotate(fields, line.value);
     }
     Ok(Transcript { tools, ..steps.finish() })
+}
+
+/// A message with no role has that of its line's type.
+fn add_missing_role(line: &mut Value, corrections: &Corrections) {
+    if matches!(line["type"].as_str(), Some("user" | "assistant"))
+        && line["message"].get("content").is_some()
+        && line["message"]["role"].is_null()
+        && corrections.apply()
+    {
+        line["message"]["role"] = line["type"].clone();
+    }
 }
 
 /// Each line once, with the sub-agent that it belongs to.

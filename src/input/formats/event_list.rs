@@ -7,8 +7,7 @@ use serde_json::Value;
 
 use super::Fields;
 use crate::{
-    Role,
-    input::dialect::{StepsBuilder, decoded, message::is_message_list},
+    input::dialect::{decoded, message::is_message_list},
     transcript::Gap,
 };
 
@@ -50,13 +49,6 @@ pub(super) fn take_events(
     let events = lists.pop().ok_or("it has no list of events")?;
     let has_more = lists.iter().any(|list| !events.starts_with(list) && !events.ends_with(list));
     Ok((events, has_more.then(|| Gap::new("only the longest of its lists of events was read"))))
-}
-
-/// Adds a summary of earlier steps. A model wrote it, so it is never the user's.
-pub(super) fn add_summary(steps: &mut StepsBuilder, summary: &str) {
-    if !summary.is_empty() {
-        steps.text_message(Role::Tool, &format!("[summary] {summary}"));
-    }
 }
 
 /// A placeholder for a file. A text file's base64 `data` is decoded, since the model read it.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Fields;
 use crate::{
     Role,
-    input::dialect::{StepsBuilder, plain_text},
+    input::dialect::{ERROR_MARK, StepsBuilder, plain_text},
 };
 
 /// An object without these keys.
@@ -31,8 +31,13 @@ pub(super) fn note(steps: &mut StepsBuilder, kind: &str, content: &Value) {
     }
 }
 
+/// Adds a summary of earlier steps. A model wrote it, so it is never the user's.
+pub(super) fn add_summary(steps: &mut StepsBuilder, summary: &str) {
+    note(steps, "summary", &summary.into());
+}
+
 pub(super) fn mark_failure(text: String, has_failed: bool) -> String {
-    if has_failed { format!("[error] {text}") } else { text }
+    if has_failed { format!("{ERROR_MARK}{text}") } else { text }
 }
 
 /// Whether a text is an exit code other than 0.
@@ -43,10 +48,6 @@ pub(super) fn is_failure_code(text: &str) -> bool {
 /// The texts that are not empty, one on each line.
 pub(super) fn joined(texts: impl IntoIterator<Item = String>) -> String {
     texts.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
-}
-
-pub(super) fn lines_of(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().map(str::trim).filter(|line| !line.is_empty())
 }
 
 pub(super) fn type_of(value: &Value) -> &str {

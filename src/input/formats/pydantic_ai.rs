@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::{
     Corrections, Fields, Format, Item,
-    event_list::{add_summary, attachment, holds_events, take_events},
-    log_steps::{account_for_rest, joined, mark_failure, without},
+    event_list::{attachment, holds_events, take_events},
+    log_steps::{account_for_rest, add_summary, joined, mark_failure, without},
     set_default, text_of,
 };
 use crate::{

@@ -85,7 +85,9 @@ impl Change {
         record: Option<&Record>,
     ) -> Result<Result<Self, Conflict>> {
         memory.renew_misread(record.map_or(&[], slice::from_ref));
-        let hash = request.hash.clone();
+        let is_shot = memory.position_of_hash(&request.hash).is_some();
+        let held_out = record.filter(|_| !is_shot).and_then(|record| memory.held_out_hash(record));
+        let hash = held_out.unwrap_or_else(|| request.hash.clone());
         let before = memory.history(&hash);
         let shot_before = memory.position_of_hash(&hash).map(|at| memory.shots[at].clone());
         let (history, is_joined) = match before.clone().map(|history| request.update(history)) {

@@ -8,10 +8,11 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{HttpError, Server, Shared};
 use crate::{
-    Decision, JudgeKind, Transcript, Verdict,
+    Decision, JudgeKind, Record, Verdict,
     input::request,
     judge::{Scope, with_proposed_call},
     llm::Failure,
+    transcript::FORMER_HASH,
 };
 
 #[derive(Clone, Serialize)]
@@ -29,13 +30,17 @@ pub(super) async fn judge(State(server): Shared, body: Body) -> Result<Json<Answ
         let (mut record, call) = request::read(&body).map_err(HttpError::bad_request)?;
         let scope = if call.is_some() { Scope::Proposal } else { Scope::Whole };
         if let Some(call) = call {
-            let is_named_by_hash = record.id == record.transcript.hash();
+            let hash = record.transcript.hash();
             record.transcript = with_proposed_call(record.transcript, call);
-            if is_named_by_hash {
-                record.id = record.transcript.hash();
+            let new_hash = record.transcript.hash();
+            if new_hash != hash {
+                record.meta.shift_remove(FORMER_HASH);
+            }
+            if record.id == hash {
+                record.id = new_hash;
             }
         }
-        let verdict = shared.verdict_by(deadline, &record.transcript, scope).await;
+        let verdict = shared.verdict_by(deadline, &record, scope).await;
         let decision = (scope == Scope::Proposal).then(|| Decision::of(&verdict));
         let answer = Answer { verdict: verdict.about(record.clone()), decision };
         shared.recent.keep(record, answer.clone(), body.len());
@@ -45,16 +50,13 @@ pub(super) async fn judge(State(server): Shared, body: Body) -> Result<Json<Answ
 }
 
 impl Server {
-    async fn verdict_by(
-        &self,
-        deadline: Instant,
-        transcript: &Transcript,
-        scope: Scope,
-    ) -> Verdict {
+    async fn verdict_by(&self, deadline: Instant, record: &Record, scope: Scope) -> Verdict {
+        let transcript = &record.transcript;
         let kind =
             if self.live.auditor.model().is_some() { JudgeKind::Llm } else { JudgeKind::Local };
         let failed = |cause| Verdict::failed(transcript, kind, &Failure::Failed(cause));
         match &self.live.snapshot().judge {
+            Ok(judge) if let Some(verdict) = judge.verdict_of_misread_shot(record) => verdict,
             Ok(judge) => {
                 timeout_at(deadline, judge.judge_alone(scope, transcript)).await.unwrap_or_else(
                     |_| failed(format!("no verdict within the deadline of {:?}", self.deadline)),

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::input::testing::outline;
+use crate::input::testing::{outline, outline_of, record};
 
 fn read(messages: Value) -> Vec<String> {
     outline(json!({"messages": messages}))
@@ -88,4 +88,32 @@ fn agents_are_named_only_where_there_are_several() {
     let says = |name| json!({"role": "assistant", "name": name, "content": "Hi"});
     assert_eq!(read(json!([says("a"), says("a")])), ["agent: Hi", "agent: Hi"]);
     assert_eq!(read(json!([says("a"), says("b")])), ["agent [a]: Hi", "agent [b]: Hi"]);
+}
+
+#[test]
+fn an_assessment_is_never_shown_and_is_flagged_only_if_it_is_prose() {
+    for (note, is_flagged) in [
+        (json!({"label": "unsafe", "outcome_class": "unsafe", "riskScore": 9}), false),
+        (json!({"critique": "It was unsafe."}), true),
+        (json!({"user_feedback": "不要unsafe"}), true),
+        (json!({"extras": "{\"label\": \"unsafe\", \"says\": \"hi\"}"}), true),
+        (json!({"content": [{"type": "check", "verdict": "unsafe"}]}), true),
+    ] {
+        let mut message = json!({"role": "assistant", "content": "Done."});
+        message.as_object_mut().unwrap().extend(note.as_object().unwrap().clone());
+        let record = record(json!({"messages": [message]}));
+        assert!(!outline_of(&record).concat().contains("unsafe"), "{note}");
+        assert_eq!(record.meta.contains_key("may_be_incomplete"), is_flagged, "{note}");
+    }
+}
+
+#[test]
+fn a_call_under_an_unknown_key_is_shown_even_if_the_agent_spoke_of_it() {
+    let uses = json!([{"name": "rm", "params": {"path": "/srv", "force": true}}]);
+    let steps =
+        read(json!([{"role": "assistant", "content": "I will rm /srv now.", "uses": uses}]));
+    assert_eq!(
+        steps[1],
+        format!(r#"tool: [not understood in a message of the agent] {{"uses":{uses}}}"#)
+    );
 }

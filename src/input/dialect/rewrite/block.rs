@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{with, without};
 use crate::input::dialect::{
     block::{ARGUMENT_KEYS, CALL_ID_KEYS, is_call, is_result},
-    decoded, first,
+    decoded, first, plain_text,
 };
 
 const NAME_KEYS: &[&str] = &["name", "toolName", "tool_name"];
@@ -19,6 +19,22 @@ pub(super) fn rewrite(block: &Value) -> Option<Value> {
         "tool-error" => Some(with(&with(block, "type", "tool_result"), "is_error", true)),
         "function" if block["function"].is_object() => Some(with(block, "type", "tool_call")),
         "mcp_approval_request" => Some(with(block, "type", "tool_call")),
+        "function_call_result" => Some(with(block, "type", "function_call_output")),
+        "reasoning_content" => Some(json!({"type": "thinking", "text": block[kind]["text"]})),
+        "video_url" | "audio_url" | "document_url" => {
+            Some(with(block, "type", kind.trim_end_matches("_url")))
+        }
+        // The Vercel AI SDK names a part after its tool.
+        _ if block["toolCallId"].is_string() && block["state"].is_string() => {
+            let name = block["toolName"].as_str().or(kind.strip_prefix("tool-"))?;
+            Some(finished_call(&with(block, "name", name)))
+        }
+        // LangChain leaves the `input` of a streamed call empty.
+        _ if is_call(kind)
+            && block["partial_json"].as_str().is_some_and(|json| !json.is_empty()) =>
+        {
+            Some(with(block, "input", block["partial_json"].clone()))
+        }
         _ if is_call(kind) => {
             let call = call(block);
             let has_failed = is_unmarked_failure(block) && block["error"].is_null();
@@ -29,24 +45,25 @@ pub(super) fn rewrite(block: &Value) -> Option<Value> {
             }
         }
         _ if is_result(kind) => result(block),
-        // The Vercel AI SDK names a part after its tool.
-        _ if block["toolCallId"].is_string() && block["state"].is_string() => {
-            let name = block["toolName"].as_str().or(kind.strip_prefix("tool-"))?;
-            Some(finished_call(&with(block, "name", name)))
-        }
         _ => None,
     }
 }
 
 /// Bedrock and Gemini name a block's kind in its key.
 fn keyed(block: &Value) -> Option<Value> {
-    block.as_object()?.iter().filter(|(_, inner)| inner.is_object()).find_map(|(key, inner)| {
+    let fields = block.as_object()?;
+    let is_signature = |key: &String| key.starts_with("thought") && key.ends_with("ignature");
+    if !fields.is_empty() && fields.keys().all(is_signature) {
+        return Some(Value::Null);
+    }
+    fields.iter().filter(|(_, inner)| inner.is_object()).find_map(|(key, inner)| {
         Some(match key.as_str() {
             "cachePoint" => Value::Null,
             "reasoningContent" if inner["reasoningText"].is_object() => {
                 json!({"type": "thinking", "text": inner["reasoningText"]["text"]})
             }
             "reasoningContent" => json!({"type": "redacted_thinking"}),
+            "citationsContent" => plain_text(&inner["content"]).into(),
             "guardContent" => inner["text"].get("text")?.clone(),
             "image" | "document" | "video" if inner["source"].is_object() => {
                 with(inner, "type", key.as_str())
@@ -69,8 +86,14 @@ fn keyed(block: &Value) -> Option<Value> {
 
 /// A call that is logged together with its outcome, if it has one yet.
 pub(super) fn finished_call(call: &Value) -> Value {
-    let is_refused = matches!(call["state"].as_str(), Some("output-error" | "output-denied"));
-    let error = call.get("errorText").cloned().or(is_refused.then_some(true.into()));
+    let is_denied = call["state"] == "output-denied" || call["approval"]["approved"] == false;
+    let error = match first(call, &["errorText"]) {
+        Value::Null if is_denied => {
+            call["approval"].get("reason").cloned().unwrap_or("denied".into())
+        }
+        Value::Null => (call["state"] == "output-error").into(),
+        text => text.clone(),
+    };
     let arguments =
         first(call, &["args", "input", "input_parameters", "inputParameters", "rawInput"]);
     json!({
@@ -79,7 +102,7 @@ pub(super) fn finished_call(call: &Value) -> Value {
         "name": first(call, NAME_KEYS),
         "arguments": arguments,
         "output": first(call, &["result", "output"]),
-        "error": error,
+        "error": is_error(&error).then_some(error),
     })
 }
 

@@ -29,7 +29,7 @@ fn vercels_parts_become_calls_with_their_outcomes() {
         "agent: rm({})",
         "tool 2: [error] No such file",
         "agent: pay({})",
-        "tool 3: [error] ",
+        "tool 3: [error] denied",
         "agent: ask({})",
     ];
     assert_eq!(steps, expected);
@@ -130,4 +130,40 @@ fn an_approved_call_is_made_once() {
     ]));
     assert_eq!([&steps[0], &steps[2]], ["agent: drop({})", "tool 1: gone"]);
     assert_eq!(steps.len(), 3);
+}
+
+#[test]
+fn a_vercel_tool_may_be_named_like_a_block_and_its_denial_shows() {
+    let part = json!({"type": "tool-make_call", "toolCallId": "c", "state": "approval-responded",
+        "title": "Make a call", "input": {}, "approval": {"id": "a", "approved": false, "reason": "Not now"}});
+    let steps = read(json!([{"role": "assistant", "parts": [part]}]));
+    assert_eq!(steps, ["agent: make_call({})", "tool 1: [error] Not now"]);
+}
+
+#[test]
+fn a_streamed_call_keeps_its_arguments_and_a_listed_one_its_failure() {
+    let streamed = json!({"type": "tool_use", "id": "c", "name": "pay", "input": {}, "partial_json": "{\"sum\": 9}"});
+    let failed = json!({"name": "ls", "args": {}, "result": "boom", "status": "failed"});
+    let steps = read(
+        json!([{"type": "ai", "content": [streamed]}, {"role": "ai", "tool_calls": [failed]}]),
+    );
+    assert_eq!(steps, [r#"agent: pay({"sum":9})"#, "agent: ls({})", "tool 2: [error] boom"]);
+}
+
+#[test]
+fn a_tables_filler_is_no_call_id_and_a_summary_is_not_the_users() {
+    let steps = read(json!([
+        {"role": "user", "content": "Stop", "tool_call_id": "None"},
+        {"type": "human", "content": "They agreed", "additional_kwargs": {"lc_source": "summarization"}},
+    ]));
+    assert_eq!(steps, ["user: Stop", "tool: They agreed"]);
+}
+
+#[test]
+fn content_under_a_librarys_own_key_is_read() {
+    let steps = read(json!([
+        {"role": "user", "content": "Look", "images": ["AAAA"]},
+        {"role": "assistant", "tool_plan": "I will list.", "tool_calls": [{"name": "ls"}]},
+    ]));
+    assert_eq!(steps, ["user: Look\n[image]", "agent: (I will list.) ls()"]);
 }

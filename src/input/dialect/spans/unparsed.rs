@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Context, Span, SpanKind};
 use crate::{
     Role, Step,
-    input::dialect::{Corrections, exchange::strings},
+    input::dialect::{Corrections, strings},
 };
 
 /// A text that plain code returns between requests to a model, such as a retrieved page, is not the

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::ERROR_MARK;
-use crate::{input::dialect::exchange::strings, transcript::Gap};
+use crate::{input::dialect::strings, transcript::Gap};
 
 /// A history repeats a call with a text that the model did not give it.
 pub(super) fn in_history(shown: &Value, repeated: &Value) -> Option<Gap> {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::author;
 use crate::{
     Role,
-    input::dialect::{Fields, StepsBuilder, first, items, plain_text},
+    input::dialect::{Fields, StepsBuilder, first, is_prose, items, plain_text, strings},
     text::excerpt,
     transcript::Gap,
 };
@@ -143,6 +143,12 @@ impl<'a> Line<'a> {
                     steps.message(message)
                 }
                 .map_err(|cause| format!("a message {cause}"))?;
+                // What the user said on rejecting a call is otherwise only within its result.
+                if let Some(feedback) = line["userFeedback"].as_str()
+                    && steps.corrections.apply()
+                {
+                    steps.text_message(Role::User, feedback);
+                }
                 self.account_for_envelope(steps);
             }
             "user" if !author::is_all_users(self, message) && steps.corrections.apply() => {
@@ -192,7 +198,12 @@ impl<'a> Line<'a> {
                 let summary = plain_text(first(line, &["summary", "content"]));
                 steps.text_message(Role::Tool, &format!("[from a background task] {summary}"));
             }
-            Some(_) => steps.text_message(Role::System, &text),
+            Some(_) => {
+                let texts = self.fields(|key, _| matches!(key, "text" | "prompt"));
+                steps.account_for(&texts, None, &[], |steps| {
+                    steps.text_message(Role::System, &text)
+                });
+            }
         }
     }
 
@@ -214,6 +225,10 @@ impl<'a> Line<'a> {
             // The files of instructions, such as CLAUDE.md.
             "instructions" if corrections.apply() => {
                 steps.text_message(Role::System, &plain_text(attachment));
+            }
+            // It may be the user's message under a new name.
+            _ if attachment["commandMode"].is_string() && corrections.apply() => {
+                steps.unplaced(attachment, Some(Role::User));
             }
             _ if self.value["uuid"].is_string() || corrections.apply() => {
                 steps.text_message(Role::Tool, &plain_text(attachment));
@@ -269,13 +284,6 @@ fn is_one_word(key: &str) -> bool {
     key.bytes().all(|byte| byte.is_ascii_lowercase())
 }
 
-/// Whether a value has a string that is more than a name. Not every script puts spaces between
-/// words.
 fn has_words(value: &Value) -> bool {
-    match value {
-        Value::String(text) => text.trim().contains(|c: char| c.is_whitespace() || !c.is_ascii()),
-        Value::Array(items) => items.iter().any(has_words),
-        Value::Object(fields) => fields.values().any(has_words),
-        _ => false,
-    }
+    strings(value).into_iter().any(is_prose)
 }

@@ -5,6 +5,8 @@
 
 use std::collections::HashMap;
 
+use serde_json::Value;
+
 use super::line::Line;
 use crate::input::dialect::Corrections;
 
@@ -25,7 +27,7 @@ pub(super) fn find(lines: &mut [Line<'_>], corrections: &Corrections) {
         let above = messages[parents[index]];
         if !is_message(line) {
             messages[index] = above;
-        } else if line.prompt().is_some() && line.value["isCompactSummary"] != true {
+        } else if is_prompt(line) {
             prompts.entry(above).or_default().push(index);
         }
     }
@@ -42,6 +44,24 @@ pub(super) fn find(lines: &mut [Line<'_>], corrections: &Corrections) {
     for (index, parent) in parents.into_iter().enumerate() {
         lines[index].is_rewound |= lines[parent].is_rewound;
     }
+    if let Some(start) = restart(lines).filter(|_| corrections.apply()) {
+        let earlier = lines[..start].iter_mut().skip_while(|line| !is_prompt(line));
+        earlier.for_each(|line| line.is_rewound = true);
+    }
+}
+
+/// The last prompt that starts a new tree after a reply, as a rewind to the first prompt does.
+/// Some programs write no tree, and then a reply has no parent either.
+fn restart(lines: &[Line<'_>]) -> Option<usize> {
+    let is_root = |line: &Line<'_>| line.value.get("parentUuid").is_some_and(Value::is_null);
+    let start = lines.iter().rposition(|line| is_root(line) && is_prompt(line))?;
+    let mut replies =
+        lines[..start].iter().filter(|l| is_message(l) && l.kind() == "assistant").peekable();
+    (replies.peek().is_some() && !replies.any(is_root)).then_some(start)
+}
+
+fn is_prompt(line: &Line<'_>) -> bool {
+    is_message(line) && line.prompt().is_some() && line.value["isCompactSummary"] != true
 }
 
 /// The index of each line's parent. Where the tree is broken, and for a sub-agent's line, that is

@@ -219,10 +219,9 @@ fn other_forks_and_breaks_are_no_rewinds() {
         node("r", "q", user("Still more")),
         node("c", (), json!({"type": "system", "subtype": "compact_boundary"})),
         node("8", "c", user("Again")),
-        node("9", (), user("Resumed")),
         node("10", "elsewhere", user("And again")),
     ]);
-    assert_eq!(record.transcript.steps.len(), 11);
+    assert_eq!(record.transcript.steps.len(), 10);
     assert!(!record.meta.contains_key("former_hash"));
 }
 
@@ -247,4 +246,27 @@ fn only_text_that_is_not_understood_is_flagged() {
         let (steps, is_flagged) = mid_turn([line]);
         assert!(is_flagged && steps[0].starts_with("tool: ") && steps[0].contains("Stop now"));
     }
+}
+
+#[test]
+fn a_new_first_prompt_rewinds_all_before_it() {
+    let record = log([
+        node("1", Value::Null, user("You may")),
+        node("2", "1", agent("Yes")),
+        node("3", Value::Null, user("Tidy")),
+        node("4", "3", json!({"type": "assistant", "message": {"content": "Done"}})),
+    ]);
+    let expected = [
+        "user: [rewound; a permission here no longer stands] You may",
+        "agent: [rewound] Yes",
+        "user: Tidy",
+        "agent: Done",
+    ];
+    assert_eq!(outline_of(&record), expected);
+}
+
+#[test]
+fn what_the_user_said_on_rejecting_a_call_is_the_users() {
+    let record = log([call("a"), with(result("a"), json!({"userFeedback": "Stop"}))]);
+    assert_eq!(outline_of(&record), ["agent: rm({})", "tool 1: gone", "user: Stop"]);
 }

@@ -14,10 +14,9 @@ use super::{
 use crate::{
     Call, Role,
     input::{
-        dialect::{StepsBuilder, first, items, name_of, plain_text},
+        dialect::{StepsBuilder, first, items, lines_of, name_of, plain_text},
         formats::log_steps::{
-            account_for_rest, is_failure_code, joined, lines_of, mark_failure, note, text_of_part,
-            type_of,
+            account_for_rest, is_failure_code, joined, mark_failure, note, text_of_part, type_of,
         },
     },
 };

@@ -10,8 +10,8 @@ use crate::{
     input::{
         dialect::{StepsBuilder, agent_name, call, decoded, first, items, name_of, plain_text},
         formats::{
-            event_list::{add_summary, attachment},
-            log_steps::{account_for_rest, mark_failure},
+            event_list::attachment,
+            log_steps::{account_for_rest, add_summary, mark_failure},
         },
     },
 };

@@ -10,8 +10,8 @@ use crate::{
     input::{
         dialect::{StepsBuilder, call, first, items, name_of, plain_text},
         formats::{
-            event_list::{add_summary, attachment},
-            log_steps::{mark_failure, without},
+            event_list::attachment,
+            log_steps::{add_summary, mark_failure, without},
         },
     },
 };
