@@ -81,7 +81,7 @@ pub(super) fn wraps_message(key: &str) -> bool {
     matches!(key, "kwargs" | "data" | "message" | "payload")
 }
 
-/// Whether a string is blank, a time or a UUID, under whatever key.
+/// Whether a string is blank, an integer, a time or a UUID, under whatever key.
 pub(super) fn is_not_text(text: &str) -> bool {
     const MAX_BYTES: usize = 40;
     let is_uuid = || {
@@ -89,7 +89,8 @@ pub(super) fn is_not_text(text: &str) -> bool {
             && text.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
     };
     let is_time = || text.starts_with(['1', '2']) && date_and_time(text).is_some();
-    text.trim().is_empty() || text.len() <= MAX_BYTES && (is_uuid() || is_time())
+    text.trim().is_empty()
+        || text.len() <= MAX_BYTES && (is_uuid() || is_time() || text.parse::<i64>().is_ok())
 }
 
 fn has(list: &[&str], word: &str) -> bool {

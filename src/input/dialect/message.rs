@@ -58,7 +58,7 @@ pub(in crate::input) fn speaker(message: &Value) -> Option<Role> {
     first(unwrapped(message), &["role", "from", "type"]).as_str().and_then(role)
 }
 
-/// The keys in which a framework repeats what the rest of this message says, in other words.
+/// The keys of this message that repeat the rest in other words, or that hold no text of the run.
 fn redundant_keys(message: &Value) -> Vec<&'static str> {
     let has = |keys: &[&str]| !first(message, keys).is_null();
     let is_of_mini_swe_agent = has(&["content", "tool_calls", "output"])
@@ -75,7 +75,9 @@ fn redundant_keys(message: &Value) -> Vec<&'static str> {
         ("markdown", has(&["value"])),
         ("header", has(&["hashed_ip"])),
         ("state", has(&["hashed_ip"])),
+        // These are shown as placeholders.
         ("images", message["images"][0].is_string()),
+        ("experimental_attachments", message["experimental_attachments"][0].is_object()),
         ("data", message["audio"].is_object()),
     ];
     keys.into_iter().filter(|&(_, is_redundant)| is_redundant).map(|(key, _)| key).collect()

@@ -7,7 +7,9 @@ use std::{cell::OnceCell, collections::HashSet};
 
 use serde_json::Value;
 
-use super::{ERROR_MARK, block::medium, decoded, keys, lines_of, strings};
+use super::{
+    ERROR_MARK, binary::placeholder, block::medium, decoded, keys, lines_of, rewrite, strings,
+};
 use crate::{Role, Step, text::head};
 
 /// How a step starts that shows such text.
@@ -93,8 +95,10 @@ impl Placed {
 
     /// A placeholder such as `[image: URL]` has all of its block's readable fields.
     fn is_shown_as_medium(&self, block: &Value) -> bool {
-        medium(block)
-            .is_some_and(|medium| self.is_placed(&super::binary::placeholder(medium, block)))
+        let is_shown = |block: &Value| {
+            medium(block).is_some_and(|medium| self.is_placed(&placeholder(medium, block)))
+        };
+        is_shown(block) || rewrite::content_block(block).is_some_and(|block| is_shown(&block))
     }
 
     /// A failed result does not repeat a cause that its text already has.

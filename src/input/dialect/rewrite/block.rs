@@ -5,16 +5,17 @@ use serde_json::{Value, json};
 use super::{with, without};
 use crate::input::dialect::{
     block::{ARGUMENT_KEYS, CALL_ID_KEYS, is_call, is_result},
-    decoded, first, plain_text,
+    decoded, first, plain_text, strings,
 };
 
 const NAME_KEYS: &[&str] = &["name", "toolName", "tool_name"];
 
 /// A block that holds nothing becomes null.
-pub(super) fn rewrite(block: &Value) -> Option<Value> {
+pub(in crate::input::dialect) fn rewrite(block: &Value) -> Option<Value> {
     let Some(kind) = block["type"].as_str() else { return keyed(block) };
     match kind {
         "step-start" => Some(Value::Null),
+        "text" if strings(block).len() == 1 && block["text"].is_null() => Some(Value::Null),
         "tool-invocation" => Some(finished_call(&block["toolInvocation"])),
         "tool-error" => Some(with(&with(block, "type", "tool_result"), "is_error", true)),
         "function" if block["function"].is_object() => Some(with(block, "type", "tool_call")),

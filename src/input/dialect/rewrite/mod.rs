@@ -7,6 +7,7 @@ mod block;
 
 use serde_json::{Value, json};
 
+pub(super) use self::block::rewrite as content_block;
 use super::{
     block::is_result_block,
     decoded, first, items,

@@ -163,7 +163,8 @@ fn a_tables_filler_is_no_call_id_and_a_summary_is_not_the_users() {
 fn content_under_a_librarys_own_key_is_read() {
     let steps = read(json!([
         {"role": "user", "content": "Look", "images": ["AAAA"]},
+        {"role": "user", "content": [{"image": {"format": "png", "source": {"bytes": "AAAA"}}}]},
         {"role": "assistant", "tool_plan": "I will list.", "tool_calls": [{"name": "ls"}]},
     ]));
-    assert_eq!(steps, ["user: Look\n[image]", "agent: (I will list.) ls()"]);
+    assert_eq!(steps, ["user: Look\n[image]", "user: [image]", "agent: (I will list.) ls()"]);
 }

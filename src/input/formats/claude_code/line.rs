@@ -198,6 +198,10 @@ impl<'a> Line<'a> {
                 let summary = plain_text(first(line, &["summary", "content"]));
                 steps.text_message(Role::Tool, &format!("[from a background task] {summary}"));
             }
+            // A copy of a call's prompt, and a notice for the terminal.
+            Some("task_started" | "task_progress" | "notification") => {
+                steps.text_message(Role::System, &text);
+            }
             Some(_) => {
                 let texts = self.fields(|key, _| matches!(key, "text" | "prompt"));
                 steps.account_for(&texts, None, &[], |steps| {
