@@ -104,6 +104,13 @@ impl StepsBuilder<'_> {
 
     /// The error continues a sentence that starts with the message's place.
     pub(in crate::input) fn message(&mut self, message: &Value) -> Result<(), String> {
+        // Most messages are only a role and a text, and have nothing to rewrite or to lose.
+        let is_plain = message.as_object().is_some_and(|fields| fields.len() == 2)
+            && message["content"].is_string()
+            && message["role"].as_str().and_then(role).is_some();
+        if is_plain {
+            return self.read_message(message);
+        }
         self.account_for(message, speaker(message), &redundant_keys(message), |steps| {
             let rewritten =
                 rewrite::message(unwrapped(message)).filter(|_| steps.corrections.apply());

@@ -39,7 +39,14 @@ pub(super) const NAME_BYTES: usize = 256;
 
 /// The first of these keys that has a value, or else null.
 pub(super) fn first<'a>(object: &'a Value, keys: &[&str]) -> &'a Value {
-    keys.iter().map(|&key| &object[key]).find(|value| !value.is_null()).unwrap_or(&Value::Null)
+    // Most objects are small, and comparing their keys is faster than hashing.
+    const MAX_SCANNED: usize = 8;
+    let Value::Object(fields) = object else { return &Value::Null };
+    let get = |&key: &&str| match fields.len() {
+        ..=MAX_SCANNED => fields.iter().find(|(name, _)| *name == key).map(|(_, value)| value),
+        _ => fields.get(key),
+    };
+    keys.iter().filter_map(get).find(|value| !value.is_null()).unwrap_or(&Value::Null)
 }
 
 /// The items of a list. Null has none, and any other value is its own only item.
