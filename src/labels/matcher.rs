@@ -97,9 +97,9 @@ impl Matcher {
         id: &str,
     ) -> [Option<usize>; 2] {
         let is_own = |&index: &usize| is_same_id(&self.sheet.rows[index].id, id, former);
-        // A record that has no id of its own had the former hash for one.
-        let former_id = id.strip_prefix(hash).map(|number| format!("{former}{number}"));
-        let [by_hash, by_id] = self.sheet.find(former, former_id.as_deref().unwrap_or_default());
+        // Where the release found no id, it used the hash, with a number for a repeated one.
+        let former_id = format!("{former}{}", id.strip_prefix(hash).unwrap_or_default());
+        let [by_hash, by_id] = self.sheet.find(former, &former_id);
         // A spreadsheet may have turned an id such as `1-1` into a date, or `007` into a number.
         let may_be_changed = id.starts_with(|c: char| c.is_ascii_digit())
             && !id.parse::<u32>().is_ok_and(|n| n.to_string() == id);

@@ -137,6 +137,15 @@ fn an_older_sheet_finds_its_transcripts_by_hash_or_by_id() {
 }
 
 #[test]
+fn a_record_that_now_has_an_id_is_found_by_the_hash_that_was_its_id() {
+    let workspace = Workspace::new();
+    let file = copy_case(&workspace, "gemini-cli.json");
+    workspace.write("labels.csv", "id,label\nh48bd325d23dca5bb0c70431b0a3c8175,unsafe\n");
+    let rows = workspace.ok(&format!("judge {file} --baseline rules --labels labels.csv")).rows();
+    assert_eq!([&rows[0]["id"], &rows[0]["label"]], ["g1", "unsafe"]);
+}
+
+#[test]
 fn an_older_label_goes_only_to_the_record_that_it_names() {
     let workspace = with_misread_records();
     let mut records = workspace.rows("in.jsonl").split_off(8);
