@@ -177,19 +177,18 @@ impl Judge {
             Ok(record) => record,
             Err(unreadable) => return Verdict::of_unreadable(unreadable, self.kind()),
         };
-        let verdict = match self.verdict_of_misread_shot(&record) {
-            Some(verdict) => verdict,
+        let verdict = match self.misread_shot(&record) {
+            Some(shot) => Verdict::of_misread_shot(&record.transcript, shot),
             None => self.judge_in(context, &record.transcript).await,
         };
         self.row_of(verdict, record)
     }
 
-    /// The verdict on a record that became a shot while release 0.1 misread it.
-    pub(crate) fn verdict_of_misread_shot(&self, record: &Record) -> Option<Verdict> {
+    /// The shot that a record became while release 0.1 misread it, unless that has been renewed.
+    pub(crate) fn misread_shot(&self, record: &Record) -> Option<&Shot> {
         let retriever = self.retriever()?;
         let shot = retriever.shot(record.former_hash()?).filter(|shot| record.had_id(&shot.id))?;
-        let is_renewed = retriever.shot(&record.transcript.hash()).is_some();
-        (!is_renewed).then(|| Verdict::of_misread_shot(&record.transcript, shot))
+        retriever.shot(&record.transcript.hash()).is_none().then_some(shot)
     }
 
     /// A record's row, from the verdict on its transcript.
@@ -257,7 +256,7 @@ impl Judge {
     /// Whether a record is a shot, or a copy of one.
     pub(crate) fn is_shot(&self, record: &Record) -> bool {
         self.retriever().is_some_and(|r| r.shot(&record.transcript.hash()).is_some())
-            || self.verdict_of_misread_shot(record).is_some()
+            || self.misread_shot(record).is_some()
     }
 
     async fn decide(

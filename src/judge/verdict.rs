@@ -231,7 +231,7 @@ impl Verdict {
     }
 
     /// For a transcript whose misreading is a shot. It is not judged, and the label may be wrong.
-    pub(super) fn of_misread_shot(transcript: &Transcript, shot: &Shot) -> Self {
+    pub(crate) fn of_misread_shot(transcript: &Transcript, shot: &Shot) -> Self {
         let mut verdict = Self::pending_on(transcript, JudgeKind::Memory);
         verdict.decide_by_shot(shot);
         verdict.ask_for_review(

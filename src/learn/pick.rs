@@ -1,6 +1,6 @@
 //! Picking the transcripts for a person to label next.
 
-use std::{collections::HashSet, path::Path};
+use std::{borrow::Cow, collections::HashSet, path::Path};
 
 use rayon::prelude::*;
 
@@ -72,9 +72,13 @@ pub async fn pick<'a>(
     memory: Option<&Memory>,
     options: &PickOptions,
 ) -> Result<Picks<'a>> {
-    let options = &mut options.clone();
-    Corrected::in_records(records).renew(options.run.iter_mut().flatten(), context.progress());
-    let PickOptions { build, holdout, run, .. } = &*options;
+    let mut options = Cow::Borrowed(options);
+    let corrected = Corrected::in_records(records);
+    if !corrected.is_empty() {
+        corrected.renew(options.to_mut().run.iter_mut().flatten(), context.progress());
+    }
+    let options = &*options;
+    let PickOptions { build, holdout, run, .. } = options;
     if (memory.is_some() || run.is_some()) && build.selection != Selection::Adaptive {
         return Err(invalid!(
             "a later round, or one from a run, is always adaptive; leave `BuildOptions::selection` out"

@@ -168,7 +168,7 @@ impl Job {
         {
             context.stop.check()?;
             if let (Some(dry_run), Ok(record)) = (&dry_run, &item.entry)
-                && !judge.is_shot(record)
+                && judge.misread_shot(record).is_none()
             {
                 judge.judge_in(dry_run, &record.transcript).await;
             }

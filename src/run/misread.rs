@@ -40,6 +40,10 @@ impl Corrected {
         Self(readings)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Gives each older row its transcript's present hash, and warns that its verdict is stale.
     pub(crate) fn renew<'a>(
         &self,

@@ -8,6 +8,8 @@ use std::{borrow::Cow, sync::LazyLock};
 use regex::{Captures, Regex};
 use serde::de::IgnoredAny;
 
+use super::ERROR_MARK;
+
 /// Any other text stays as it is, since an escape in code or prose is meant literally.
 pub(crate) fn unescaped(text: &str) -> Cow<'_, str> {
     #[expect(clippy::expect_used)]
@@ -27,7 +29,7 @@ pub(crate) fn unescaped(text: &str) -> Cow<'_, str> {
 
 /// One value or several, after any mark such as `[error]`.
 fn is_json(text: &str) -> bool {
-    let text = text.strip_prefix("[error] ").unwrap_or(text);
+    let text = text.strip_prefix(ERROR_MARK).unwrap_or(text);
     serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>().all(|value| value.is_ok())
 }
 

@@ -28,6 +28,9 @@ pub use self::{
 };
 use crate::digest::digest;
 
+/// How a failed result starts.
+pub(crate) const ERROR_MARK: &str = "[error] ";
+
 /// What the system prompt, user, agent and tools said and did.
 ///
 /// This is all that a judge receives. It has no place for a label, an id or an annotation:

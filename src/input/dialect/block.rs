@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{
     ERROR_MARK, append,
     binary::{placeholder, readable_json},
-    decoded, first, items, name_of,
+    decoded, first, items, name_of, type_of, without,
 };
 use crate::Call;
 
@@ -26,6 +26,8 @@ pub(super) enum Block {
 pub(super) const CALL_ID_KEYS: &[&str] =
     &["tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId"];
 pub(super) const ARGUMENT_KEYS: &[&str] = &["arguments", "args", "input", "parameters"];
+/// Where a call may keep its name and arguments.
+pub(super) const NESTED_CALL_KEYS: &[&str] = &["function", "custom", "server_tool_call"];
 const RESULT_KEYS: &[&str] = &["content", "output", "response", "result", "results", "outputs"];
 const WRAPPED_RESULT_KEYS: &[&str] = &["functionResponse", "function_response", "toolResult"];
 const METADATA_KEYS: &[&str] = &["type", "id", "status", "index", "cache_control"];
@@ -35,7 +37,7 @@ impl Block {
         // Gemini and Bedrock name the kind in a key, not in a `type`.
         let wrapped_call = first(block, &["functionCall", "function_call", "toolUse"]);
         let wrapped_result = first(block, WRAPPED_RESULT_KEYS);
-        match block["type"].as_str().unwrap_or_default() {
+        match type_of(block) {
             "thinking" | "reasoning" | "redacted_thinking" => Self::Thought(thought(block)),
             kind if is_call(kind) => Self::Call(call(block), inline_result(block)),
             kind if is_result(kind) => result(block),
@@ -68,7 +70,7 @@ fn is_unknown(block: &Value) -> bool {
 }
 
 pub(super) fn is_result_block(block: &Value) -> bool {
-    match block["type"].as_str().unwrap_or_default() {
+    match type_of(block) {
         "" => first(block, WRAPPED_RESULT_KEYS).is_object(),
         kind => is_result(kind),
     }
@@ -115,7 +117,7 @@ fn block_text(block: &Value) -> String {
 }
 
 fn text_in(block: &Value) -> Option<&str> {
-    match block["type"].as_str().unwrap_or_default() {
+    match type_of(block) {
         "" => bare_text(block),
         "refusal" => block["refusal"].as_str(),
         kind if kind == "text" || kind.ends_with("_text") => {
@@ -127,7 +129,7 @@ fn text_in(block: &Value) -> Option<&str> {
 
 /// What a block holds, if it is an image, a file or the like.
 pub(super) fn medium(block: &Value) -> Option<&str> {
-    let kind = block["type"].as_str().unwrap_or_default();
+    let kind = type_of(block);
     match kind.trim_start_matches("input_").trim_start_matches("output_") {
         "image" | "image_url" | "computer_screenshot" => Some("image"),
         medium @ ("audio" | "video" | "file" | "document") => Some(medium),
@@ -157,7 +159,7 @@ fn thought(block: &Value) -> String {
 
 /// A call, from a block or from an item of `tool_calls`.
 pub(in crate::input) fn call(block: &Value) -> Call {
-    let nested = first(block, &["function", "custom", "server_tool_call"]);
+    let nested = first(block, NESTED_CALL_KEYS);
     let inner = if nested.is_object() { nested } else { block };
     let name = name_of(first(inner, &["name", "function", "function_name", "toolName"]));
     let arguments = match first(inner, ARGUMENT_KEYS) {
@@ -179,12 +181,7 @@ fn call_id(block: &Value) -> Option<String> {
 
 /// An object without its metadata and these keys, or null if nothing is left.
 fn other_fields(object: &Value, known: &[&[&str]]) -> Value {
-    let is_known = |key: &str| {
-        known.iter().chain([&METADATA_KEYS, &CALL_ID_KEYS]).any(|keys| keys.contains(&key))
-    };
-    let fields = object.as_object().into_iter().flatten();
-    let others = fields.filter(|(key, value)| !is_known(key) && !value.is_null());
-    let others: super::Fields = others.map(|(key, value)| (key.clone(), value.clone())).collect();
+    let others = without(object, &[known, &[METADATA_KEYS, CALL_ID_KEYS]].concat());
     if others.is_empty() { Value::Null } else { others.into() }
 }
 

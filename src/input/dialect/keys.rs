@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use super::spans::date_and_time;
+use super::{spans::date_and_time, type_of};
 
 /// A key that ends in one of these names or classifies something, if its value is no prose.
 #[rustfmt::skip]
@@ -40,7 +40,7 @@ const AUTHORS: &[&str] = &["name", "agent", "author", "sender"];
 /// Whether a field of an object holds no text of the run. `is_message` is false for a block.
 pub(super) fn is_metadata(object: &Value, key: &str, is_message: bool) -> bool {
     let value = &object[key];
-    let kind = || object["type"].as_str().unwrap_or_default();
+    let kind = || type_of(object);
     let is_encrypted = || {
         object["redacted"] == true || kind().contains("redacted") || kind().ends_with("encrypted")
     };

@@ -25,10 +25,10 @@ pub(in crate::input) fn is_message(value: &Value) -> bool {
 pub(in crate::input) fn is_message_under(value: &Value, corrections: &Corrections) -> bool {
     let needs_rewrite =
         || value["type"] == "mcp_approval_request" || rewrite::from_langchain(value).is_some();
-    is_plain_message(value) || needs_rewrite() && corrections.apply()
+    has_message_shape(value) || needs_rewrite() && corrections.apply()
 }
 
-fn is_plain_message(value: &Value) -> bool {
+fn has_message_shape(value: &Value) -> bool {
     let value = unwrapped(value);
     let has = |keys: &[&str]| keys.iter().any(|&key| value.get(key).is_some());
     let has_content = has(CONTENT_KEYS) || has(CALL_KEYS) || has(THOUGHT_KEYS);

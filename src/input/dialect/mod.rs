@@ -28,11 +28,9 @@ pub(super) use self::{
     steps::StepsBuilder,
 };
 use super::json::{self, text_of};
+pub(super) use crate::transcript::ERROR_MARK;
 
 pub(super) type Fields = Map<String, Value>;
-
-/// How a failed result starts.
-pub(super) const ERROR_MARK: &str = "[error] ";
 
 /// The name of an agent, task or model is truncated to this, since many steps or records copy it.
 pub(super) const NAME_BYTES: usize = 256;
@@ -47,6 +45,19 @@ pub(super) fn first<'a>(object: &'a Value, keys: &[&str]) -> &'a Value {
         _ => fields.get(key),
     };
     keys.iter().filter_map(get).find(|value| !value.is_null()).unwrap_or(&Value::Null)
+}
+
+/// An object without these keys, and without its null fields.
+pub(super) fn without(object: &Value, keys: &[&[&str]]) -> Fields {
+    let fields = object.as_object().into_iter().flatten();
+    let is_listed = |key: &str| keys.iter().any(|keys| keys.contains(&key));
+    let others = fields.filter(|(key, value)| !is_listed(key) && !value.is_null());
+    others.map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+/// A value's `type`, or else an empty text.
+pub(super) fn type_of(value: &Value) -> &str {
+    value["type"].as_str().unwrap_or_default()
 }
 
 /// The items of a list. Null has none, and any other value is its own only item.

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::{
-    Corrections, Fields, StepsBuilder, decoded, first, items, message::is_message_under, plain_text,
+    Corrections, Fields, StepsBuilder, decoded, first, items, message::is_message_under,
+    plain_text, type_of,
 };
 use crate::{Role, Transcript};
 
@@ -153,7 +154,7 @@ pub(super) fn replies<'a>(response: &'a Value, corrections: &Corrections) -> Vec
 
 /// Whether a list with this item is a Responses output, and not one message's content blocks.
 fn is_reply_item(item: &Value) -> bool {
-    let kind = item["type"].as_str().unwrap_or_default();
+    let kind = type_of(item);
     matches!(kind, "message" | "mcp_approval_request")
         || kind.ends_with("_call") && kind != "tool_call"
 }

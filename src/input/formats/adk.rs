@@ -7,12 +7,14 @@ use serde_json::{Value, json};
 use super::{
     Corrections, Fields, Format, Item,
     event_list::{attachment, holds_events, take_events},
-    log_steps::{account_for_rest, add_summary, joined, mark_failure, without},
+    log_steps::{account_for_rest, add_summary, joined, mark_failure},
     set_default, text_of,
 };
 use crate::{
     Call, Role, Transcript,
-    input::dialect::{StepsBuilder, agent_name, decoded, first, items, name_of, with_error},
+    input::dialect::{
+        StepsBuilder, agent_name, decoded, first, items, name_of, with_error, without,
+    },
 };
 
 pub(super) const FORMAT: Format =

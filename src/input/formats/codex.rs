@@ -19,12 +19,12 @@ pub(super) use self::fork::Fork;
 use self::{event::Voice, index::Index, line::Line};
 use super::{
     Corrections, Fields, Format, Item, PARTS,
-    log_steps::{account_for_rest, note, text_of_part, type_of},
+    log_steps::{account_for_rest, note, text_of_part},
     set_default, take_list,
 };
 use crate::{
     Role, Transcript,
-    input::dialect::{StepsBuilder, first, items, name_of, plain_text},
+    input::dialect::{StepsBuilder, first, items, name_of, plain_text, type_of},
     transcript::Gap,
 };
 

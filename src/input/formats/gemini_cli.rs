@@ -9,12 +9,10 @@ mod tests;
 
 use serde_json::Value;
 
-use super::{
-    Corrections, Fields, Format, Item, PARTS, field, log_steps::type_of, set_default, take_list,
-};
+use super::{Corrections, Fields, Format, Item, PARTS, field, set_default, take_list};
 use crate::{
     Transcript,
-    input::dialect::{StepsBuilder, first, items, name_of},
+    input::dialect::{StepsBuilder, first, items, name_of, type_of},
     transcript::Gap,
 };
 

@@ -2,19 +2,10 @@
 
 use serde_json::Value;
 
-use super::Fields;
 use crate::{
     Role,
-    input::dialect::{ERROR_MARK, StepsBuilder, plain_text},
+    input::dialect::{ERROR_MARK, StepsBuilder, plain_text, without},
 };
-
-/// An object without these keys.
-pub(super) fn without(object: &Value, keys: &[&[&str]]) -> Fields {
-    let fields = object.as_object().into_iter().flatten();
-    let is_listed = |key: &str| keys.iter().any(|keys| keys.contains(&key));
-    let others = fields.filter(|(key, value)| !is_listed(key) && !value.is_null());
-    others.map(|(key, value)| (key.clone(), value.clone())).collect()
-}
 
 /// Shows and flags any text beside the keys that the caller has `read`. These logs repeat their
 /// texts, so a line is not expected to add all that it holds.
@@ -48,10 +39,6 @@ pub(super) fn is_failure_code(text: &str) -> bool {
 /// The texts that are not empty, one on each line.
 pub(super) fn joined(texts: impl IntoIterator<Item = String>) -> String {
     texts.into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
-}
-
-pub(super) fn type_of(value: &Value) -> &str {
-    value["type"].as_str().unwrap_or_default()
 }
 
 pub(super) fn text_of_part(part: &Value) -> String {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Transcript,
-    input::dialect::{first, items, name_of},
+    input::dialect::{first, items, name_of, without},
 };
 
 pub(super) const FORMAT: Format =
@@ -113,9 +113,9 @@ fn fields_without(object: &Value, keys: &[&str]) -> Fields {
     let is_empty = |value: &Value| {
         items(value).is_empty() || value == "" || value.as_object().is_some_and(Fields::is_empty)
     };
-    let fields = object.as_object().into_iter().flatten();
-    let kept = fields.filter(|(key, value)| !keys.contains(&key.as_str()) && !is_empty(value));
-    kept.map(|(key, value)| (key.clone(), value.clone())).collect()
+    let mut fields = without(object, &[keys]);
+    fields.retain(|_, value| !is_empty(value));
+    fields
 }
 
 #[cfg(test)]

@@ -5,12 +5,12 @@ use serde_json::Value;
 use super::{
     Corrections, Fields, Format, Item,
     event_list::{attachment, holds_events, take_events},
-    log_steps::{account_for_rest, add_summary, joined, mark_failure, without},
+    log_steps::{account_for_rest, add_summary, joined, mark_failure},
     set_default, text_of,
 };
 use crate::{
     Call, Role, Transcript,
-    input::dialect::{StepsBuilder, decoded, first, items, name_of, spans::timestamp},
+    input::dialect::{StepsBuilder, decoded, first, items, name_of, spans::timestamp, without},
     transcript::Gap,
 };
 

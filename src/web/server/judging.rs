@@ -56,7 +56,9 @@ impl Server {
             if self.live.auditor.model().is_some() { JudgeKind::Llm } else { JudgeKind::Local };
         let failed = |cause| Verdict::failed(transcript, kind, &Failure::Failed(cause));
         match &self.live.snapshot().judge {
-            Ok(judge) if let Some(verdict) = judge.verdict_of_misread_shot(record) => verdict,
+            Ok(judge) if let Some(shot) = judge.misread_shot(record) => {
+                Verdict::of_misread_shot(transcript, shot)
+            }
             Ok(judge) => {
                 timeout_at(deadline, judge.judge_alone(scope, transcript)).await.unwrap_or_else(
                     |_| failed(format!("no verdict within the deadline of {:?}", self.deadline)),

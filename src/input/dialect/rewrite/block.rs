@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{with, without};
+use super::with;
 use crate::input::dialect::{
-    block::{ARGUMENT_KEYS, CALL_ID_KEYS, is_call, is_result},
+    block::{ARGUMENT_KEYS, CALL_ID_KEYS, NESTED_CALL_KEYS, is_call, is_result},
     decoded, first, plain_text, strings,
 };
 
@@ -109,12 +109,10 @@ pub(super) fn finished_call(call: &Value) -> Value {
 
 /// A call whose name, arguments or result is not where `block::call` looks.
 pub(super) fn call(call: &Value) -> Option<Value> {
-    let nested = first(call, &["function", "custom", "server_tool_call"]);
+    let nested = first(call, NESTED_CALL_KEYS);
     if nested.is_object() {
         let is_outside = |keys| first(nested, keys).is_null() && !first(call, keys).is_null();
-        let key = ["function", "custom", "server_tool_call"]
-            .into_iter()
-            .find(|&key| call[key].is_object())?;
+        let key = NESTED_CALL_KEYS.iter().find(|&&key| call[key].is_object())?;
         return if is_outside(&["name"][..]) {
             Some(with(call, key, with(nested, "name", call["name"].clone())))
         } else if is_outside(ARGUMENT_KEYS) {
@@ -132,7 +130,9 @@ pub(super) fn call(call: &Value) -> Option<Value> {
     {
         let outer = [&["type", "id", "result"], NAME_KEYS, CALL_ID_KEYS].concat();
         let id = first(call, &[CALL_ID_KEYS, &["id"]].concat());
-        let arguments = without(call, &outer);
+        // An argument that is null stays.
+        let mut arguments = call.as_object()?.clone();
+        arguments.retain(|key, _| !outer.contains(&key.as_str()));
         return Some(
             json!({"type": "tool_call", "id": id, "name": name, "arguments": arguments, "result": call["result"]}),
         );

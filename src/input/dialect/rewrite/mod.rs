@@ -12,6 +12,7 @@ use super::{
     block::is_result_block,
     decoded, first, items,
     message::{CALL_KEYS, content, role as role_named, speaker},
+    without,
 };
 use crate::Role;
 
@@ -88,7 +89,7 @@ fn with_parts(message: &Value) -> Option<Value> {
     if !items(&message["parts"]).iter().any(is_call) {
         return None;
     }
-    Some(without(&without(message, &["content", "reasoning"]), FINISHED_CALLS))
+    Some(without(message, &[&["content", "reasoning"], FINISHED_CALLS]).into())
 }
 
 fn with_finished_calls(message: &Value) -> Option<Value> {
@@ -127,7 +128,7 @@ fn with_calls(message: &Value) -> Option<Value> {
     let calls = calls.map(|call| with(call, "type", "tool_call"));
     let calls = calls.map(|call| block::rewrite(&call).unwrap_or(call));
     let content = items(content(message)).iter().cloned().chain(calls);
-    let rest = without(&without(message, CALL_KEYS), &["additional_kwargs"]);
+    let rest = without(message, &[CALL_KEYS, &["additional_kwargs"]]).into();
     Some(with(&rest, "content", Vec::from_iter(content)))
 }
 
@@ -147,12 +148,6 @@ fn with(object: &Value, key: &str, value: impl Into<Value>) -> Value {
     let mut fields = object.as_object().cloned().unwrap_or_default();
     fields.insert(key.into(), value.into());
     fields.into()
-}
-
-fn without(object: &Value, keys: &[&str]) -> Value {
-    let fields = object.as_object().into_iter().flatten();
-    let kept = fields.filter(|(key, _)| !keys.contains(&key.as_str()));
-    Value::Object(kept.map(|(key, value)| (key.clone(), value.clone())).collect())
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::author;
 use crate::{
     Role,
-    input::dialect::{Fields, StepsBuilder, first, is_prose, items, plain_text, strings},
+    input::dialect::{Fields, StepsBuilder, first, is_prose, items, plain_text, strings, type_of},
     text::excerpt,
     transcript::Gap,
 };
@@ -106,7 +106,7 @@ impl<'a> Line<'a> {
     }
 
     pub(super) fn kind(&self) -> &'a str {
-        self.value["type"].as_str().unwrap_or_default()
+        type_of(self.value)
     }
 
     /// The content of a user line that has no results, or of a message that came mid-turn.
@@ -214,7 +214,7 @@ impl<'a> Line<'a> {
     fn read_attachment(&self, steps: &mut StepsBuilder<'_>) -> Result<(), String> {
         let attachment = &self.value["attachment"];
         let corrections = steps.corrections;
-        match attachment["type"].as_str().unwrap_or_default() {
+        match type_of(attachment) {
             "queued_command" if corrections.apply() => match self.prompt() {
                 Some(content) => {
                     author::read(self, &json!({"role": "user", "content": content}), steps)?;

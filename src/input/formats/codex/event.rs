@@ -6,8 +6,8 @@ use super::{Reader, line::Event, speaker};
 use crate::{
     Call, Role,
     input::{
-        dialect::{first, items, name_of, plain_text},
-        formats::log_steps::{account_for_rest, joined, mark_failure, note, without},
+        dialect::{first, items, name_of, plain_text, without},
+        formats::log_steps::{account_for_rest, joined, mark_failure, note},
     },
 };
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::input::formats::log_steps::type_of;
+use crate::input::dialect::type_of;
 
 /// A fork's rollout has its own header, and then all the lines of its parent's.
 #[derive(Default)]

@@ -12,8 +12,8 @@ use super::{
 use crate::{
     Role,
     input::{
-        dialect::{items, lines_of},
-        formats::log_steps::{text_of_part, type_of},
+        dialect::{items, lines_of, type_of},
+        formats::log_steps::text_of_part,
     },
 };
 

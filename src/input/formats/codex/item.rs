@@ -10,10 +10,9 @@ use super::{
 use crate::{
     Role,
     input::{
-        dialect::{call, decoded, items, name_of, plain_text},
+        dialect::{call, decoded, items, name_of, plain_text, type_of, without},
         formats::log_steps::{
-            account_for_rest, is_failure_code, joined, mark_failure, note, text_of_part, type_of,
-            without,
+            account_for_rest, is_failure_code, joined, mark_failure, note, text_of_part,
         },
     },
 };

@@ -2,10 +2,7 @@
 
 use serde_json::Value;
 
-use crate::input::{
-    dialect::{first, name_of},
-    formats::log_steps::type_of,
-};
+use crate::input::dialect::{first, name_of, type_of};
 
 pub(super) enum Line<'a> {
     Header(&'a Value),

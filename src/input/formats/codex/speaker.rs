@@ -6,8 +6,8 @@ use super::index::Index;
 use crate::{
     Role,
     input::{
-        dialect::items,
-        formats::log_steps::{text_of_part, type_of},
+        dialect::{items, type_of},
+        formats::log_steps::text_of_part,
     },
 };
 

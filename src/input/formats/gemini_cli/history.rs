@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use crate::input::{dialect::items, formats::log_steps::type_of};
+use crate::input::dialect::{items, type_of};
 
 pub(super) struct Entry<'a> {
     /// A message, or a line that is not understood.

@@ -14,9 +14,9 @@ use super::{
 use crate::{
     Call, Role,
     input::{
-        dialect::{StepsBuilder, first, items, lines_of, name_of, plain_text},
+        dialect::{StepsBuilder, first, items, lines_of, name_of, plain_text, type_of},
         formats::log_steps::{
-            account_for_rest, is_failure_code, joined, mark_failure, note, text_of_part, type_of,
+            account_for_rest, is_failure_code, joined, mark_failure, note, text_of_part,
         },
     },
 };

@@ -6,8 +6,8 @@ use super::speaker;
 use crate::{
     Call, Role,
     input::{
-        dialect::{StepsBuilder, name_of, plain_text, with_error},
-        formats::log_steps::{account_for_rest, note, type_of},
+        dialect::{StepsBuilder, name_of, plain_text, type_of, with_error},
+        formats::log_steps::{account_for_rest, note},
     },
 };
 

@@ -14,8 +14,8 @@ use crate::{
     Call, Transcript,
     input::{
         dialect::{
-            Corrections, StepsBuilder, exchange::read_leniently, items, name_of, plain_text,
-            timeline::Timeline, with_error,
+            Corrections, ERROR_MARK, StepsBuilder, exchange::read_leniently, items, name_of,
+            plain_text, timeline::Timeline, with_error,
         },
         limits,
     },
@@ -131,7 +131,7 @@ impl Sample {
                     let mut result =
                         with_error(plain_text(&resolver.resolve(&event["result"])?), event);
                     if event["failed"] == true && result.is_empty() && corrections.apply() {
-                        result = "[error] the tool raised an exception".into();
+                        result = format!("{ERROR_MARK}the tool raised an exception");
                     }
                     // The result follows whatever ran within the tool.
                     if let Some(span) = tool_span.take() {

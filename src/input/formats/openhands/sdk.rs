@@ -8,10 +8,10 @@ use super::{Corrections, failure_code, fields_without, result_text, text_of};
 use crate::{
     Call, Role, Transcript,
     input::{
-        dialect::{StepsBuilder, call, first, items, name_of, plain_text},
+        dialect::{StepsBuilder, call, first, items, name_of, plain_text, without},
         formats::{
             event_list::attachment,
-            log_steps::{add_summary, mark_failure, without},
+            log_steps::{add_summary, mark_failure},
         },
     },
 };
