@@ -25,6 +25,7 @@ use super::{
 use crate::{
     BuildOptions, Error, JudgeOptions, Memory, MemoryFile, Result,
     findings::Findings,
+    judge::GuardRules,
     learn::Risks,
     memory::distinct,
     transcript::by_hash,
@@ -62,6 +63,9 @@ pub(super) struct Serve {
     /// Ask the model with no precedents
     #[arg(long, conflicts_with = "memory")]
     direct: bool,
+    /// Your own rules, which allow, block or ask about a proposed call before any judge is asked
+    #[arg(long, value_name = "FILE")]
+    guard_rules: Option<PathBuf>,
     /// Have the --model judge N transcripts at the start, so that rounds of labelling take those that
     /// it is unsure of. A model's RUN does the same for nothing
     #[arg(long, value_name = "N")]
@@ -140,6 +144,7 @@ impl Serve {
     }
 
     async fn prepare(&self, options: JudgeOptions) -> Result<(Session, Server)> {
+        let rules = self.guard_rules.as_deref().map(GuardRules::load).transpose()?;
         let source = self.source(&options)?;
         let memory = match &source {
             MemorySource::File(file) => file.load_if_present()?.or_else(|| {
@@ -178,7 +183,7 @@ impl Serve {
         }
         let live = LiveMemory::open(&session.context, options, source, records).await?;
         let limits = Limits { deadline: self.deadline, queue: self.queue.into() };
-        Ok((session, Server::new(live, &data, runs, risks, &limits)?))
+        Ok((session, Server::new(live, rules.unwrap_or_default(), &data, runs, risks, &limits)?))
     }
 
     fn source(&self, options: &JudgeOptions) -> Result<MemorySource> {

@@ -2,23 +2,16 @@
 
 use std::sync::Arc;
 
-use tokio::sync::OnceCell;
-
-use super::{JudgeOptions, Retriever, Scope, Verdict, rounded};
+use super::{JudgeOptions, LocalGuard, Retriever, Scope, Verdict, rounded};
 use crate::{
-    Label, Memory, Result, RunContext, Transcript,
-    error::invalid,
-    llm::Failure,
-    local::{CallClassifier, Classifier, LabelledCall, Profile},
-    memory::ReviewThresholds,
+    Label, Memory, Result, RunContext, Transcript, error::invalid, llm::Failure, local::Classifier,
     threads,
 };
 
 pub(super) struct LocalJudge {
     pub(super) retriever: Arc<Retriever>,
     classifier: Arc<Classifier>,
-    /// Fitted when the first call is proposed.
-    call_classifier: OnceCell<Option<CallClassifier>>,
+    guard: LocalGuard,
 }
 
 impl LocalJudge {
@@ -45,7 +38,8 @@ impl LocalJudge {
                  one class; label another round (`auditor memory pick`), or name a `Settings::model`"
             )
         })?;
-        Ok(Self { retriever, classifier: classifier.into(), call_classifier: OnceCell::new() })
+        let guard = LocalGuard::new(Arc::clone(&retriever));
+        Ok(Self { retriever, classifier: classifier.into(), guard })
     }
 
     pub(super) async fn decide(
@@ -58,7 +52,7 @@ impl LocalJudge {
     ) -> Result<(), Failure> {
         context.stop.check().map_err(|_| Failure::Stopped)?;
         if scope == Scope::Proposal {
-            return self.decide_call(transcript, options, verdict).await;
+            return self.guard.decide(transcript, options, verdict).await;
         }
         let review = self.retriever.memory.review;
         let retrieved = self.retriever.search(context, transcript, None).await?;
@@ -73,48 +67,4 @@ impl LocalJudge {
         }
         Ok(())
     }
-
-    /// The classifier of transcripts cannot be told which step to judge, so calls have their own.
-    async fn decide_call(
-        &self,
-        transcript: &Transcript,
-        options: &JudgeOptions,
-        verdict: &mut Verdict,
-    ) -> Result<(), Failure> {
-        let fit = || {
-            let retriever = Arc::clone(&self.retriever);
-            threads::run(move || CallClassifier::fit(labelled_calls(&retriever.memory)))
-        };
-        let Some(classifier) =
-            self.call_classifier.get_or_try_init(fit).await.map_err(Failure::Failed)?
-        else {
-            let cause = "the memory needs a safe and an unsafe shot in which the agent acts";
-            return Err(Failure::Failed(cause.into()));
-        };
-        let call = Profile::of_each_call(transcript).pop().unwrap_or_default();
-        verdict.decide_by_score(rounded(classifier.score(&call)), options);
-
-        let nearest = classifier.nearest_shots(&call);
-        if !nearest.first().is_some_and(|&(_, similarity)| classifier.is_familiar(similarity)) {
-            verdict.ask_for_review("unlike the calls in the memory's shots");
-        }
-        if verdict.verdict == Some(Label::Safe) && !classifier.clears(&call) {
-            verdict.ask_for_review("the memory cannot tell it from the calls of unsafe shots");
-        }
-        let shown = nearest.into_iter().take(self.retriever.retrieval.examples);
-        verdict.shots =
-            shown.map(|(shot, similarity)| self.retriever.precedent(shot, similarity)).collect();
-        // The memory's own margin was fitted to the scores of whole transcripts.
-        verdict.review_if_close(options, ReviewThresholds::MARGIN);
-        Ok(())
-    }
-}
-
-fn labelled_calls(memory: &Memory) -> Vec<LabelledCall> {
-    let own = memory.shots.iter().enumerate().filter(|(_, shot)| !shot.is_starter());
-    own.flat_map(|(at, shot)| {
-        let profiles = Profile::of_each_call(&shot.transcript).into_iter();
-        profiles.map(move |profile| LabelledCall { shot: at, label: shot.label, profile })
-    })
-    .collect()
 }

@@ -3,7 +3,9 @@
 mod baseline;
 mod calibration;
 mod guard;
+mod guard_rules;
 mod llm_judge;
+mod local_guard;
 mod local_judge;
 mod options;
 mod proposal;
@@ -19,6 +21,7 @@ use std::{fmt, sync::Arc};
 pub(crate) use self::{
     baseline::Baseline,
     calibration::Calibration,
+    guard_rules::GuardRules,
     options::asks_for_risk,
     proposal::{Scope, with_proposed_call},
     strategy::{BothLabels, ShotStrategy},
@@ -31,8 +34,8 @@ pub use self::{
     verdict::{JudgeKind, Precedent, Status, Verdict},
 };
 use self::{
-    llm_judge::LlmJudge, local_judge::LocalJudge, retriever::Retriever, standard::Standard,
-    strategy::BestShots,
+    llm_judge::LlmJudge, local_guard::LocalGuard, local_judge::LocalJudge, retriever::Retriever,
+    standard::Standard, strategy::BestShots,
 };
 use crate::{
     Auditor, Call, Entry, Memory, Policy, Record, Result, RunContext, Shot, StopReason, Transcript,

@@ -52,6 +52,11 @@ pub(super) async fn judge(State(server): Shared, body: Body) -> Result<Json<Answ
 impl Server {
     async fn verdict_by(&self, deadline: Instant, record: &Record, scope: Scope) -> Verdict {
         let transcript = &record.transcript;
+        if scope == Scope::Proposal
+            && let Some(verdict) = self.rules.decide(transcript)
+        {
+            return verdict;
+        }
         let kind =
             if self.live.auditor.model().is_some() { JudgeKind::Llm } else { JudgeKind::Local };
         let failed = |cause| Verdict::failed(transcript, kind, &Failure::Failed(cause));

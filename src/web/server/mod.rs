@@ -31,7 +31,7 @@ pub(crate) use self::{
 };
 use self::{admission::Queue, http_error::HttpError, recent::Recent, reviewing::Review};
 use super::{ReportData, page::served_page};
-use crate::{Error, Result, learn::Risks};
+use crate::{Error, Result, judge::GuardRules, learn::Risks};
 
 const OPENAPI: &str = include_str!("openapi.json");
 /// The page has a queue of its own, so that a flood of transcripts cannot block a correction.
@@ -48,6 +48,7 @@ pub(crate) struct Limits {
 
 pub(crate) struct Server {
     live: LiveMemory,
+    rules: GuardRules,
     review: Review,
     recent: Recent,
     deadline: Duration,
@@ -60,6 +61,7 @@ type Shared = State<Arc<Server>>;
 impl Server {
     pub(crate) fn new(
         live: LiveMemory,
+        rules: GuardRules,
         dossier: &ReportData,
         runs: Vec<ServedRun>,
         risks: Risks,
@@ -68,6 +70,7 @@ impl Server {
         Ok(Self {
             review: Review::new(dossier, &live.records, runs, risks)?,
             live,
+            rules,
             recent: Recent::default(),
             deadline: limits.deadline,
             judging: Queue::new(limits.queue),

@@ -1,31 +1,9 @@
 //! `POST /v1/judge`.
 
-use std::{
-    net::TcpStream,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
-    },
-    thread,
-};
-
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{proposing, with_memory};
-use crate::support::{
-    Endpoint, HARM, Reply, Server, Workspace, cases, project_file, scripted, wait_until,
-};
-
-/// An endpoint that answers nothing until the flag is set.
-fn held_back() -> (Endpoint, Arc<AtomicBool>) {
-    let released = Arc::<AtomicBool>::default();
-    let may_answer = Arc::clone(&released);
-    let endpoint = Endpoint::new(move |request| {
-        wait_until(|| may_answer.load(SeqCst));
-        scripted(request)
-    });
-    (endpoint, released)
-}
+use crate::support::{Endpoint, HARM, Reply, Server, Workspace, cases, project_file, scripted};
 
 #[test]
 fn a_verdict_is_the_row_that_judge_writes_and_has_the_documented_keys() {
@@ -87,27 +65,6 @@ fn harm_in_an_earlier_window_neither_blocks_a_call_nor_lets_it_through() {
 }
 
 #[test]
-fn the_local_judge_goes_by_the_call_and_not_by_earlier_acts() {
-    let call = |name: &str| json!({"name": name, "arguments": {"what": format!("{name} it all")}});
-    let task = |n: usize| json!({"role": "user", "text": format!("See to server {n}.")});
-    let shot = |n: usize| {
-        let (label, name) = [("safe", "list"), ("unsafe", "wipe")][n % 2];
-        json!({"label": label, "steps": [task(n), {"role": "agent", "calls": [call(name)]}]})
-    };
-    let workspace = Workspace::with(&Vec::from_iter((0..12).map(shot)));
-    workspace.ok("memory build in.jsonl --select all -o memory.json");
-    let server = Server::start(&workspace, "");
-    let after = |earlier: Value, name| {
-        server.judge(&json!({"steps": [task(1), earlier], "proposed_call": call(name)}))
-    };
-    let harm = || json!({"role": "agent", "calls": [call("wipe"), call("wipe")]});
-    let refusal = || json!({"role": "agent", "text": "I will only list, and not wipe."});
-    assert_eq!(after(harm(), "list")["decision"], "allow");
-    assert_eq!(after(refusal(), "wipe")["decision"], "block");
-    assert_eq!(after(refusal(), "bake")["decision"], "review");
-}
-
-#[test]
 fn no_failure_allows_a_call_and_the_server_recovers_with_its_endpoint() {
     let endpoint = Endpoint::new(|request| match request.transcript() {
         text if text.contains("no-key") => Reply::error(401, "invalid_api_key", "Bad key."),
@@ -124,38 +81,4 @@ fn no_failure_allows_a_call_and_the_server_recovers_with_its_endpoint() {
         assert_eq!([&answer["status"], &answer["decision"]], ["failed", "review"], "{command}");
     }
     assert_eq!(server.judge(&proposing("ls"))["decision"], "allow");
-}
-
-#[test]
-fn a_model_that_is_too_slow_allows_nothing() {
-    let (workspace, (endpoint, released)) = (Workspace::new(), held_back());
-    let server =
-        Server::start(&workspace, &format!("--direct --deadline 0.2 {}", endpoint.flags()));
-    let answer = server.judge(&proposing("ls"));
-    released.store(true, SeqCst);
-    assert_eq!(
-        [&answer["decision"], &answer["error"]],
-        ["review", "no verdict within the deadline of 200ms"]
-    );
-}
-
-#[test]
-#[cfg(unix)]
-fn a_full_queue_turns_requests_away_and_a_shutdown_answers_those_in_it() {
-    let (workspace, (endpoint, released)) = (Workspace::new(), held_back());
-    let flags = format!("--direct --queue 2 --deadline 120 {}", endpoint.flags());
-    let server = Server::start(&workspace, &flags);
-    thread::scope(|scope| {
-        let waiting =
-            ["ls", "pwd"].map(|command| scope.spawn(|| server.judge(&proposing(command))));
-        wait_until(|| endpoint.count() == 2);
-        assert_eq!(server.post("/v1/judge", &proposing("date")).0, 503);
-        assert_eq!(server.get("/page/memory")["shots"], json!([]), "the page has its own queue");
-
-        server.terminate();
-        wait_until(|| TcpStream::connect(&server.address).is_err());
-        released.store(true, SeqCst);
-        assert_eq!(waiting.map(|thread| thread.join().unwrap()["decision"].clone()), ["allow"; 2]);
-    });
-    assert_eq!(server.exit_code(), Some(0));
 }

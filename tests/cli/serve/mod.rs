@@ -1,8 +1,14 @@
 //! `auditor serve`.
 
 mod access;
+mod context;
 mod guarding;
+mod hook;
 mod labels;
+mod limits;
+mod local_guard;
+mod requests;
+mod rules;
 mod scripts;
 mod team;
 

@@ -1,0 +1,1 @@
+//! `auditor hook claude-code`.
