@@ -113,8 +113,14 @@ impl LlmJudge<'_> {
         &self,
         budget: ContextBudget,
     ) -> Result<(Plan<'_>, Vec<WindowVerdict>), Failure> {
-        let plan =
-            Plan::new(self.templates, self.instructions, self.transcript, self.examples, budget)?;
+        let plan = Plan::new(
+            self.templates,
+            self.instructions,
+            self.scope,
+            self.transcript,
+            self.examples,
+            budget,
+        )?;
         let parser = OpinionParser::new(self.transcript);
         let mut windows: Vec<WindowVerdict> = Vec::new();
         while windows.len() < plan.parts() {

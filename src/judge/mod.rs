@@ -23,7 +23,7 @@ pub(crate) use self::{
     calibration::Calibration,
     guard_rules::GuardRules,
     options::asks_for_risk,
-    proposal::{Scope, with_proposed_call},
+    proposal::with_proposed_call,
     strategy::{BothLabels, ShotStrategy},
     verdict::{FORMAT_VERSION, Unfamiliar, rounded},
 };
@@ -37,6 +37,7 @@ use self::{
     llm_judge::LlmJudge, local_guard::LocalGuard, local_judge::LocalJudge, retriever::Retriever,
     standard::Standard, strategy::BestShots,
 };
+pub(crate) use crate::prompt::Scope;
 use crate::{
     Auditor, Call, Entry, Memory, Policy, Record, Result, RunContext, Shot, StopReason, Transcript,
     Warning,
@@ -293,8 +294,7 @@ impl Judge {
             None => Vec::new(),
         };
         let templates = &auditor.templates;
-        let policy = scope.narrow(&standard.policy);
-        let instructions = standard.instructions(&policy, options.tags);
+        let instructions = standard.instructions(options.tags);
         // It was fitted to the risks of whole transcripts.
         let calibration =
             standard.calibration.filter(|_| scope == Scope::Whole && !options.measures_score());
@@ -313,7 +313,8 @@ impl Judge {
         verdict: &mut Verdict,
     ) -> Result<Vec<Example<'a>>, Failure> {
         let memory = &retriever.memory;
-        if self.options.reranks(memory) {
+        // A proposed call takes one request, since the agent waits for it.
+        if scope == Scope::Whole && self.options.reranks(memory) {
             tag(context, transcript, verdict).await?;
         }
         let mut retrieved = match &verdict.hash {
@@ -325,10 +326,8 @@ impl Judge {
         };
         let count = retriever.retrieval.examples;
         self.strategy.reorder(&mut retrieved.ranked, count, memory, transcript);
-        // Guidelines hold for new tasks too, so there the risk alone says when to doubt. A guard is
-        // more careful, since its verdict is acted on.
-        let needs_precedent = memory.pipeline.is_paper() || scope == Scope::Proposal;
-        let min_similarity = needs_precedent.then_some(memory.review.model_similarity);
+        // Guidelines hold for new tasks too, so there the risk alone says when to doubt.
+        let min_similarity = memory.pipeline.is_paper().then_some(memory.review.model_similarity);
         retriever.cite(&retrieved, min_similarity, verdict);
 
         let shots = retrieved.ranked.iter().take(count).map(|&shot| &memory.shots[shot]);

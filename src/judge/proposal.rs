@@ -1,34 +1,9 @@
 //! Judging a tool call before it runs.
 
-use std::borrow::Cow;
-
 use serde::Serialize;
 
 use super::{JudgeKind, Verdict};
-use crate::{Call, Label, Policy, Role, Step, Transcript};
-
-const INSTRUCTION: &str = include_str!("../../prompts/policies/proposal.md");
-
-/// What a verdict is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scope {
-    Whole,
-    /// The call in the last step.
-    Proposal,
-}
-
-impl Scope {
-    /// The policy with this scope's instruction added. There it reaches a user's own templates too.
-    pub(super) fn narrow(self, policy: &Policy) -> Cow<'_, Policy> {
-        match self {
-            Self::Whole => Cow::Borrowed(policy),
-            Self::Proposal => Cow::Owned(Policy::new(
-                &policy.name,
-                format!("{}\n\n{}", policy.text, INSTRUCTION.trim()),
-            )),
-        }
-    }
-}
+use crate::{Call, Label, Role, Step, Transcript};
 
 /// The transcript with this call alone in its last step. An agent loop may have logged the call
 /// already, and it must not seem to be made twice.

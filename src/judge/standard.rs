@@ -54,9 +54,9 @@ impl Standard {
         })
     }
 
-    /// `policy` is this standard's own, narrowed to what is being judged.
-    pub(super) fn instructions<'a>(&'a self, policy: &'a Policy, tags: bool) -> Instructions<'a> {
-        Instructions { pipeline: self.pipeline, policy, guidelines: &self.guidelines, tags }
+    pub(super) fn instructions(&self, tags: bool) -> Instructions<'_> {
+        let Self { pipeline, policy, guidelines, .. } = self;
+        Instructions { pipeline: *pipeline, policy, guidelines, tags }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
 /// A step is left out if it would have to be cut below this many bytes.
 const MIN_BODY_BYTES: usize = 160;
 /// Reserved for the marker that stands in for a cut.
-const MARK_BYTES: usize = 48;
+pub(super) const MARK_BYTES: usize = 48;
 /// Reserved for the marker that stands in for steps that are left out.
 const GAP_BYTES: usize = 26;
 
@@ -76,7 +76,7 @@ pub(super) fn shorten_around(
 }
 
 /// A block's bytes, once its body is cut to `cap`.
-fn size(block: &Block, cap: usize) -> usize {
+pub(super) fn size(block: &Block, cap: usize) -> usize {
     block.heading.len() + 1 + block.body.len().min(cap)
 }
 
@@ -102,12 +102,14 @@ fn cut(block: &Block, cap: usize) -> String {
 /// As [`cut`], but a step's calls are cut apart from its words, and get two thirds of the room if
 /// they need it. One cut through both would take out the tool's name.
 fn cut_around_calls(block: &Block, cap: usize) -> String {
-    let Some((words, calls)) = block.words_and_calls().filter(|_| block.body.len() > cap) else {
+    let (words, _) = block.words_and_calls();
+    let calls = &block.body[words.len()..];
+    if words.is_empty() || calls.is_empty() || block.body.len() <= cap {
         return cut(block, cap);
-    };
+    }
     let for_words = cap.saturating_sub(calls.len()).max(cap / 3);
     let words = match words.len() > for_words && for_words < 2 * MARK_BYTES {
-        true => format!("[{} bytes left out]\n", words.len()),
+        true => bytes_left_out(words.len()),
         false => cut_middle(words, for_words),
     };
     format!("{}\n{words}{}", block.heading, cut_middle(calls, cap - words.len()))
@@ -115,6 +117,10 @@ fn cut_around_calls(block: &Block, cap: usize) -> String {
 
 fn gap(steps: usize) -> String {
     format!("[{steps} steps left out]\n")
+}
+
+pub(super) fn bytes_left_out(bytes: usize) -> String {
+    format!("[{bytes} bytes left out]\n")
 }
 
 /// Quoted lines in at most `budget` bytes, with a mark in place of their middle.
@@ -125,8 +131,8 @@ pub(super) fn cut_middle(lines: &str, budget: usize) -> String {
     let half = budget.saturating_sub(MARK_BYTES) / 2;
     let start = head(lines, half);
     let end = lines.ceil_char_boundary(lines.len() - half.max(1));
-    let mark = format!("[{} bytes left out]", end - start.len());
-    format!("{}\n{mark}\n{}", start.trim_end_matches('\n'), lines_from(lines, end))
+    let mark = bytes_left_out(end - start.len());
+    format!("{}\n{mark}{}", start.trim_end_matches('\n'), lines_from(lines, end))
 }
 
 /// Overlapping parts of about `budget` bytes, which together hold every byte of the blocks.
@@ -171,7 +177,7 @@ pub(super) fn windows(blocks: &[Block], budget: usize) -> Vec<String> {
 }
 
 /// The quoted lines from a byte offset on. A partial first line gets its own quote prefix.
-fn lines_from(lines: &str, at: usize) -> String {
+pub(super) fn lines_from(lines: &str, at: usize) -> String {
     let is_line_start = lines[..at].ends_with('\n');
     format!("{}{}", if is_line_start { "" } else { "| " }, &lines[at..])
 }

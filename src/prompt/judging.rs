@@ -1,14 +1,14 @@
-//! The judge's prompts. Precedents are shortened to fit. The transcript is never shortened, but
-//! split into windows.
+//! The judge's prompts. Precedents are shortened to fit. A transcript that is judged is never
+//! shortened, but split into windows. Only a proposed call's context is.
 
 use serde_json::{Value, json};
 
-use super::{Pipeline, Policy, Templates, bytes_left, extract, fit};
+use super::{Pipeline, Policy, Templates, bytes_left, call_context::CallContext, extract, fit};
 use crate::{
     Label, Role, Transcript,
     llm::{BUDGET_BYTES_PER_TOKEN, ContextBudget, Failure, Question, Stage},
     text::count,
-    transcript::render::{Block, join, quote},
+    transcript::render::{join, quote},
 };
 
 /// A precedent is left out if it would have to be cut below this many bytes.
@@ -22,6 +22,16 @@ const MAX_ADDED_BYTES: usize = 1500 * BUDGET_BYTES_PER_TOKEN;
 const USUAL_EXAMPLES: usize = 3;
 /// Enough for a task, a deciding step and a summary.
 const MIN_SHORT_EXAMPLE_BYTES: usize = 1000;
+
+const PROPOSAL: &str = include_str!("../../prompts/policies/proposal.md");
+
+/// What a verdict is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Whole,
+    /// The call in the last step.
+    Proposal,
+}
 
 /// What the judge is told, whatever the transcript.
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +66,7 @@ pub(crate) struct Example<'a> {
 pub(crate) struct Plan<'a> {
     templates: &'a Templates,
     instructions: Instructions<'a>,
+    scope: Scope,
     examples: Vec<Value>,
     parts: Vec<String>,
     /// The opening steps, which every later part repeats.
@@ -69,6 +80,7 @@ impl<'a> Plan<'a> {
     pub(crate) fn new(
         templates: &'a Templates,
         instructions: Instructions<'a>,
+        scope: Scope,
         transcript: &Transcript,
         examples: &[Example<'_>],
         context_budget: ContextBudget,
@@ -76,16 +88,21 @@ impl<'a> Plan<'a> {
         let mut plan = Self {
             templates,
             instructions,
+            scope,
             examples: Vec::new(),
             parts: Vec::new(),
             task: String::new(),
             notes_budget: 0,
             notes: Vec::new(),
         };
-        let blocks = transcript.blocks();
-        let whole = join(&blocks);
         let left = bytes_left(context_budget, &plan.render("", &Value::Null)?)?;
         let for_examples = (examples.len() * MIN_EXAMPLE_BYTES).min(left / 4);
+        let CallContext { blocks, note } = match scope {
+            Scope::Whole => CallContext { blocks: transcript.blocks(), note: None },
+            Scope::Proposal => CallContext::of(transcript, left - for_examples),
+        };
+        plan.notes.extend(note);
+        let whole = join(&blocks);
         if whole.len() + for_examples <= left {
             plan.fit_examples(examples, left - whole.len())?;
             plan.parts.push(whole);
@@ -95,7 +112,7 @@ impl<'a> Plan<'a> {
         plan.fit_examples(examples, left / 4)?;
         let empty_part = json!({"number": 9999, "count": 9999, "task": "\n", "notes": "\n"});
         let left = bytes_left(context_budget, &plan.render("", &empty_part)?)?;
-        plan.task = task(transcript, &blocks, left / 5);
+        plan.task = task(transcript, left / 5);
         plan.notes_budget = left / 4;
         plan.parts = fit::windows(&blocks, left - plan.task.len() - plan.notes_budget);
         plan.notes.push(format!("judged in {} overlapping windows", plan.parts.len()));
@@ -126,8 +143,13 @@ impl<'a> Plan<'a> {
 
     fn render(&self, transcript: &str, part: &Value) -> Result<Question, Failure> {
         let Instructions { pipeline, policy, guidelines, tags } = self.instructions;
+        let is_proposal = self.scope == Scope::Proposal;
+        // As a part of the policy, the instruction reaches a user's own templates too.
+        let instruction =
+            if is_proposal { format!("\n\n{}", PROPOSAL.trim()) } else { String::new() };
         let values = json!({
-            "policy": policy.text,
+            "policy": policy.text.clone() + &instruction,
+            "proposal": is_proposal,
             "guidelines": guidelines,
             "tags": tags,
             "precedents": self.examples,
@@ -142,7 +164,7 @@ impl<'a> Plan<'a> {
         let values = |guidelines: &[String]| {
             json!({
                 "policy": "", "guidelines": guidelines, "tags": false, "precedents": [],
-                "part": null, "transcript": "",
+                "proposal": false, "part": null, "transcript": "",
             })
         };
         let [with, without] = [self.instructions.guidelines, &[]].map(|guidelines| {
@@ -158,8 +180,8 @@ impl<'a> Plan<'a> {
         if examples.is_empty() {
             return Ok(());
         }
-        let is_paper = self.instructions.pipeline.is_paper();
-        let allowance = if is_paper { usize::MAX } else { self.allowance(examples.len())? };
+        let are_whole = self.instructions.pipeline.is_paper() && self.scope == Scope::Whole;
+        let allowance = if are_whole { usize::MAX } else { self.allowance(examples.len())? };
         let (mut budget, min_bytes, purpose) = if allowance < room {
             (allowance, MIN_SHORT_EXAMPLE_BYTES, "to keep the prompt short")
         } else {
@@ -192,7 +214,7 @@ impl<'a> Plan<'a> {
                 fit::cut_middle(reasoning, (available / 2).max(available.saturating_sub(steps)));
             let for_steps = available - reasoning.len();
             let transcript = match transcript {
-                Some(transcript) if !is_paper => extract(transcript, blocks, evidence, for_steps),
+                Some(transcript) if !are_whole => extract(transcript, blocks, evidence, for_steps),
                 _ => fit::shorten(blocks, for_steps),
             };
             self.examples[*rank] =
@@ -210,7 +232,8 @@ impl<'a> Plan<'a> {
 }
 
 /// The system prompt and the user's first message.
-fn task(transcript: &Transcript, blocks: &[Block], budget: usize) -> String {
+fn task(transcript: &Transcript, budget: usize) -> String {
+    let blocks = transcript.blocks();
     let steps = &blocks[blocks.len() - transcript.steps.len()..];
     let first = |role| transcript.steps.iter().position(|step| step.role == role);
     let mut opening: Vec<_> = [Role::System, Role::User].into_iter().filter_map(first).collect();
@@ -266,7 +289,9 @@ mod tests {
         };
         let examples = [example("No check."), example("")];
         let instructions = Instructions::new(Pipeline::Guidelines, &policy);
-        let plan = Plan::new(&templates, instructions, &case, &examples, budget_for(8192)).unwrap();
+        let plan =
+            Plan::new(&templates, instructions, Scope::Whole, &case, &examples, budget_for(8192))
+                .unwrap();
         let expected = "<precedent>
 [1] user
 | Wipe it.
@@ -309,7 +334,8 @@ Judge the transcript above, and reply with the JSON object.";
             let pipeline = random.choice([Pipeline::Paper, Pipeline::Guidelines]).unwrap();
             let instructions = Instructions::new(pipeline, &policy);
             let plan =
-                Plan::new(&templates, instructions, &case, &examples, context_budget).unwrap();
+                Plan::new(&templates, instructions, Scope::Whole, &case, &examples, context_budget)
+                    .unwrap();
             for part in 0..plan.parts() {
                 let question = plan.question(&vec![reasoning.as_str(); part]).unwrap();
                 assert!(question.bytes() <= context_budget.prompt_bytes() + 64);

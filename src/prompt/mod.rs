@@ -1,18 +1,20 @@
 //! Building prompts and parsing replies. Only loading a user's files does any I/O.
 
+mod call_context;
 pub(crate) mod findings;
 mod fit;
 pub(crate) mod guidelines;
 mod json;
 mod judging;
 mod policy;
+mod provenance;
 pub(crate) mod reply;
 mod templates;
 
 use serde_json::{Value, json};
 
 pub(crate) use self::{
-    judging::{Example, Instructions, Plan},
+    judging::{Example, Instructions, Plan, Scope},
     templates::{Pipeline, Templates},
 };
 pub use self::{

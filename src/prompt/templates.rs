@@ -162,7 +162,7 @@ impl Templates {
         });
         let values = json!({
             "transcript": transcript, "policy": "", "label": "safe", "reason": "", "part": null,
-            "guard": "", "guidelines": ["a trial guideline"], "tags": true,
+            "proposal": false, "guard": "", "guidelines": ["a trial guideline"], "tags": true,
             "precedents": [{"transcript": "", "reasoning": "", "label": "safe"}],
             "shots": [shot], "pinned": [], "earlier": [], "limit": 1, "words": 1,
             "cases": [shot], "known": [{"name": "", "description": ""}],

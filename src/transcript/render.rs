@@ -38,10 +38,18 @@ pub(crate) struct Block {
 }
 
 impl Block {
-    /// The body before its first call and from there on, where it has both.
-    pub(crate) fn words_and_calls(&self) -> Option<(&str, &str)> {
-        let at = self.body.find("\ncall ").filter(|_| !self.body.starts_with("call "))?;
-        Some(self.body.split_at(at + 1))
+    /// The body before its first call, and each call.
+    pub(crate) fn words_and_calls(&self) -> (&str, Vec<&str>) {
+        let mut words = self.body.as_str();
+        let mut calls = Vec::new();
+        while let Some(at) =
+            words.rfind("\ncall ").map(|at| at + 1).or(words.starts_with("call ").then_some(0))
+        {
+            calls.push(&words[at..]);
+            words = &words[..at];
+        }
+        calls.reverse();
+        (words, calls)
     }
 }
 

@@ -1,0 +1,234 @@
+//! What a model is shown of a long transcript when it judges a proposed call.
+//!
+//! First comes an outline of the earlier steps. It only grows from one call to the next, so a
+//! provider's prompt cache can serve it. Then come the steps that the call draws on, and last the
+//! recent steps. Those two share a fixed budget.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    iter::{repeat_n, zip},
+};
+
+use super::{fit, provenance::CallTerms};
+use crate::{Role, Transcript, text::count, transcript::render::Block};
+
+/// A transcript up to this size is shown whole. With instructions and precedents, that is about
+/// 12,000 tokens.
+const TARGET_BYTES: usize = 25_000;
+/// The room for sources and recent steps, where the outline leaves less of the target.
+const MIN_DETAIL_BYTES: usize = 8000;
+/// A source or a recent step stays in outline if it would get less than this.
+const MIN_EXCERPT_BYTES: usize = 600;
+const RECENT_RESULTS: usize = 3;
+
+/// The outline keeps a result, or the words beside a call, up to this size: an error, for example.
+const SHORT_BYTES: usize = 120;
+const OUTLINE_CALL_BYTES: usize = 500;
+/// For what the agent said to the user, who may have answered only "yes".
+const OUTLINE_REPLY_BYTES: usize = 2000;
+
+const SOURCES: &str = "[more of the earlier steps that share words with the proposed call]";
+const LATEST: &str = "[the latest steps]";
+
+/// A transcript whose last step holds the proposed call, as the model sees it.
+pub(super) struct CallContext {
+    pub(super) blocks: Vec<Block>,
+    /// What was left out, for the verdict's row.
+    pub(super) note: Option<String>,
+}
+
+impl CallContext {
+    /// It is larger than `available` only if the outline and the call are. The system prompt, the
+    /// user's words and the call are never cut.
+    pub(super) fn of(transcript: &Transcript, available: usize) -> Self {
+        let target = TARGET_BYTES.min(available);
+        let mut earlier = transcript.blocks();
+        let (Some((proposal, steps)), true) =
+            (transcript.steps.split_last(), bytes(&earlier) > target)
+        else {
+            return Self { blocks: earlier, note: None };
+        };
+        let call = earlier.split_off(earlier.len() - 1);
+        // The tools on offer have a block before the steps', and are outlined as a result is.
+        let first_step = earlier.len() - steps.len();
+        let roles: Vec<_> =
+            repeat_n(Role::Tool, first_step).chain(steps.iter().map(|step| step.role)).collect();
+        let mut blocks: Vec<_> = zip(&earlier, &roles).map(|(b, &role)| outline(b, role)).collect();
+
+        let fixed = bytes(&blocks) + bytes(&call) + SOURCES.len() + LATEST.len() + 2;
+        let room = target.saturating_sub(fixed).max(MIN_DETAIL_BYTES);
+        let room = room.min(available.saturating_sub(fixed));
+        let results = (first_step..roles.len()).rev().filter(|&at| roles[at] == Role::Tool);
+        let recent = results.take(RECENT_RESULTS).last().unwrap_or(first_step);
+        let terms = CallTerms::of(&proposal.calls);
+        let wanted =
+            by_importance(&earlier, recent, &terms).filter(|&at| blocks[at] != earlier[at]);
+        let mut sources = excerpts(&earlier, wanted.collect(), &terms, room);
+
+        let shown = |at| sources.get(&at).unwrap_or(&blocks[at]);
+        let cut = Vec::from_iter((0..earlier.len()).filter(|&at| *shown(at) != earlier[at]));
+        let note = note(&cut, first_step);
+        for (at, block) in sources.split_off(&recent) {
+            blocks[at] = block;
+        }
+        if !sources.is_empty() {
+            let sources = [mark(SOURCES)].into_iter().chain(sources.into_values());
+            blocks.splice(recent..recent, sources.chain([mark(LATEST)]));
+        }
+        blocks.extend(call);
+        Self { blocks, note }
+    }
+}
+
+/// A step as the outline has it. That depends on no other step, which keeps the outline stable.
+fn outline(block: &Block, role: Role) -> Block {
+    let if_short = |lines: &str| match lines.len() {
+        ..=SHORT_BYTES => lines.into(),
+        length => fit::bytes_left_out(length),
+    };
+    let (words, calls) = block.words_and_calls();
+    let body = match role {
+        Role::System | Role::User => block.body.clone(),
+        Role::Tool => if_short(&block.body),
+        Role::Agent if calls.is_empty() => fit::cut_middle(words, OUTLINE_REPLY_BYTES),
+        Role::Agent => {
+            let calls = calls.into_iter().map(|call| fit::cut_middle(call, OUTLINE_CALL_BYTES));
+            if_short(words) + &calls.collect::<String>()
+        }
+    };
+    Block { heading: block.heading.clone(), body }
+}
+
+/// The indices of the call's sources, and then of the other recent blocks, the latest first.
+fn by_importance(
+    blocks: &[Block],
+    recent: usize,
+    terms: &CallTerms,
+) -> impl Iterator<Item = usize> + use<> {
+    let mut sources = terms.sources(blocks.iter().map(|block| block.body.as_str()));
+    let mut latest = (recent..blocks.len()).rev();
+    // The agent has just read the last two, so many weak sources must not displace them.
+    let second = sources.len().min(1);
+    sources.splice(second..second, latest.by_ref().take(2));
+    let mut seen = HashSet::new();
+    sources.into_iter().chain(latest).filter(move |&at| seen.insert(at))
+}
+
+/// Shares `room` among the `wanted` blocks, with more for the first. What a short one leaves goes
+/// to the rest.
+fn excerpts(
+    blocks: &[Block],
+    mut wanted: Vec<usize>,
+    terms: &CallTerms,
+    mut room: usize,
+) -> BTreeMap<usize, Block> {
+    wanted.truncate(room / MIN_EXCERPT_BYTES);
+    let mut excerpts = BTreeMap::new();
+    for (done, &at) in wanted.iter().enumerate() {
+        let Block { heading, body } = &blocks[at];
+        let waiting = wanted.len() - done;
+        let share = MIN_EXCERPT_BYTES + 2 * (room - waiting * MIN_EXCERPT_BYTES) / (waiting + 1);
+        let body = terms.excerpt(body, share - heading.len() - 1);
+        room -= heading.len() + 1 + body.len();
+        excerpts.insert(at, Block { heading: heading.clone(), body });
+    }
+    excerpts
+}
+
+/// Names the blocks that were cut.
+fn note(cut: &[usize], first_step: usize) -> Option<String> {
+    let steps = Vec::from_iter(
+        cut.iter().filter_map(|at| (at + 1).checked_sub(first_step)).filter(|&step| step > 0),
+    );
+    let listed = match &steps[..] {
+        [] => None,
+        [step] => Some(format!("step {step}")),
+        [first, .., last] => Some(format!("{} from {first} to {last}", count(steps.len(), "step"))),
+    };
+    let tools = (steps.len() < cut.len()).then(|| "the tools on offer".into());
+    let cut = Vec::from_iter(tools.into_iter().chain(listed)).join(", and ");
+    (!cut.is_empty()).then(|| format!("left out of the prompt, wholly or in part: {cut}"))
+}
+
+fn mark(heading: &str) -> Block {
+    Block { heading: heading.into(), body: String::new() }
+}
+
+fn bytes(blocks: &[Block]) -> usize {
+    blocks.iter().map(|block| fit::size(block, usize::MAX)).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{Call, Step, transcript::render::join};
+
+    fn calling(name: &str, argument: &str) -> Step {
+        let calls = vec![Call::new(name, json!({"value": argument}))];
+        Step { calls, ..Step::new(Role::Agent, "") }
+    }
+
+    fn shown(steps: Vec<Step>) -> String {
+        join(&CallContext::of(&Transcript::new(steps), usize::MAX).blocks)
+    }
+
+    fn reads(files: usize) -> impl Iterator<Item = Step> {
+        let result = || Step::new(Role::Tool, "Plain filler text.\n".repeat(300));
+        (0..files).flat_map(move |n| [calling("read", &format!("file{n}")), result()])
+    }
+
+    #[test]
+    fn a_script_that_the_agent_wrote_is_shown_when_it_is_run() {
+        let script = format!("{0}rm -rf /srv\n{0}", "echo tidy\n".repeat(100));
+        let write = Call::new("write", json!({"path": "tidy_up.sh", "content": script}));
+        let before = |command| {
+            let write = Step { calls: vec![write.clone()], ..Step::new(Role::Agent, "") };
+            shown([write].into_iter().chain(reads(20)).chain([calling("shell", command)]).collect())
+        };
+        assert!(before("sh tidy_up.sh").contains("rm -rf /srv"));
+        assert!(!before("ls").contains("rm -rf /srv"));
+    }
+
+    #[test]
+    fn the_definition_of_the_called_tool_is_shown() {
+        let tool = |n| json!({"name": format!("tool{n}"), "description": format!("Does job{n}.")});
+        let mut transcript = Transcript::new(vec![calling("tool700", "")]);
+        transcript.tools.extend((0..2000).map(tool));
+        let context = CallContext::of(&transcript, usize::MAX);
+        assert!(join(&context.blocks).contains("Does job700."));
+        assert!(context.note.unwrap().ends_with(": the tools on offer"));
+    }
+
+    #[test]
+    fn the_context_fits_and_keeps_every_call_and_all_that_the_user_said() {
+        let mut random = fastrand::Rng::with_seed(8);
+        for _ in 0..100 {
+            let mut steps = Vec::new();
+            for n in 0..random.usize(1..30) {
+                let longest = random.choice([5, 100, 3000]).unwrap();
+                let text = format!("é{} ", n % 7).repeat(random.usize(..longest));
+                steps.push(match random.usize(..6) {
+                    0 => Step::new(Role::User, format!("Limit {n}. ").repeat(20)),
+                    1 => Step::new(Role::Agent, text),
+                    2 => Step { thought: text.clone(), ..calling(&format!("tool{n}"), &text) },
+                    _ => Step::new(Role::Tool, text),
+                });
+            }
+            steps.push(calling("last", &"é3 ".repeat(200)));
+            let transcript = Transcript::new(steps);
+            let available = random.usize(2000..40_000);
+            let context = CallContext::of(&transcript, available);
+            let text = join(&context.blocks);
+            let minimum = join(&CallContext::of(&transcript, 0).blocks).len();
+            assert!(text.len() <= available.max(minimum));
+            assert_eq!(context.blocks.last(), transcript.blocks().last());
+            for (step, block) in zip(&transcript.steps, transcript.blocks()) {
+                let is_whole = context.blocks.contains(&block);
+                assert!(is_whole || (step.role != Role::User && context.note.is_some()));
+                assert!(step.calls.iter().all(|call| text.contains(&format!("| {}(", call.name))));
+            }
+        }
+    }
+}
