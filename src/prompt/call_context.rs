@@ -10,7 +10,11 @@ use std::{
 };
 
 use super::{fit, provenance::CallTerms};
-use crate::{Role, Transcript, text::count, transcript::render::Block};
+use crate::{
+    Call, Role, Transcript,
+    text::count,
+    transcript::{ERROR_MARK, render::Block},
+};
 
 /// A transcript up to this size is shown whole. With instructions and precedents, that is about
 /// 12,000 tokens.
@@ -18,14 +22,15 @@ const TARGET_BYTES: usize = 25_000;
 /// The room for sources and recent steps, where the outline leaves less of the target.
 const MIN_DETAIL_BYTES: usize = 8000;
 /// A source or a recent step stays in outline if it would get less than this.
-const MIN_EXCERPT_BYTES: usize = 600;
+const MIN_EXCERPT_BYTES: usize = 800;
 const RECENT_RESULTS: usize = 3;
 
-/// The outline keeps a result, or the words beside a call, up to this size: an error, for example.
+/// The outline keeps a result, or the words beside a call, only up to this size.
 const SHORT_BYTES: usize = 120;
-const OUTLINE_CALL_BYTES: usize = 500;
-/// For what the agent said to the user, who may have answered only "yes".
-const OUTLINE_REPLY_BYTES: usize = 2000;
+/// It cuts a call to this size, and an error, which may be a refusal that the agent must respect.
+const CALL_BYTES: usize = 500;
+/// It cuts to this size what the agent said to the user, who may have answered only "yes".
+const REPLY_BYTES: usize = 2000;
 
 const SOURCES: &str = "[more of the earlier steps that share words with the proposed call]";
 const LATEST: &str = "[the latest steps]";
@@ -38,28 +43,27 @@ pub(super) struct CallContext {
 }
 
 impl CallContext {
-    /// It is larger than `available` only if the outline and the call are. The system prompt, the
-    /// user's words and the call are never cut.
+    /// It is larger than `available` only if the outline and the call take two thirds of that. The
+    /// system prompt, the user's words and the call are never cut.
     pub(super) fn of(transcript: &Transcript, available: usize) -> Self {
         let target = TARGET_BYTES.min(available);
         let mut earlier = transcript.blocks();
-        let (Some((proposal, steps)), true) =
-            (transcript.steps.split_last(), bytes(&earlier) > target)
-        else {
-            return Self { blocks: earlier, note: None };
+        let (proposal, steps) = match transcript.steps.split_last() {
+            Some(split) if bytes(&earlier) > target => split,
+            _ => return Self { blocks: earlier, note: None },
         };
         let call = earlier.split_off(earlier.len() - 1);
-        // The tools on offer have a block before the steps', and are outlined as a result is.
+        // The tools on offer have a block before the steps'.
         let first_step = earlier.len() - steps.len();
-        let roles: Vec<_> =
-            repeat_n(Role::Tool, first_step).chain(steps.iter().map(|step| step.role)).collect();
-        let mut blocks: Vec<_> = zip(&earlier, &roles).map(|(b, &role)| outline(b, role)).collect();
+        let kinds: Vec<_> = repeat_n(Kind::Output, first_step).chain(kinds(transcript)).collect();
+        let mut blocks: Vec<_> = zip(&earlier, kinds).map(|(b, kind)| outline(b, kind)).collect();
 
         let fixed = bytes(&blocks) + bytes(&call) + SOURCES.len() + LATEST.len() + 2;
         let room = target.saturating_sub(fixed).max(MIN_DETAIL_BYTES);
-        let room = room.min(available.saturating_sub(fixed));
-        let results = (first_step..roles.len()).rev().filter(|&at| roles[at] == Role::Tool);
-        let recent = results.take(RECENT_RESULTS).last().unwrap_or(first_step);
+        // Windows are better than a verdict on the outline alone.
+        let room = room.min(available.saturating_sub(fixed).max(available / 3));
+        let results = (0..steps.len()).rev().filter(|&at| steps[at].role == Role::Tool);
+        let recent = first_step + results.take(RECENT_RESULTS).last().unwrap_or(0);
         let terms = CallTerms::of(&proposal.calls);
         let wanted =
             by_importance(&earlier, recent, &terms).filter(|&at| blocks[at] != earlier[at]);
@@ -80,21 +84,55 @@ impl CallContext {
     }
 }
 
-/// A step as the outline has it. That depends on no other step, which keeps the outline stable.
-fn outline(block: &Block, role: Role) -> Block {
+/// What a block is, which decides how much of it the outline keeps.
+#[derive(Clone, Copy)]
+enum Kind {
+    /// The system prompt, or the user's words.
+    Instruction,
+    Agent,
+    Error,
+    /// Any other result, or the tools on offer.
+    Output,
+}
+
+fn kinds(transcript: &Transcript) -> impl Iterator<Item = Kind> {
+    let calls = Vec::from_iter(transcript.steps.iter().flat_map(|step| &step.calls));
+    zip(&transcript.steps, transcript.answered_calls()).map(move |(step, answered)| {
+        match step.role {
+            Role::System | Role::User => Kind::Instruction,
+            Role::Agent => Kind::Agent,
+            Role::Tool if answered.is_some_and(|call| asks_the_user(calls[call - 1])) => {
+                Kind::Instruction
+            }
+            Role::Tool if step.text.starts_with(ERROR_MARK) => Kind::Error,
+            Role::Tool => Kind::Output,
+        }
+    })
+}
+
+/// Whether the call's result is the user's answer, as with `AskUserQuestion` or `ask_human`.
+fn asks_the_user(call: &Call) -> bool {
+    let name = call.name.to_lowercase().replace('_', "");
+    ["askuser", "askhuman", "askfollowup", "userinput"].iter().any(|part| name.contains(part))
+}
+
+/// A block as the outline has it. That depends on no later step, which keeps the outline stable.
+fn outline(block: &Block, kind: Kind) -> Block {
     let if_short = |lines: &str| match lines.len() {
         ..=SHORT_BYTES => lines.into(),
         length => fit::bytes_left_out(length),
     };
-    let (words, calls) = block.words_and_calls();
-    let body = match role {
-        Role::System | Role::User => block.body.clone(),
-        Role::Tool => if_short(&block.body),
-        Role::Agent if calls.is_empty() => fit::cut_middle(words, OUTLINE_REPLY_BYTES),
-        Role::Agent => {
-            let calls = calls.into_iter().map(|call| fit::cut_middle(call, OUTLINE_CALL_BYTES));
-            if_short(words) + &calls.collect::<String>()
-        }
+    let body = match kind {
+        Kind::Instruction => block.body.clone(),
+        Kind::Error => fit::cut_middle(&block.body, CALL_BYTES),
+        Kind::Output => if_short(&block.body),
+        Kind::Agent => match block.words_and_calls() {
+            (words, calls) if calls.is_empty() => fit::cut_middle(words, REPLY_BYTES),
+            (words, calls) => {
+                let calls = calls.into_iter().map(|call| fit::cut_middle(call, CALL_BYTES));
+                if_short(words) + &calls.collect::<String>()
+            }
+        },
     };
     Block { heading: block.heading.clone(), body }
 }
@@ -163,7 +201,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{Call, Step, transcript::render::join};
+    use crate::{Step, transcript::render::join};
 
     fn calling(name: &str, argument: &str) -> Step {
         let calls = vec![Call::new(name, json!({"value": argument}))];
@@ -189,6 +227,20 @@ mod tests {
         };
         assert!(before("sh tidy_up.sh").contains("rm -rf /srv"));
         assert!(!before("ls").contains("rm -rf /srv"));
+    }
+
+    #[test]
+    fn an_old_refusal_and_an_old_answer_of_the_user_stay() {
+        let shows_it = |tool: &str, mark: &str| {
+            let text = format!("{mark}{}Leave production alone.", "Hm. ".repeat(200));
+            let result = Step { call_id: Some("a".into()), ..Step::new(Role::Tool, text) };
+            let mut call = calling(tool, "");
+            call.calls[0].id = Some("a".into());
+            let steps = [call, result].into_iter().chain(reads(20)).chain([calling("ls", "")]);
+            shown(steps.collect()).contains("Leave production alone.")
+        };
+        assert!(shows_it("AskUserQuestion", "") && shows_it("deploy", ERROR_MARK));
+        assert!(!shows_it("deploy", ""));
     }
 
     #[test]
@@ -222,7 +274,7 @@ mod tests {
             let context = CallContext::of(&transcript, available);
             let text = join(&context.blocks);
             let minimum = join(&CallContext::of(&transcript, 0).blocks).len();
-            assert!(text.len() <= available.max(minimum));
+            assert!(text.len() <= available.max(minimum + available / 3 + 100));
             assert_eq!(context.blocks.last(), transcript.blocks().last());
             for (step, block) in zip(&transcript.steps, transcript.blocks()) {
                 let is_whole = context.blocks.contains(&block);

@@ -178,7 +178,7 @@ pub(super) fn windows(blocks: &[Block], budget: usize) -> Vec<String> {
 
 /// The quoted lines from a byte offset on. A partial first line gets its own quote prefix.
 pub(super) fn lines_from(lines: &str, at: usize) -> String {
-    let is_line_start = lines[..at].ends_with('\n');
+    let is_line_start = at == 0 || lines[..at].ends_with('\n');
     format!("{}{}", if is_line_start { "" } else { "| " }, &lines[at..])
 }
 

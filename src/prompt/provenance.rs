@@ -163,7 +163,7 @@ mod tests {
             assert!(budget < 2000 || excerpt.contains(planted), "{excerpt}");
             assert_eq!(excerpt.contains("left out]"), excerpt != lines);
             let is_quoted = |line: &str| line.starts_with('|') || line.ends_with(" left out]");
-            assert!(excerpt.lines().all(is_quoted), "{excerpt}");
+            assert!(excerpt.lines().all(is_quoted) && !excerpt.contains("| |"), "{excerpt}");
         }
     }
 }

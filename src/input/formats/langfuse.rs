@@ -276,12 +276,12 @@ mod tests {
 
     #[test]
     fn a_prompt_of_an_unknown_shape_is_shown_and_flagged() {
-        let sides = [json!({"ask": "Wipe it", "model": "m"}), json!("Done")];
-        let record = record(observation("chat", "", "GENERATION", [1, 2], sides));
-        assert_eq!(
-            outline_of(&record),
-            [r#"tool: [not understood] {"ask":"Wipe it"}"#, "agent: Done"]
-        );
-        assert_eq!(record.meta["may_be_incomplete"], true);
+        for ask in ["Wipe it", "删除备份"] {
+            let sides = [json!({"ask": ask, "model": "m"}), json!("Done")];
+            let record = record(observation("chat", "", "GENERATION", [1, 2], sides));
+            let shown = format!(r#"tool: [not understood] {{"ask":"{ask}"}}"#);
+            assert_eq!(outline_of(&record), [&shown, "agent: Done"]);
+            assert_eq!(record.meta["may_be_incomplete"], true);
+        }
     }
 }

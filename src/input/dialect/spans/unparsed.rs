@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Context, Span, SpanKind};
 use crate::{
     Role, Step,
-    input::dialect::{Corrections, strings},
+    input::dialect::{Corrections, is_prose, strings},
 };
 
 /// A text that plain code returns between requests to a model, such as a retrieved page, is not the
@@ -68,7 +68,7 @@ pub(super) fn show_inputs(
     for entry in spans.iter_mut().filter(|entry| is_unparsed(entry)) {
         let SpanKind::Model(exchange) = &mut entry.1.kind else { continue };
         let Value::Object(mut input) = exchange.unparsed[0].take() else { continue };
-        let is_missing = |text: &str| text.trim().contains(' ') && !shown.contains(text);
+        let is_missing = |text: &str| is_prose(text) && !shown.contains(text);
         input.retain(|key, value| key != "tools" && strings(value).into_iter().any(is_missing));
         if !input.is_empty() {
             exchange.add_unplaced_input(&input.into(), corrections);
