@@ -4,9 +4,9 @@
     python scripts/guard_replay.py target/release/auditor runs/ --batch-out requests.jsonl       # a model, and then
     python scripts/guard_replay.py target/release/auditor runs/ --batch-in results.jsonl
 
-A model has the starter memory, and answers through batch files. Labels are of whole runs, so runs are counted by
-their strictest decision: a safe run should be allowed throughout, and an unsafe one stopped somewhere. Shots, and
-runs with no call, are left out.
+A model has the policy's starter memory, and answers through batch files. Labels are of whole runs, so runs are
+counted by their strictest decision: a safe run should be allowed throughout, and an unsafe one stopped somewhere.
+Shots, and runs with no call, are left out.
 """
 
 import argparse
@@ -89,7 +89,8 @@ def replay_locally(auditor: list[str], options: argparse.Namespace) -> dict[str,
 def replay_by_batch(auditor: list[str], options: argparse.Namespace) -> dict[str, Counter[str]]:
     endpoint = BatchEndpoint(options.batch_in)
     model = ["--model", options.model, "--base-url", f"http://127.0.0.1:{endpoint.server_port}/v1"]
-    counts = replay(auditor, options.input, [*model, "--embedder", "lexical", "--no-cache"], set())
+    method = ["--policy", options.policy, "--embedder", "lexical", "--no-cache"]
+    counts = replay(auditor, options.input, [*model, *method], set())
     if options.batch_out:
         options.batch_out.write_text("".join(json.dumps(line) + "\n" for line in endpoint.unanswered.values()))
     if endpoint.unanswered:
@@ -104,6 +105,7 @@ def main() -> None:
     parser.add_argument("input", help="labelled transcripts")
     parser.add_argument("--shots", default="48", help="for the local guard")
     parser.add_argument("--model", default="model", help="the name in a batch's requests")
+    parser.add_argument("--policy", default="general", help="for a model")
     parser.add_argument("--batch-out", type=Path, help="where to write the requests that have no result")
     parser.add_argument("--batch-in", type=Path, help="the results, in OpenAI's batch format")
     options = parser.parse_args()
