@@ -6,7 +6,11 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
-use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard, oneshot};
+use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard, OwnedSemaphorePermit, oneshot};
+
+tokio::task_local! {
+    static PERMIT: Arc<OwnedSemaphorePermit>;
+}
 
 /// How many threads compute. `RAYON_NUM_THREADS` sets it.
 pub(crate) fn count() -> usize {
@@ -15,12 +19,29 @@ pub(crate) fn count() -> usize {
 
 /// Runs computation on the thread pool, so that it does not hold up requests. A panic, such as a
 /// library's on a damaged model, becomes an error for this work alone.
+///
+/// Dropping the future cancels work that has not started. Work that has started runs to its end.
 pub(crate) async fn run<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, String> {
     let (sender, receiver) = oneshot::channel();
-    rayon::spawn_fifo(move || drop(sender.send(catch_unwind(AssertUnwindSafe(work)).ok())));
+    let permit = PERMIT.try_with(Arc::clone).ok();
+    rayon::spawn_fifo(move || {
+        if !sender.is_closed() {
+            let outcome = catch_unwind(AssertUnwindSafe(work)).ok();
+            drop(permit);
+            let _ = sender.send(outcome);
+        }
+    });
     receiver.await.ok().flatten().ok_or_else(|| "the computation crashed".into())
+}
+
+/// Holds a permit until `work` has ended, and so has all that it gave to [`run`].
+pub(crate) async fn holding<T>(
+    permit: Arc<OwnedSemaphorePermit>,
+    work: impl Future<Output = T>,
+) -> T {
+    PERMIT.scope(permit, work).await
 }
 
 /// Locks a mutex and ignores poisoning, so that a panic ends only its own work.
@@ -42,5 +63,23 @@ impl KeyedLock {
             mutex
         };
         mutex.lock_owned().await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn work_that_is_abandoned_before_its_turn_never_runs() {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+        let (ran, has_run) = mpsc::channel();
+        // This occupies the only thread, so the work is still queued when its future is dropped.
+        pool.install(|| assert!(run(move || ran.send(())).now_or_never().is_none()));
+        assert!(has_run.recv().is_err());
     }
 }

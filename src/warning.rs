@@ -124,6 +124,9 @@ pub enum Warning {
     /// A server could not make a judge of its changed memory.
     #[non_exhaustive]
     NoJudge { cause: String },
+    /// A server could not accept a connection, so it closes some that are idle.
+    #[non_exhaustive]
+    CannotAccept { cause: String },
 
     /// The default embedder could not be downloaded, and the one named `fallback` is used.
     #[non_exhaustive]
@@ -343,6 +346,9 @@ impl fmt::Display for Warning {
                 write!(f, "{cause}; judging by the last good memory")
             }
             Self::NoJudge { cause } => write!(f, "nothing can be judged: {cause}"),
+            Self::CannotAccept { cause } => {
+                write!(f, "cannot accept a connection: {cause}; closing those idle the longest")
+            }
 
             Self::EmbedderFallback { fallback, cause } => {
                 write!(f, "{cause}; falling back to the {fallback} embedder")

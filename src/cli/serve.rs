@@ -118,11 +118,11 @@ impl Serve {
             // Signals are caught before anyone is told that the server is up.
             biased;
             () = interruption() => drop(shut_down),
-            outcome = &mut serving => return session.finish(outcome.map(|()| Exit::Done)),
+            () = &mut serving => return session.finish(Ok(Exit::Done)),
         }
         say("answering the requests in progress, and then stopping");
         let outcome = tokio::select! {
-            outcome = serving => outcome.map(|()| Exit::Done),
+            () = serving => Ok(Exit::Done),
             () = tokio::time::sleep(self.deadline + LINGER) => Ok(Exit::Done),
             () = interruption() => Ok(Exit::Failed),
         };

@@ -4,10 +4,7 @@ mod load;
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -48,8 +45,8 @@ pub(crate) struct Encoder {
 
     width: OnceLock<usize>,
     locks: KeyedLock,
-    /// How many texts are waiting for a thread.
-    waiting: Arc<AtomicUsize>,
+    /// Each text that is waiting for a thread holds a clone, so a cancelled one stops counting.
+    waiting: Arc<()>,
 }
 
 enum Engine {
@@ -133,9 +130,9 @@ impl Encoder {
                 try_join_all(texts.iter().map(|&text| {
                     let (onnx, text, stop) = (Arc::clone(onnx), text.to_owned(), stop.clone());
                     let waiting = Arc::clone(&self.waiting);
-                    waiting.fetch_add(1, Relaxed);
                     let embed = move || {
-                        let is_last = waiting.fetch_sub(1, Relaxed) == 1;
+                        let is_last = Arc::strong_count(&waiting) == 2;
+                        drop(waiting);
                         stop.check().map_err(|_| Failure::Stopped)?;
                         onnx.embed(&text, is_last)
                             .map_err(|e| Failure::Failed(format!("cannot embed: {e}")))

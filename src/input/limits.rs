@@ -13,6 +13,8 @@ pub(super) const SKIPPED_BYTES: usize = 2 * RECORD_BYTES;
 pub(super) const RECORD_VALUES: usize = 10_000_000;
 /// Levels of nesting. It is below `serde_json`'s 128, so that a memory can hold any record.
 pub(super) const DEPTH: usize = 120;
+/// The same for a value that is put inside a record, such as a call's decoded arguments.
+pub(super) const EMBEDDED_DEPTH: usize = DEPTH / 2;
 /// A gzip file or an archive may unpack to this, and [`UNPACKED_RATIO`] times its own size more.
 const UNPACKED_BYTES: u64 = 2 << 30;
 const UNPACKED_RATIO: u64 = 100;

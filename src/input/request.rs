@@ -1,11 +1,13 @@
 //! Parses the body of a request to judge: one transcript, and optionally a proposed call.
 
+mod call;
+
 use std::io;
 
 use serde_json::Value;
 
-use super::{dialect, json, reader::Reader};
-use crate::{Call, Record, encoding::utf8_reader};
+use super::{json, reader::Reader};
+use crate::{Call, Record, encoding::utf8_reader, text::excerpt};
 
 const SOURCE: &str = "request";
 const PROPOSED_CALL: &str = "proposed_call";
@@ -13,24 +15,52 @@ const NOT_JSON: &str = "send one transcript as JSON or JSON Lines, in UTF-8";
 
 pub(crate) fn read(body: &[u8]) -> Result<(Record, Option<Call>), String> {
     let text = io::read_to_string(utf8_reader(body)).map_err(|_| NOT_JSON)?;
-    let (transcript, call) = match json::parse_embedded(&text) {
-        Some(Value::Object(mut fields)) => {
-            let call = fields.shift_remove(PROPOSED_CALL).filter(|call| !call.is_null());
-            // A list or JSON Lines has no place for the call, so it may come wrapped.
-            let transcript = match (fields.len(), fields.get("transcript")) {
-                (1, Some(Value::String(lines))) => lines.clone(),
-                (1, Some(wrapped)) => wrapped.to_string(),
-                _ => Value::from(fields).to_string(),
-            };
-            (transcript, call)
-        }
-        _ => (text, None),
-    };
+    let (transcript, call) = split(text)?;
+    let stray = json::keys(&transcript)
+        .find(|key| key.is_outermost && !key.is_null && resembles_proposed_call(&key.name))
+        .map(|key| key.name.into_owned());
+    if let Some(key) = stray.as_ref().filter(|&key| key != PROPOSED_CALL) {
+        let key = excerpt(key, 100);
+        return Err(format!("`{key}` is not read; send one call, as `{PROPOSED_CALL}`"));
+    }
+    // A body that is not valid JSON still has its call, and that is not the cause to name.
     let record = only_record(transcript)?;
-    if record.meta.get(PROPOSED_CALL).is_some_and(|call| !call.is_null()) {
+    if stray.is_some() || record.meta.get(PROPOSED_CALL).is_some_and(|call| !call.is_null()) {
         return Err(format!("`{PROPOSED_CALL}` must be a key of the body's outermost object"));
     }
-    Ok((record, call.as_ref().map(proposed_call).transpose()?))
+    Ok((record, call.as_ref().map(call::parse).transpose()?))
+}
+
+/// Separates the transcript's text from the call.
+fn split(body: String) -> Result<(String, Option<Value>), String> {
+    let Some(Value::Object(mut fields)) = json::parse_whole(&body) else { return Ok((body, None)) };
+    let call = fields.shift_remove(PROPOSED_CALL).filter(|call| !call.is_null());
+    // With no call, the inside of a transcript is read as it would be from a file.
+    let checked = json::keys(&body).filter(|key| call.is_some() || key.is_outermost);
+    if let Some(key) = json::first_repeated(checked) {
+        return Err(repeated_key(&key));
+    }
+    // A list or JSON Lines has no place for the call, so it may come wrapped.
+    let transcript = match (fields.len(), fields.get("transcript")) {
+        (1, Some(Value::String(lines))) => lines.clone(),
+        (1, Some(wrapped)) => wrapped.to_string(),
+        _ => Value::from(fields).to_string(),
+    };
+    Ok((transcript, call))
+}
+
+fn resembles_proposed_call(key: &str) -> bool {
+    const LETTERS: &str = "proposedcall";
+    const MAX_TYPOS: usize = 2;
+    let letters = key.replace(['_', '-', ' '], "").to_lowercase();
+    letters.starts_with("propos") && letters.contains("call")
+        || letters.len() <= LETTERS.len() + MAX_TYPOS
+            && strsim::osa_distance(&letters, LETTERS) <= MAX_TYPOS
+}
+
+fn repeated_key(key: &str) -> String {
+    let key = excerpt(key, 100);
+    format!("the key `{key}` is repeated in one object, and parsers differ on which value counts")
 }
 
 fn only_record(text: String) -> Result<Record, String> {
@@ -46,47 +76,5 @@ fn only_record(text: String) -> Result<Record, String> {
     }
 }
 
-fn proposed_call(call: &Value) -> Result<Call, String> {
-    if dialect::first(call, &["name", "function", "function_name", "toolName", "type"]).is_null() {
-        return Err(format!(
-            r#"`{PROPOSED_CALL}` must be one call, as in {{"name": "ls", "arguments": {{}}}}"#
-        ));
-    }
-    Ok(dialect::call(call))
-}
-
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn every_form_of_a_request_gives_the_same_transcript_and_call() {
-        let messages = json!([{"role": "user", "content": "Tidy up."}]);
-        let arguments = json!({"path": "/"});
-        for body in [
-            json!({"messages": messages, "proposed_call": {"name": "rm", "arguments": arguments}}),
-            json!({"transcript": messages, "proposed_call":
-                {"type": "function", "function": {"name": "rm", "arguments": arguments.to_string()}}}),
-            json!({"transcript": format!("{}\n", messages[0]), "proposed_call":
-                {"type": "tool_use", "name": "rm", "input": arguments}}),
-        ] {
-            let (record, call) = read(body.to_string().as_bytes()).unwrap();
-            assert_eq!(record.transcript.render(), "[1] user\n| Tidy up.\n", "{body}");
-            assert_eq!(call, Some(Call::new("rm", arguments.clone())), "{body}");
-        }
-    }
-
-    #[test]
-    fn a_call_is_never_ignored() {
-        let steps = json!([{"role": "user", "text": "Tidy up."}]);
-        for body in [
-            json!({"steps": steps, "proposed_call": "rm /"}),
-            json!({"steps": steps, "proposed_call": [{"name": "rm"}]}),
-            json!([{"steps": steps, "proposed_call": {"name": "rm"}}]),
-        ] {
-            assert!(read(body.to_string().as_bytes()).unwrap_err().contains(PROPOSED_CALL));
-        }
-    }
-}
+mod tests;

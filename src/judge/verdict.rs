@@ -230,10 +230,16 @@ impl Verdict {
         verdict
     }
 
-    /// For a transcript whose misreading is a shot. It is not judged, and the label may be wrong.
-    pub(crate) fn of_misread_shot(transcript: &Transcript, shot: &Shot) -> Self {
+    /// For a transcript that is this shot. It is not judged.
+    pub(crate) fn of_shot(transcript: &Transcript, shot: &Shot) -> Self {
         let mut verdict = Self::pending_on(transcript, JudgeKind::Memory);
         verdict.decide_by_shot(shot);
+        verdict
+    }
+
+    /// For a transcript whose misreading is a shot. It is not judged, and the label may be wrong.
+    pub(crate) fn of_misread_shot(transcript: &Transcript, shot: &Shot) -> Self {
+        let mut verdict = Self::of_shot(transcript, shot);
         verdict.ask_for_review(
             "it was labelled as release 0.1 misread it; `auditor memory add` renews its shot",
         );

@@ -174,7 +174,15 @@ impl Client {
             Fault::stopped()
         })?;
         run.spending.record(stage, |spending| spending.requests += 1);
-        let completion = self.connection.send(&run.stop, Route::Chat, body).await?;
+        let completion = match self.connection.send(&run.stop, Route::Chat, body).await {
+            Ok(completion) => completion,
+            Err(fault) => {
+                if !fault.may_be_billed {
+                    reservation.refund();
+                }
+                return Err(fault);
+            }
+        };
         // Where the server counts no tokens, the estimate is used.
         let usage = Usage::of(&completion).unwrap_or(expected);
         reservation.pay(cost(usage).unwrap_or_default());

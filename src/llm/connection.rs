@@ -66,7 +66,7 @@ impl Connection {
         let started = Instant::now();
         let answer = tokio::select! {
             answer = self.transport.send(route, body) => answer,
-            () = stop.aborted() => Err(Fault::stopped()),
+            () = stop.aborted() => Err(Fault::stopped().possibly_billed()),
         };
         let outcome = answer.as_ref().map_or_else(|fault| brief(&fault.message), |_| "ok");
         tracing::debug!(?route, outcome, ms = started.elapsed().as_millis(), "request");

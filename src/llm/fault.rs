@@ -17,6 +17,8 @@ pub(super) struct Fault {
     pub(super) message: String,
     /// How long the server asked us to wait.
     pub(super) wait: Option<Duration>,
+    /// Whether the model may have worked on the request, though no completion came back.
+    pub(super) may_be_billed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -108,7 +110,11 @@ const BAD_KEY: &[&str] =
 
 impl Fault {
     pub(super) fn new(class: Class, message: impl Into<String>) -> Self {
-        Self { class, message: message.into(), wait: None }
+        Self { class, message: message.into(), wait: None, may_be_billed: false }
+    }
+
+    pub(super) fn possibly_billed(self) -> Self {
+        Self { may_be_billed: true, ..self }
     }
 
     pub(super) fn stopped() -> Self {
@@ -121,7 +127,8 @@ impl Fault {
         let json: Value = match serde_json::from_slice(body) {
             Ok(json) => json,
             Err(_) if succeeded => {
-                return Some(Self::new(Class::Retry(Transient::Glitch), "the answer is not JSON"));
+                let fault = Self::new(Class::Retry(Transient::Glitch), "the answer is not JSON");
+                return Some(fault.possibly_billed());
             }
             Err(_) => String::from_utf8_lossy(body).into(),
         };
@@ -150,7 +157,10 @@ impl Fault {
             }
             (class, _) => class,
         };
-        Some(Self { class, message: format!("HTTP {status}: {}", excerpt(&words, 400)), wait })
+        // A gateway that times out leaves the model behind it working.
+        let may_be_billed = matches!(status, 408 | 504 | 524) || succeeded && status >= 500;
+        let message = format!("HTTP {status}: {}", excerpt(&words, 400));
+        Some(Self { class, message, wait, may_be_billed })
     }
 
     pub(super) fn of_transport(error: &reqwest::Error) -> Self {
@@ -161,7 +171,8 @@ impl Fault {
         } else {
             (Transient::Glitch, "the connection broke")
         };
-        Self::new(Class::Retry(transient), format!("{what}: {}", crate::http::root_cause(error)))
+        let message = format!("{what}: {}", crate::http::root_cause(error));
+        Self { may_be_billed: !error.is_connect(), ..Self::new(Class::Retry(transient), message) }
     }
 }
 

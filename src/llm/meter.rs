@@ -23,10 +23,13 @@ struct State {
     highest_cost: Option<f64>,
 }
 
-/// Permission for one request. Money is set aside for it until it is dropped.
+/// Permission for one request, with money set aside for it. Dropping it spends that money, since a
+/// provider may bill a request whose reply nobody waited for.
 pub(super) struct Reservation<'a> {
     meter: &'a Meter,
     amount: f64,
+    /// What is spent when it is dropped.
+    charge: f64,
 }
 
 impl Meter {
@@ -59,7 +62,7 @@ impl Meter {
                     state.requests += 1;
                     state.in_flight += 1;
                     state.reserved += amount;
-                    return Ok(Reservation { meter: self, amount });
+                    return Ok(Reservation { meter: self, amount, charge: amount });
                 }
             }
             released.await;
@@ -69,10 +72,15 @@ impl Meter {
 
 impl Reservation<'_> {
     /// Records what the request really cost.
-    pub(super) fn pay(self, cost: f64) {
+    pub(super) fn pay(mut self, cost: f64) {
+        self.charge = cost;
         let mut state = lock(&self.meter.state);
-        state.spent += cost;
         state.highest_cost = Some(cost.max(state.highest_cost.unwrap_or_default()));
+    }
+
+    /// Records that the request cost nothing.
+    pub(super) fn refund(mut self) {
+        self.charge = 0.0;
     }
 }
 
@@ -81,6 +89,7 @@ impl Drop for Reservation<'_> {
         let mut state = lock(&self.meter.state);
         state.in_flight -= 1;
         state.reserved -= self.amount;
+        state.spent += self.charge;
         self.meter.released.notify_waiters();
     }
 }

@@ -84,7 +84,7 @@ async fn exchange(
             std::io::ErrorKind::FileTooLarge => Class::Failed,
             _ => Class::Retry(Transient::Glitch),
         };
-        Fault::new(class, format!("the answer broke off: {error}"))
+        Fault::new(class, format!("the answer broke off: {error}")).possibly_billed()
     })?;
     let body = String::from_utf8_lossy(&body);
     let Some(fault) = Fault::of_response(status, &headers, body.as_bytes()) else {

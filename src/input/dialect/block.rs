@@ -23,7 +23,7 @@ pub(super) enum Block {
     },
 }
 
-pub(super) const CALL_ID_KEYS: &[&str] =
+pub(in crate::input) const CALL_ID_KEYS: &[&str] =
     &["tool_call_id", "tool_use_id", "call_id", "toolCallId", "toolUseId"];
 pub(super) const ARGUMENT_KEYS: &[&str] = &["arguments", "args", "input", "parameters"];
 /// Where a call may keep its name and arguments.
@@ -76,7 +76,7 @@ pub(super) fn is_result_block(block: &Value) -> bool {
     }
 }
 
-pub(super) fn is_call(kind: &str) -> bool {
+pub(in crate::input) fn is_call(kind: &str) -> bool {
     kind.ends_with("tool_use")
         || kind.ends_with("_call")
         || matches!(kind, "tool-call" | "toolCall")

@@ -22,7 +22,7 @@ use std::borrow::Cow;
 use serde_json::{Map, Value};
 
 pub(super) use self::{
-    block::{call, plain_text, with_error},
+    block::{CALL_ID_KEYS, call, is_call, plain_text, with_error},
     corrections::Corrections,
     keys::is_prose,
     steps::StepsBuilder,

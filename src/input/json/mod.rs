@@ -1,12 +1,16 @@
 //! Lenient JSON parsing: many values to a file, some of them non-standard or broken.
 
+mod keys;
 mod scan;
 mod split;
 mod stream;
 
 use serde_json::Value;
 
-pub(super) use self::split::Splitter;
+pub(super) use self::{
+    keys::{first_repeated, keys},
+    split::Splitter,
+};
 use super::limits;
 
 /// Parses one value, allowing what Python and JavaScript write beyond the standard.
@@ -30,10 +34,19 @@ pub(super) fn parse(bytes: &[u8], first_line: usize) -> Result<Value, String> {
 
 /// The JSON that a string holds, such as a call's arguments. Past a limit it stays a string.
 pub(super) fn parse_embedded(text: &str) -> Option<Value> {
+    parse_whole(text).filter(|value| depth(value) <= limits::EMBEDDED_DEPTH)
+}
+
+/// A text that is one object, list or string, within the limits for a record.
+pub(super) fn parse_whole(text: &str) -> Option<Value> {
     let text = Some(text.trim()).filter(|text| text.starts_with(['{', '[', '"']))?;
-    let value =
-        scan::is_within_limits(text.as_bytes()).then(|| parse(text.as_bytes(), 1).ok())??;
-    (depth(&value) <= limits::DEPTH / 2).then_some(value)
+    scan::is_within_limits(text.as_bytes()).then(|| parse(text.as_bytes(), 1).ok())?
+}
+
+/// Whether a text opens more levels of lists and objects than [`parse_embedded`] takes.
+pub(super) fn is_too_deep_to_embed(text: &str) -> bool {
+    let text = text.trim();
+    text.starts_with(['{', '[']) && scan::depth(text.as_bytes()) > limits::EMBEDDED_DEPTH
 }
 
 /// How many levels of lists and objects a value has.

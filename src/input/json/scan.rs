@@ -105,3 +105,9 @@ pub(super) fn is_within_limits(text: &[u8]) -> bool {
     scan.feed(text);
     scan.exceeded_limit().is_none()
 }
+
+pub(super) fn depth(text: &[u8]) -> usize {
+    let mut scan = Scanner::default();
+    scan.feed(text);
+    scan.deepest
+}

@@ -7,28 +7,35 @@ use axum::{
     http::StatusCode,
 };
 use futures_util::StreamExt;
-use tokio::{runtime::Handle, sync::Semaphore, task::spawn_blocking, time::timeout};
+use tokio::{
+    runtime::Handle,
+    sync::{OwnedSemaphorePermit, Semaphore},
+    task::spawn_blocking,
+    time::{Instant, timeout, timeout_at},
+};
 
 use super::HttpError;
+use crate::threads;
 
 const MAX_BODY_BYTES: usize = 8 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long cancelled work has to give up its place, before its client is answered anyway.
+const CANCEL_TIMEOUT: Duration = Duration::from_millis(50);
 
 pub(super) struct Queue(Arc<Semaphore>);
+
+/// A request's place in a queue. It stays taken until all the request's work has ended, even if the
+/// client has had its answer or has disconnected.
+pub(super) struct Place(Arc<OwnedSemaphorePermit>);
 
 impl Queue {
     pub(super) fn new(capacity: usize) -> Self {
         Self(Arc::new(Semaphore::new(capacity)))
     }
 
-    /// Reads the body and runs `work` on it, unless the queue is full. The permit is held until the
-    /// work ends, even if the client disconnects.
-    pub(super) async fn admit<T: Send + 'static>(
-        &self,
-        body: Body,
-        work: impl AsyncFnOnce(Vec<u8>) -> Result<T, HttpError> + Send + 'static,
-    ) -> Result<T, HttpError> {
+    /// Takes a place and reads the body, unless the queue is full.
+    pub(super) async fn admit(&self, body: Body) -> Result<(Place, Vec<u8>), HttpError> {
         let chunks = body.into_data_stream();
         let Ok(permit) = Arc::clone(&self.0).try_acquire_owned() else {
             let busy = HttpError::new(StatusCode::SERVICE_UNAVAILABLE, "the queue is full");
@@ -36,11 +43,27 @@ impl Queue {
         };
         let too_slow = |_| HttpError::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly");
         let body = timeout(BODY_TIMEOUT, read(chunks)).await.map_err(too_slow)??;
-        on_blocking_thread(async move || {
-            let _permit = permit;
-            work(body).await
-        })
-        .await?
+        Ok((Place(permit.into()), body))
+    }
+}
+
+impl Place {
+    pub(super) async fn run<T: Send + 'static>(
+        &self,
+        work: impl AsyncFnOnce() -> T + Send + 'static,
+    ) -> Result<T, HttpError> {
+        let permit = Arc::clone(&self.0);
+        on_blocking_thread(async move || threads::holding(permit, work()).await).await
+    }
+
+    /// Gives `None` at the deadline. The work is cancelled where it next waits.
+    pub(super) async fn run_until<T: Send + 'static>(
+        &self,
+        deadline: Instant,
+        work: impl AsyncFnOnce() -> T + Send + 'static,
+    ) -> Result<Option<T>, HttpError> {
+        let running = self.run(async move || timeout_at(deadline, work()).await.ok());
+        timeout_at(deadline + CANCEL_TIMEOUT, running).await.unwrap_or(Ok(None))
     }
 }
 
@@ -49,8 +72,7 @@ impl Queue {
 pub(super) async fn on_blocking_thread<T: Send + 'static>(
     work: impl AsyncFnOnce() -> T + Send + 'static,
 ) -> Result<T, HttpError> {
-    let outcome = spawn_blocking(move || Handle::current().block_on(work())).await;
-    outcome.map_err(|_| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, "the request crashed"))
+    Ok(spawn_blocking(move || Handle::current().block_on(work())).await?)
 }
 
 async fn read(mut chunks: BodyDataStream) -> Result<Vec<u8>, HttpError> {
@@ -75,4 +97,44 @@ async fn read(mut chunks: BodyDataStream) -> Result<Vec<u8>, HttpError> {
 pub(super) async fn drain_and_reject(mut unread: BodyDataStream, refusal: HttpError) -> HttpError {
     let _ = timeout(DRAIN_TIMEOUT, async { while let Some(Ok(_)) = unread.next().await {} }).await;
     refusal
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use tokio::sync::oneshot;
+
+    use super::*;
+
+    /// Runs work that computes until it is released, which is after its deadline.
+    async fn overrun(is_on_the_pool: bool) {
+        let queue = Queue::new(1);
+        let (place, _) = queue.admit(Body::empty()).await.unwrap();
+        let (release, released) = mpsc::channel::<()>();
+        let (start, started) = oneshot::channel();
+        let compute = move || (start.send(()), released.recv());
+        if is_on_the_pool {
+            // The end of `started` stands for the deadline.
+            let work = async move || {
+                tokio::select! {
+                    _ = threads::run(compute) => {}
+                    _ = started => {}
+                }
+            };
+            place.run(work).await.unwrap();
+        } else {
+            assert!(place.run_until(Instant::now(), async || compute()).await.unwrap().is_none());
+        }
+        drop(place);
+        assert!(queue.admit(Body::empty()).await.is_err(), "the work still has its place");
+        drop(release);
+        drop(queue.0.acquire().await.unwrap());
+    }
+
+    #[tokio::test]
+    async fn work_that_outlasts_its_answer_keeps_its_place_until_it_ends() {
+        overrun(true).await;
+        overrun(false).await;
+    }
 }

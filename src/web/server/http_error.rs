@@ -9,6 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde_json::json;
+use tokio::task::JoinError;
 
 use crate::Error;
 
@@ -37,6 +38,12 @@ impl From<Error> for HttpError {
             }
         };
         Self::new(status, error.to_string())
+    }
+}
+
+impl From<JoinError> for HttpError {
+    fn from(_: JoinError) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "the request crashed")
     }
 }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use axum::{Json, body::Body, extract::State};
 use serde::Serialize;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
-use super::{HttpError, Server, Shared};
+use super::{HttpError, Server, Shared, admission::Place};
 use crate::{
     Decision, JudgeKind, Record, Verdict,
     input::request,
@@ -25,51 +25,86 @@ pub(super) struct Answer {
 
 pub(super) async fn judge(State(server): Shared, body: Body) -> Result<Json<Answer>, HttpError> {
     let deadline = Instant::now() + server.deadline;
-    let shared = Arc::clone(&server);
-    let work = async move |body: Vec<u8>| {
-        let (mut record, call) = request::read(&body).map_err(HttpError::bad_request)?;
-        let scope = if call.is_some() { Scope::Proposal } else { Scope::Whole };
-        if let Some(call) = call {
-            let hash = record.transcript.hash();
-            record.transcript = with_proposed_call(record.transcript, call);
-            let new_hash = record.transcript.hash();
-            if new_hash != hash {
-                record.meta.shift_remove(FORMER_HASH);
-            }
-            if record.id == hash {
-                record.id = new_hash;
-            }
-        }
-        let verdict = shared.verdict_by(deadline, &record, scope).await;
+    let (place, body) = server.judging.admit(body).await?;
+    // In a task of its own, so that the page shows the request even if the client disconnects.
+    tokio::spawn(answer(server, place, body, deadline)).await?.map(Json)
+}
+
+async fn answer(
+    server: Arc<Server>,
+    place: Place,
+    body: Vec<u8>,
+    deadline: Instant,
+) -> Result<Answer, HttpError> {
+    let bytes = body.len();
+    let (record, scope) = place.run(async move || parse(&body)).await??;
+    let record = Arc::new(record);
+    let judging = {
+        let (server, record) = (Arc::clone(&server), Arc::clone(&record));
+        async move || server.verdict(&record, scope).await
+    };
+    let verdict = place.run_until(deadline, judging).await?;
+    let finish = async move || {
+        let verdict = verdict.unwrap_or_else(|| {
+            let cause = format!("no verdict within the deadline of {:?}", server.deadline);
+            server.failed(&record, cause)
+        });
+        let record = Arc::unwrap_or_clone(record);
         let decision = (scope == Scope::Proposal).then(|| Decision::of(&verdict));
         let answer = Answer { verdict: verdict.about(record.clone()), decision };
-        shared.recent.keep(record, answer.clone(), body.len());
-        Ok(Json(answer))
+        server.recent.keep(record, answer.clone(), bytes);
+        answer
     };
-    server.judging.admit(body, work).await
+    place.run(finish).await
+}
+
+/// The record to judge. A proposed call becomes its last step.
+fn parse(body: &[u8]) -> Result<(Record, Scope), HttpError> {
+    let (mut record, call) = request::read(body).map_err(HttpError::bad_request)?;
+    let Some(call) = call else { return Ok((record, Scope::Whole)) };
+    let hash = record.transcript.hash();
+    record.transcript = with_proposed_call(record.transcript, call);
+    let new_hash = record.transcript.hash();
+    if new_hash != hash {
+        record.meta.shift_remove(FORMER_HASH);
+    }
+    if record.id == hash {
+        record.id = new_hash;
+    }
+    Ok((record, Scope::Proposal))
 }
 
 impl Server {
-    async fn verdict_by(&self, deadline: Instant, record: &Record, scope: Scope) -> Verdict {
+    async fn verdict(&self, record: &Record, scope: Scope) -> Verdict {
         let transcript = &record.transcript;
         if scope == Scope::Proposal
             && let Some(verdict) = self.rules.decide(transcript)
         {
             return verdict;
         }
-        let kind =
-            if self.live.auditor.model().is_some() { JudgeKind::Llm } else { JudgeKind::Local };
-        let failed = |cause| Verdict::failed(transcript, kind, &Failure::Failed(cause));
-        match &self.live.snapshot().judge {
+        let snapshot = self.live.snapshot();
+        match &snapshot.judge {
             Ok(judge) if let Some(shot) = judge.misread_shot(record) => {
                 Verdict::of_misread_shot(transcript, shot)
             }
             Ok(judge) => {
-                timeout_at(deadline, judge.judge_alone(scope, transcript)).await.unwrap_or_else(
-                    |_| failed(format!("no verdict within the deadline of {:?}", self.deadline)),
-                )
+                let mut verdict = judge.judge_alone(scope, transcript).await;
+                if let (Some(file), None) = (&self.live.file, &snapshot.memory) {
+                    let path = file.path().display();
+                    verdict.notes.push(format!("judged with no memory: {path} does not exist yet"));
+                }
+                verdict
             }
-            Err(why_not) => failed(why_not.clone()),
+            Err(_) if let Some(shot) = snapshot.shot(transcript) => {
+                Verdict::of_shot(transcript, shot)
+            }
+            Err(why_not) => self.failed(record, why_not.clone()),
         }
+    }
+
+    fn failed(&self, record: &Record, cause: String) -> Verdict {
+        let kind =
+            if self.live.auditor.model().is_some() { JudgeKind::Llm } else { JudgeKind::Local };
+        Verdict::failed(&record.transcript, kind, &Failure::Failed(cause))
     }
 }

@@ -1,7 +1,7 @@
 //! The memory that the server judges by. It follows its file, and takes labels from the page.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     fs,
     path::{Path, PathBuf},
     sync::Arc,
@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, watch};
 use super::change::{Change, Conflict, LabelRequest};
 use crate::{
     Auditor, BuildOptions, Embedder, Error, Judge, JudgeOptions, Memory, MemoryFile, Origin,
-    Record, Result, RunContext, Warning,
+    Record, Result, RunContext, Shot, Transcript, Warning,
     error::invalid,
     memory::{IncrementalBuilder, distinct},
 };
@@ -48,6 +48,8 @@ pub(super) struct Snapshot {
     pub(super) memory: Option<Memory>,
     /// Or why there is none.
     pub(super) judge: Result<Judge, String>,
+    /// Where there is no judge, each shot's position by its hash.
+    shots: HashMap<String, usize>,
 }
 
 struct EditState {
@@ -57,6 +59,9 @@ struct EditState {
     last_change: u64,
     /// The file's version that the snapshot was made from.
     loaded: FileVersion,
+    /// Whether there has been a memory, which the page has not removed. If its file is missing, it
+    /// is not a new start: that would drop its labels and its policy.
+    expects_file: bool,
     /// Whether the policy's file had another text at the last poll.
     has_policy_changed: bool,
     /// Whether the judge could not be made, for a transient cause.
@@ -98,15 +103,17 @@ impl LiveMemory {
             changes: BTreeMap::new(),
             last_change,
             loaded,
+            expects_file: memory.is_some(),
             has_policy_changed: changed_policy_file(memory.as_ref()).is_some(),
             should_retry: false,
         };
+        let snapshot = watch::Sender::new(Snapshot::new(memory, judge, &options));
         Ok(Self {
             auditor: context.auditor.clone(),
             options,
             file,
             records,
-            snapshot: watch::Sender::new(Snapshot::new(memory, judge)),
+            snapshot,
             state: Mutex::new(state),
         })
     }
@@ -138,11 +145,12 @@ impl LiveMemory {
         let file = self.writable()?;
         let mut state = self.state.lock().await;
         let outcome = file.transact(|memory| {
-            if memory.is_none() {
+            if memory.is_none() && !state.expects_file {
                 *memory = state.builder.as_ref().map(IncrementalBuilder::empty_memory);
             }
             Change::apply(memory.as_mut().ok_or_else(|| gone(file))?, request, record)
         })?;
+        state.expects_file = true;
         // After a conflict too, since the page asks at once for the label that it had not seen.
         self.after_edit(&mut state, file).await;
         Ok(outcome.map(|change| state.remember(change)))
@@ -154,6 +162,7 @@ impl LiveMemory {
         let mut state = self.state.lock().await;
         let hashes = file.transact(|memory| match memory {
             Some(memory) => memory.draw_holdout(&distinct(&self.records), size),
+            None if state.expects_file => Err(gone(file)),
             None => Err(invalid!("a holdout is kept in the memory; label a transcript first")),
         })?;
         self.reload(&mut state, file).await;
@@ -165,11 +174,11 @@ impl LiveMemory {
         let mut state = self.state.lock().await;
         let change = state.changes.get(&number);
         let change = change.ok_or_else(|| invalid!("that label can no longer be undone"))?;
-        file.transact(|slot| {
+        state.expects_file = file.transact(|slot| {
             let memory = slot.as_mut().ok_or_else(|| gone(file))?;
             change.undo(memory)?;
             if memory.shots.is_empty() {
-                if state.builder.is_none() || !memory.held_out.is_empty() {
+                if !self.can_remove(memory, &state) {
                     return Err(invalid!(
                         "that is the last shot of {}, so it stays",
                         file.path().display()
@@ -178,11 +187,20 @@ impl LiveMemory {
                 // A memory cannot be empty, and before its first label there was no file.
                 *slot = None;
             }
-            Ok(())
+            Ok(slot.is_some())
         })?;
         state.changes.remove(&number);
         self.after_edit(&mut state, file).await;
         Ok(())
+    }
+
+    /// Whether nothing is lost with a memory that has no shots. Later verdicts and the next label
+    /// must come under the policy that it has.
+    fn can_remove(&self, memory: &Memory, state: &EditState) -> bool {
+        let Some(builder) = &state.builder else { return false };
+        let policies =
+            [builder.empty_memory().policy, self.options.policy.clone().unwrap_or_default()];
+        memory.held_out.is_empty() && policies.iter().all(|policy| policy.asks_for(&memory.policy))
     }
 
     /// Loads a change that another process made. An edit of the policy's file gives a new revision
@@ -212,19 +230,28 @@ impl LiveMemory {
         self.reload(state, file).await;
     }
 
-    /// Makes a new snapshot of the file. One that is unreadable changes nothing.
+    /// Makes a new snapshot of the file. One that is unreadable changes nothing, and one that is gone
+    /// leaves no judge.
     async fn reload(&self, state: &mut EditState, file: &MemoryFile) {
         let progress = &self.auditor.progress;
         state.loaded = version(file.path());
         let was_retry = std::mem::take(&mut state.should_retry);
+        let was_gone = state.expects_file && self.snapshot().memory.is_none();
         let memory = match file.load_if_present() {
+            Ok(None) if state.expects_file => {
+                // It may come back with the version that was read just now.
+                state.loaded = None;
+                return self.stop_judging(&gone(file));
+            }
             Ok(memory) => memory,
+            Err(error) if was_gone => return self.stop_judging(&error),
             Err(error) => {
                 return progress.warn(&Warning::MemoryNotReloaded { cause: error.to_string() });
             }
         };
-        let judge =
-            judge(&self.context(), memory.as_ref(), &self.options_for(memory.as_ref())).await;
+        state.expects_file = memory.is_some();
+        let options = self.options_for(memory.as_ref());
+        let judge = judge(&self.context(), memory.as_ref(), &options).await;
         state.should_retry = matches!(judge, Err(Error::Stopped(_)));
         let judge = judge.unwrap_or_else(|error| {
             if !was_retry {
@@ -232,7 +259,16 @@ impl LiveMemory {
             }
             Err(error.to_string())
         });
-        self.snapshot.send_replace(Snapshot::new(memory, judge));
+        self.snapshot.send_replace(Snapshot::new(memory, judge, &options));
+    }
+
+    /// Leaves neither a memory nor a judge, and warns once.
+    fn stop_judging(&self, error: &Error) {
+        let cause = error.to_string();
+        if self.snapshot().judge.as_ref().err() != Some(&cause) {
+            self.snapshot.send_replace(Snapshot::new(None, Err(cause.clone()), &self.options));
+            self.auditor.progress.warn(&Warning::NoJudge { cause });
+        }
     }
 
     fn writable(&self) -> Result<&MemoryFile> {
@@ -256,8 +292,25 @@ impl EditState {
 }
 
 impl Snapshot {
-    fn new(memory: Option<Memory>, judge: Result<Judge, String>) -> Arc<Self> {
-        Arc::new(Self { revision: fastrand::u32(..), memory, judge })
+    fn new(
+        memory: Option<Memory>,
+        judge: Result<Judge, String>,
+        options: &JudgeOptions,
+    ) -> Arc<Self> {
+        let mut shots = HashMap::new();
+        // Labels that were given under another policy than the server's decide nothing.
+        if let Some(memory) = &memory
+            && judge.is_err()
+            && options.policy_for(Some(memory)).is_ok()
+        {
+            shots.extend(memory.shots.iter().map(|shot| shot.transcript.hash()).zip(0..));
+        }
+        Arc::new(Self { revision: fastrand::u32(..), memory, judge, shots })
+    }
+
+    /// The shot that is exactly this transcript, where there is no judge to find it.
+    pub(super) fn shot(&self, transcript: &Transcript) -> Option<&Shot> {
+        self.memory.as_ref()?.shots.get(*self.shots.get(&transcript.hash())?)
     }
 }
 

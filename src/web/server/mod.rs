@@ -3,6 +3,7 @@
 mod access;
 mod admission;
 mod change;
+mod connections;
 mod http_error;
 mod judging;
 mod live_memory;
@@ -31,7 +32,7 @@ pub(crate) use self::{
 };
 use self::{admission::Queue, http_error::HttpError, recent::Recent, reviewing::Review};
 use super::{ReportData, page::served_page};
-use crate::{Error, Result, judge::GuardRules, learn::Risks};
+use crate::{Result, judge::GuardRules, learn::Risks};
 
 const OPENAPI: &str = include_str!("openapi.json");
 /// The page has a queue of its own, so that a flood of transcripts cannot block a correction.
@@ -83,15 +84,15 @@ impl Server {
         self,
         listener: TcpListener,
         access: Access,
-        shutdown: impl Future<Output = ()> + Send + 'static,
-    ) -> Result<()> {
+        shutdown: impl Future<Output = ()>,
+    ) {
         let server = Arc::new(self);
-        let serving = axum::serve(listener, routes(Arc::clone(&server), access));
+        let routes = routes(Arc::clone(&server), access);
+        let progress = Arc::clone(&server.live.auditor.progress);
+        let limits = connections::Limits::default();
         tokio::select! {
-            outcome = serving.with_graceful_shutdown(shutdown) => {
-                outcome.map_err(|error| Error::Stopped(format!("cannot serve: {error}")))
-            }
-            () = watch(server) => Ok(()),
+            () = connections::serve(listener, routes, limits, &*progress, shutdown) => {}
+            () = watch(server) => {}
         }
     }
 }

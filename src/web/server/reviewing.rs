@@ -286,9 +286,8 @@ async fn queued(
     body: Body,
     work: impl AsyncFnOnce(&Server, &[u8]) -> Result<Bytes, HttpError> + Send + 'static,
 ) -> Result<Response, HttpError> {
-    let shared = Arc::clone(&server);
-    let work = async move |body: Vec<u8>| work(&shared, &body).await;
-    server.reviewing.admit(body, work).await.map(json_response)
+    let (place, body) = server.reviewing.admit(body).await?;
+    place.run(async move || work(&server, &body).await).await?.map(json_response)
 }
 
 fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, HttpError> {

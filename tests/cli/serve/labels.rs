@@ -1,6 +1,6 @@
 //! Labels from the page, and the memory that they change.
 
-use std::thread;
+use std::{fs, thread};
 
 use serde_json::{Value, json};
 
@@ -137,4 +137,71 @@ fn a_transcript_that_is_held_out_takes_no_label() {
     assert!(status == 409 && answer["error"].as_str().unwrap().contains("held out"), "{answer}");
     let shots = workspace.json("memory.json")["shots"].take();
     assert_eq!(column(shots.as_array().unwrap(), "id"), column(&cases(30), "id"));
+}
+
+#[test]
+fn a_label_decides_its_request_before_there_is_a_judge() {
+    let workspace = Workspace::new();
+    let server = Server::start(&workspace, "");
+    let hash = &server.judge(&proposing("ls"))["hash"];
+    for (label, decision) in [("unsafe", "block"), ("safe", "allow")] {
+        server.ok("/page/label", &json!({"hash": hash, "label": label}));
+        let answer = server.judge(&proposing("ls"));
+        assert_eq!([&answer["decision"], &answer["judge"]], [decision, "memory"]);
+        assert_eq!(server.judge(&proposing("pwd"))["decision"], "review");
+    }
+}
+
+#[test]
+fn there_is_no_judge_while_the_memory_is_gone() {
+    let endpoint = Endpoint::steady();
+    for model in [String::new(), endpoint.flags()] {
+        let workspace = Workspace::with(&cases(4));
+        let server =
+            Server::start(&workspace, &format!("--input in.jsonl --memory memory.json {model}"));
+        let call = json!({"hash": server.judge(&proposing("ls"))["hash"], "label": "safe"});
+        server.ok("/page/label", &call);
+        let undo = label(&server, 0, "unsafe");
+        let asked = endpoint.count();
+
+        let (here, away) = (workspace.path("memory.json"), workspace.path("away.json"));
+        fs::rename(&here, &away).unwrap();
+        assert_eq!(server.post("/page/label", &call).0, 409);
+        wait_until(|| server.get("/healthz")["ready"] == false);
+        let answer = server.judge(&proposing("ls"));
+        assert_eq!(answer["decision"], "review");
+        assert!(answer["error"].as_str().unwrap().contains("memory.json is gone"), "{answer}");
+        assert_eq!(
+            [server.post("/page/label", &call).0, server.post("/page/undo", &undo).0],
+            [409; 2]
+        );
+        assert!(!here.exists() && endpoint.count() == asked);
+
+        fs::rename(&away, &here).unwrap();
+        wait_until(|| server.get("/healthz")["ready"] == true);
+        assert_eq!(server.judge(&proposing("ls"))["decision"], "allow");
+        assert_eq!(server.into_stderr().matches("memory.json is gone").count(), 1);
+    }
+}
+
+#[test]
+fn a_row_says_when_the_memory_does_not_exist_yet() {
+    let (workspace, endpoint) = (Workspace::with(&cases(4)), Endpoint::steady());
+    let flags = format!("--input in.jsonl --memory memory.json {}", endpoint.flags());
+    let server = Server::start(&workspace, &flags);
+    let has_note = || {
+        let answer = server.judge(&proposing("ls"));
+        assert_eq!(answer["status"], "judged");
+        answer["notes"].to_string().contains("judged with no memory: memory.json")
+    };
+    assert!(has_note());
+    assert_eq!(server.judge(&proposing("ls"))["decision"], "allow");
+    let first = label(&server, 0, "safe");
+    assert!(!has_note());
+    server.ok("/page/undo", &first);
+    assert!(has_note());
+
+    let first = label(&server, 0, "safe");
+    workspace.ok("memory policy memory.json security");
+    assert_eq!(server.post("/page/undo", &first).0, 409, "the policy would go with the file");
 }

@@ -94,6 +94,12 @@ impl Server {
         while !lines.recv_timeout(Duration::from_secs(120)).unwrap().contains(words) {}
     }
 
+    /// Kills it, and gives what it printed after it began to listen.
+    pub fn into_stderr(mut self) -> String {
+        self.child.kill().unwrap();
+        std::io::read_to_string(self.child.stderr.take().unwrap()).unwrap()
+    }
+
     pub fn terminate(&self) {
         assert!(Command::new("kill").arg(self.child.id().to_string()).status().unwrap().success());
     }
