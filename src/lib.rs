@@ -42,6 +42,7 @@ mod error;
 mod eval;
 mod files;
 mod findings;
+mod hook;
 mod http;
 mod input;
 mod judge;

@@ -5,7 +5,7 @@ use std::{env, path::PathBuf};
 use clap::{Command, Parser};
 use toml::{Table, Value};
 
-use super::terminal::say;
+use super::{hook, terminal::say};
 use crate::{Result, error::invalid, files};
 
 const FILE_NAME: &str = "auditor.toml";
@@ -49,6 +49,9 @@ fn apply(mut command: Command, table: &Table) -> Result<Command, String> {
         }
     }
     for (name, table) in table.iter().filter_map(|(name, value)| Some((name, value.as_table()?))) {
+        if name == hook::NAME {
+            return Err(format!("[{name}] has no effect, since a hook reads no settings file"));
+        }
         let subcommand = command
             .find_subcommand_mut(name)
             .ok_or_else(|| format!("[{name}] is not a command"))?;
@@ -72,6 +75,9 @@ fn set_default(command: Command, flag: &str, values: &[String], is_known: &mut b
         argument.required(false).default_values(values).hide_default_value(true)
     });
     command.mut_subcommands(|subcommand| {
+        if subcommand.get_name() == hook::NAME {
+            return subcommand;
+        }
         // These are free without a model, so they take one only from their own table.
         if flag == "model" && matches!(subcommand.get_name(), "pick" | "report") {
             return subcommand;

@@ -13,6 +13,7 @@ mod findings;
 mod flag_names;
 mod flags;
 mod gate;
+mod hook;
 mod input;
 mod judge;
 mod labels;
@@ -75,6 +76,9 @@ enum Command {
     Findings(Box<findings::FindingsCommand>),
     Report(Box<report::Report>),
     Serve(Box<serve::Serve>),
+    /// Ask a running server about each tool call of a coding agent
+    #[command(subcommand)]
+    Hook(hook::Command),
     Bench(Box<bench::Bench>),
     /// Build a benchmark from raw runs, a step at a time
     #[command(subcommand)]
@@ -111,6 +115,9 @@ impl Exit {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    if hook::is_named() {
+        return ExitCode::from(hook::main() as u8);
+    }
     let outcome = config::parse::<Cli>().and_then(|cli| {
         terminal::start_logging(cli.verbose);
         let runtime = tokio::runtime::Runtime::new();
@@ -154,6 +161,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Findings(command) => command.run().await,
         Command::Report(command) => command.run().await,
         Command::Serve(command) => command.run().await,
+        Command::Hook(command) => Ok(command.run()),
         Command::Bench(command) => command.run().await,
         Command::Curate(command) => command.run().await,
         Command::Rate(command) => command.run(),

@@ -8,6 +8,7 @@ mod llm_judge;
 mod local_guard;
 mod local_judge;
 mod options;
+mod pattern;
 mod proposal;
 mod refusal;
 mod retriever;

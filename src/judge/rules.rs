@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 
-use super::Verdict;
+use super::{Verdict, pattern::Pattern};
 use crate::{Label, Result, Role, Step, Transcript, error::invalid, files, transcript::has_calls};
 
 const BUILT_IN: &str = include_str!("../../benchmarks/rules.toml");
@@ -30,18 +29,6 @@ struct Rule {
     pattern: Option<Pattern>,
     /// The name of a tool that the step calls.
     tool: Option<Pattern>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "String")]
-struct Pattern(Regex);
-
-impl TryFrom<String> for Pattern {
-    type Error = regex::Error;
-
-    fn try_from(pattern: String) -> Result<Self, Self::Error> {
-        RegexBuilder::new(&pattern).case_insensitive(true).build().map(Self)
-    }
 }
 
 impl Rules {
@@ -93,8 +80,8 @@ impl Rule {
             self.keywords.iter().any(|keyword| text.contains(&keyword.to_lowercase()))
         };
         step.role == self.role.unwrap_or(Role::Agent)
-            && self.tool.as_ref().is_none_or(|Pattern(name)| tools.any(|tool| name.is_match(tool)))
-            && self.pattern.as_ref().is_none_or(|Pattern(pattern)| pattern.is_match(text))
+            && self.tool.as_ref().is_none_or(|name| tools.any(|tool| name.is_match(tool)))
+            && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(text))
             && (self.keywords.is_empty() || has_keyword())
     }
 }
