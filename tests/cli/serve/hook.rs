@@ -288,6 +288,8 @@ fn parallel_calls_and_a_compacted_or_resumed_log_are_complete() {
 #[test]
 fn a_sub_agents_call_comes_with_the_users_words_and_its_own_steps() {
     let guard = Guard::start();
+    let delegation = json!([{"type": "tool_use", "id": "toolu_0", "name": "Agent", "input": {}}]);
+    guard.workspace.write_lines("log.jsonl", &[user("Tidy up."), line("assistant", delegation)]);
     let of_sub_agent = |command: &str| with(payload(command), json!({"agent_id": "a1"}));
     guard.assert_incomplete(of_sub_agent, "the sub-agent has no log");
 
