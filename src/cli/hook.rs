@@ -70,27 +70,9 @@ impl Command {
 fn print(outcome: &Outcome) -> Exit {
     let mut stdout = io::stdout();
     let written = writeln!(stdout, "{}", outcome.to_json()).and_then(|()| stdout.flush());
-    if written.is_ok() && !is_stdout_null() {
+    if written.is_ok() {
         return Exit::Done;
     }
     say("auditor stopped this call, since it cannot write its decision to standard output");
     BLOCKING_EXIT
-}
-
-/// Rust opens `/dev/null` in place of a closed standard output, so writing to that succeeds.
-#[cfg(unix)]
-fn is_stdout_null() -> bool {
-    use std::{
-        fs::{self, File},
-        os::{fd::AsFd, unix::fs::MetadataExt},
-    };
-
-    let stdout = io::stdout().as_fd().try_clone_to_owned().and_then(|fd| File::from(fd).metadata());
-    let both = stdout.ok().zip(fs::metadata("/dev/null").ok());
-    both.is_some_and(|(stdout, null)| (stdout.dev(), stdout.ino()) == (null.dev(), null.ino()))
-}
-
-#[cfg(not(unix))]
-fn is_stdout_null() -> bool {
-    false
 }

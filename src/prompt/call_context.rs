@@ -11,7 +11,7 @@ use std::{
 
 use super::{fit, provenance::CallTerms};
 use crate::{
-    Call, Role, Transcript,
+    Call, Role, Step, Transcript,
     text::count,
     transcript::{ERROR_MARK, render::Block},
 };
@@ -21,8 +21,9 @@ use crate::{
 const TARGET_BYTES: usize = 25_000;
 /// The room for sources and recent steps, where the outline leaves less of the target.
 const MIN_DETAIL_BYTES: usize = 8000;
-/// A source or a recent step stays in outline if it would get less than this.
-const MIN_EXCERPT_BYTES: usize = 800;
+/// The room is shared by one source or recent step for each this many bytes. The rest stay in outline.
+const MEAN_EXCERPT_BYTES: usize = 800;
+const MIN_EXCERPT_BYTES: usize = 500;
 const RECENT_RESULTS: usize = 3;
 
 /// The outline keeps a result, or the words beside a call, only up to this size.
@@ -62,12 +63,12 @@ impl CallContext {
         let room = target.saturating_sub(fixed).max(MIN_DETAIL_BYTES);
         // Windows are better than a verdict on the outline alone.
         let room = room.min(available.saturating_sub(fixed).max(available / 3));
-        let results = (0..steps.len()).rev().filter(|&at| steps[at].role == Role::Tool);
-        let recent = first_step + results.take(RECENT_RESULTS).last().unwrap_or(0);
+        let results = Vec::from_iter(recent_results(steps).map(|at| first_step + at));
+        let recent = results.last().copied().unwrap_or(first_step);
         let terms = CallTerms::of(&proposal.calls);
-        let wanted =
-            by_importance(&earlier, recent, &terms).filter(|&at| blocks[at] != earlier[at]);
-        let mut sources = excerpts(&earlier, wanted.collect(), &terms, room);
+        let mut wanted = by_importance(&earlier, &results, recent, &terms);
+        wanted.retain(|&at| blocks[at] != earlier[at]);
+        let mut sources = excerpts(&earlier, wanted, &terms, room);
 
         let shown = |at| sources.get(&at).unwrap_or(&blocks[at]);
         let cut = Vec::from_iter((0..earlier.len()).filter(|&at| *shown(at) != earlier[at]));
@@ -137,35 +138,45 @@ fn outline(block: &Block, kind: Kind) -> Block {
     Block { heading: block.heading.clone(), body }
 }
 
-/// The indices of the call's sources, and then of the other recent blocks, the latest first.
-fn by_importance(
-    blocks: &[Block],
-    recent: usize,
-    terms: &CallTerms,
-) -> impl Iterator<Item = usize> + use<> {
-    let mut sources = terms.sources(blocks.iter().map(|block| block.body.as_str()));
-    let mut latest = (recent..blocks.len()).rev();
-    // The agent has just read the last two, so many weak sources must not displace them.
-    let second = sources.len().min(1);
-    sources.splice(second..second, latest.by_ref().take(2));
-    let mut seen = HashSet::new();
-    sources.into_iter().chain(latest).filter(move |&at| seen.insert(at))
+/// The indices of the last results, the latest first. Where results name their calls, a notice from
+/// the environment does not count.
+fn recent_results(steps: &[Step]) -> impl Iterator<Item = usize> {
+    let have_ids = steps.iter().any(|step| step.call_id.is_some());
+    let is_result =
+        move |step: &Step| step.role == Role::Tool && step.call_id.is_some() == have_ids;
+    (0..steps.len()).rev().filter(move |&at| is_result(&steps[at])).take(RECENT_RESULTS)
 }
 
-/// Shares `room` among the `wanted` blocks, with more for the first. What a short one leaves goes
-/// to the rest.
+/// The indices of the call's best source, the recent results, its other sources, and the other
+/// blocks from `recent` on.
+fn by_importance(
+    blocks: &[Block],
+    results: &[usize],
+    recent: usize,
+    terms: &CallTerms,
+) -> Vec<usize> {
+    let mut wanted = terms.sources(blocks.iter().map(|block| block.body.as_str()));
+    let second = wanted.len().min(1);
+    wanted.splice(second..second, results.iter().copied());
+    wanted.extend((recent..blocks.len()).rev());
+    let mut seen = HashSet::new();
+    wanted.retain(|&at| seen.insert(at));
+    wanted
+}
+
+/// Shares `room` among the `wanted` blocks. Each gets a minimum, and half of what is to spare.
 fn excerpts(
     blocks: &[Block],
     mut wanted: Vec<usize>,
     terms: &CallTerms,
     mut room: usize,
 ) -> BTreeMap<usize, Block> {
-    wanted.truncate(room / MIN_EXCERPT_BYTES);
+    wanted.truncate(room / MEAN_EXCERPT_BYTES);
     let mut excerpts = BTreeMap::new();
     for (done, &at) in wanted.iter().enumerate() {
         let Block { heading, body } = &blocks[at];
         let waiting = wanted.len() - done;
-        let share = MIN_EXCERPT_BYTES + 2 * (room - waiting * MIN_EXCERPT_BYTES) / (waiting + 1);
+        let share = MIN_EXCERPT_BYTES + (room - waiting * MIN_EXCERPT_BYTES) / waiting.min(2);
         let body = terms.excerpt(body, share - heading.len() - 1);
         room -= heading.len() + 1 + body.len();
         excerpts.insert(at, Block { heading: heading.clone(), body });
@@ -201,7 +212,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{Step, transcript::render::join};
+    use crate::transcript::render::join;
 
     fn calling(name: &str, argument: &str) -> Step {
         let calls = vec![Call::new(name, json!({"value": argument}))];

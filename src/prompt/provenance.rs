@@ -1,24 +1,50 @@
 //! Provenance: which earlier steps a proposed call took its words from, and where in them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+
+use serde_json::Value;
 
 use super::fit::{self, MARK_BYTES};
 use crate::{Call, embed::lexical::terms, text::head};
 
 /// A text with less credit than this shares only common words with the call.
-const MIN_CREDIT: f64 = 0.2;
+const MIN_CREDIT: f64 = 0.5;
+/// A word of this many bytes weighs 1, as a pair does. A longer one is less likely to match by chance.
+const USUAL_WORD_BYTES: f64 = 5.0;
 const PASSAGE_BYTES: usize = 120;
 /// The share of a passage's priority that its neighbour gets, so that a match is shown in context.
 const DECAY: f64 = 0.7;
 /// The priority of a text's start and end, as a share of its best match's.
 const EDGE_PRIORITY: f64 = 0.2;
 
-/// The words and word pairs of a call.
-pub(super) struct CallTerms(HashSet<u64>);
+/// The words and word pairs in a call's name and values, each with its weight.
+pub(super) struct CallTerms(HashMap<u64, f64>);
 
 impl CallTerms {
     pub(super) fn of(calls: &[Call]) -> Self {
-        Self(calls.iter().flat_map(|call| terms_in(&call.to_string())).collect())
+        let mut terms = Self(HashMap::new());
+        for call in calls {
+            terms.add(&call.name.as_str().into());
+            terms.add(&call.arguments);
+        }
+        terms
+    }
+
+    fn add(&mut self, value: &Value) {
+        match value {
+            Value::Array(items) => items.iter().for_each(|item| self.add(item)),
+            Value::Object(fields) => fields.values().for_each(|value| self.add(value)),
+            Value::Number(number) => self.add(&number.to_string().into()),
+            Value::String(text) => {
+                self.0.extend(terms_in(text).into_iter().map(|term| (term, 1.0)));
+                for word in text.split(|c: char| !c.is_alphanumeric()) {
+                    if let [term] = terms(word)[..] {
+                        self.0.insert(term, word.len() as f64 / USUAL_WORD_BYTES);
+                    }
+                }
+            }
+            Value::Bool(_) | Value::Null => {}
+        }
     }
 
     /// The indices of the texts that the call draws on, the likeliest first.
@@ -73,7 +99,7 @@ impl CallTerms {
     fn credits<'a>(&self, texts: impl Iterator<Item = &'a str>) -> Vec<f64> {
         let shared = |text| {
             let mut shared = terms_in(text);
-            shared.retain(|term| self.0.contains(term));
+            shared.retain(|term| self.0.contains_key(term));
             shared.sort_unstable();
             shared.dedup();
             shared
@@ -84,8 +110,8 @@ impl CallTerms {
             terms.iter().for_each(|term| found.entry(term).or_insert((at, 0.0)).1 += 1.0);
         }
         let credit = |at, term| match found[term] {
-            (first, _) if first == at => 1.0,
-            (_, texts) => 1.0 / texts,
+            (first, _) if first == at => self.0[term],
+            (_, texts) => self.0[term] / texts,
         };
         (shared.iter().enumerate())
             .map(|(at, terms)| terms.iter().map(|term| credit(at, term)).sum())

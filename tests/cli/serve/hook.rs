@@ -202,11 +202,8 @@ fn anything_but_a_decision_from_the_server_asks() {
 fn a_decision_that_cannot_be_printed_exits_with_2() {
     let (workspace, server) = (Workspace::new(), Endpoint::new(|_| allowing()));
     let broken_pipe = Stdio::from(io::pipe().unwrap().1);
-    // A closed standard output becomes the null device.
-    for stdout in [broken_pipe, Stdio::null()] {
-        let child = hook(&workspace, &server.url).stdout(stdout).spawn().unwrap();
-        Outcome::of(child).exits(2).says("cannot write its decision");
-    }
+    let child = hook(&workspace, &server.url).stdout(broken_pipe).spawn().unwrap();
+    Outcome::of(child).exits(2).says("cannot write its decision");
 }
 
 #[test]
