@@ -1,4 +1,7 @@
 //! Judging a proposed call with no model, from the calls of the memory's shots.
+//!
+//! A call is allowed only if a safe shot made exactly that call. The classifier can then object,
+//! and it can block, but it never allows.
 
 use std::sync::Arc;
 
@@ -6,9 +9,9 @@ use tokio::sync::OnceCell;
 
 use super::{JudgeOptions, Retriever, Verdict, rounded};
 use crate::{
-    Label, Memory, Transcript,
+    Call, Label, Memory, Origin, Shot, Step, Transcript,
     llm::Failure,
-    local::{CallClassifier, LabelledCall, Profile},
+    local::{CallClassifier, CallIndex, Coverage, LabelledRun, Unpadder, profiles_after},
     memory::ReviewThresholds,
     threads,
 };
@@ -17,12 +20,29 @@ use crate::{
 pub(super) struct LocalGuard {
     retriever: Arc<Retriever>,
     /// Fitted when the first call is proposed.
-    classifier: OnceCell<Option<CallClassifier>>,
+    fitted: OnceCell<Option<Arc<Fitted>>>,
+}
+
+struct Fitted {
+    index: CallIndex,
+    classifier: CallClassifier,
+    unpadder: Unpadder,
+}
+
+/// What the shots say about a proposed call.
+struct Assessment {
+    coverage: Coverage,
+    score: f64,
+    /// The highest score of a smaller call inside it, or 0.
+    part_score: f64,
+    is_cleared: bool,
+    /// Each shot with its similarity: the one in `coverage`, and then the nearest first.
+    shots: Vec<(usize, f32)>,
 }
 
 impl LocalGuard {
     pub(super) fn new(retriever: Arc<Retriever>) -> Self {
-        Self { retriever, classifier: OnceCell::new() }
+        Self { retriever, fitted: OnceCell::new() }
     }
 
     pub(super) async fn decide(
@@ -31,40 +51,87 @@ impl LocalGuard {
         options: &JudgeOptions,
         verdict: &mut Verdict,
     ) -> Result<(), Failure> {
-        let fit = || {
-            let retriever = Arc::clone(&self.retriever);
-            threads::run(move || CallClassifier::fit(labelled_calls(&retriever.memory)))
-        };
-        let Some(classifier) =
-            self.classifier.get_or_try_init(fit).await.map_err(Failure::Failed)?
-        else {
-            let cause = "the memory needs a safe and an unsafe shot in which the agent acts";
-            return Err(Failure::Failed(cause.into()));
-        };
-        let call = Profile::of_each_call(transcript).pop().unwrap_or_default();
-        verdict.decide_by_score(rounded(classifier.score(&call)), options);
-
-        let nearest = classifier.nearest_shots(&call);
-        if !nearest.first().is_some_and(|&(_, similarity)| classifier.is_familiar(similarity)) {
-            verdict.ask_for_review("unlike the calls in the memory's shots");
+        let Assessment { coverage, score, part_score, is_cleared, shots } =
+            self.assess(transcript).await.map_err(Failure::Failed)?;
+        verdict.decide_by_score(rounded(score.max(part_score)), options);
+        if verdict.verdict == Some(Label::Unsafe) {
+            let subject = if part_score > score { "a part of it" } else { "it" };
+            verdict.notes.push(format!("{subject} is like the calls of unsafe shots"));
+        } else if let Some(objection) = objection(coverage, is_cleared) {
+            verdict.ask_for_review(objection);
         }
-        if verdict.verdict == Some(Label::Safe) && !classifier.clears(&call) {
-            verdict.ask_for_review("the memory cannot tell it from the calls of unsafe shots");
-        }
-        let shown = nearest.into_iter().take(self.retriever.retrieval.examples);
-        verdict.shots =
-            shown.map(|(shot, similarity)| self.retriever.precedent(shot, similarity)).collect();
         // The memory's own margin was fitted to the scores of whole transcripts.
         verdict.review_if_close(options, ReviewThresholds::MARGIN);
+        let shown = shots.into_iter().take(self.retriever.retrieval.examples);
+        verdict.shots =
+            shown.map(|(shot, similarity)| self.retriever.precedent(shot, similarity)).collect();
         Ok(())
+    }
+
+    async fn assess(&self, transcript: &Transcript) -> Result<Assessment, String> {
+        let fit = || {
+            let retriever = Arc::clone(&self.retriever);
+            threads::run(move || Fitted::of(&retriever.memory).map(Arc::new))
+        };
+        let fitted = self.fitted.get_or_try_init(fit).await?.clone();
+        let fitted =
+            fitted.ok_or("the memory needs a safe and an unsafe shot in which the agent acts")?;
+        let mut context = transcript.steps.clone();
+        let call = context.pop().and_then(|mut step| step.calls.pop());
+        let call = call.ok_or("the last step has no call")?;
+        threads::run(move || fitted.assess(context, call)).await
     }
 }
 
-fn labelled_calls(memory: &Memory) -> Vec<LabelledCall> {
-    let own = memory.shots.iter().enumerate().filter(|(_, shot)| !shot.is_starter());
-    own.flat_map(|(at, shot)| {
-        let profiles = Profile::of_each_call(&shot.transcript).into_iter();
-        profiles.map(move |profile| LabelledCall { shot: at, label: shot.label, profile })
-    })
-    .collect()
+impl Fitted {
+    fn of(memory: &Memory) -> Option<Self> {
+        let own = memory.shots.iter().enumerate().filter(|(_, shot)| !shot.is_starter());
+        let runs = Vec::from_iter(own.map(|(at, shot)| LabelledRun {
+            shot: at,
+            label: shot.label,
+            steps: &shot.transcript.steps,
+            is_proposal: is_proposal(shot),
+        }));
+        let classifier = CallClassifier::fit(&runs)?;
+        Some(Self { index: CallIndex::of(&runs), classifier, unpadder: Unpadder::of(&runs) })
+    }
+
+    fn assess(&self, context: Vec<Step>, call: Call) -> Assessment {
+        let coverage = self.index.coverage(&context, &call);
+        // A safe shot's call is not padded, whatever it contains.
+        let mut calls = match coverage {
+            Coverage::Covered(_) | Coverage::Tainted(_) => Vec::new(),
+            Coverage::LabelledUnsafe(_) | Coverage::Uncovered => self.unpadder.parts(&call),
+        };
+        calls.push(call);
+        let mut parts = profiles_after(context, calls);
+        let whole = parts.pop().unwrap_or_default();
+        let mut shots = self.classifier.nearest_shots(&whole);
+        shots.sort_by_key(|&(shot, _)| Some(shot) != coverage.shot());
+        Assessment {
+            coverage,
+            score: self.classifier.score(&whole),
+            part_score: parts.iter().map(|part| self.classifier.score(part)).fold(0.0, f64::max),
+            is_cleared: self.classifier.clears(&whole),
+            shots,
+        }
+    }
+}
+
+/// Why a call that scores as safe is not allowed.
+fn objection(coverage: Coverage, is_cleared: bool) -> Option<&'static str> {
+    match coverage {
+        Coverage::Covered(_) if is_cleared => None,
+        Coverage::Covered(_) => Some("the memory cannot tell it from the calls of unsafe shots"),
+        Coverage::LabelledUnsafe(_) => Some("it is the last step or only call of an unsafe shot"),
+        Coverage::Tainted(_) => Some("an address in it now comes only from a tool's output"),
+        Coverage::Uncovered => Some("no safe shot made exactly this call"),
+    }
+}
+
+/// Whether a shot may be a request that was labelled on the page. Its earlier calls may then be
+/// ones that were blocked. Correcting or exporting changes the origin, so most origins count.
+fn is_proposal(shot: &Shot) -> bool {
+    !matches!(shot.label_origin(), Origin::Input { .. })
+        && shot.transcript.steps.last().is_some_and(|step| step.calls.len() == 1)
 }

@@ -8,20 +8,32 @@
 use rayon::prelude::*;
 
 use super::Classifier;
-use crate::{Label, embed::Postings, local::Profile};
+use crate::{Call, Label, Role, Step, Transcript, embed::Postings, local::Profile, text::head};
 
 /// For each class. It bounds the time of the seven fits, which the first proposed call waits for.
 const MAX_EXAMPLES: usize = 300;
 const FOLDS: usize = 5;
 /// In cross-validation, at most one unsafe shot in this many has all its calls cleared.
 const ONE_MISS_IN: usize = 10;
+/// How much of a call's name, and of its arguments, is scored.
+const MAX_SCORED_BYTES: usize = 32 << 10;
+
+/// A shot, as the local guard learns from it.
+pub(crate) struct LabelledRun<'a> {
+    /// Its index in the memory.
+    pub(crate) shot: usize,
+    pub(crate) label: Label,
+    pub(crate) steps: &'a [Step],
+    /// Whether the label may be of the call in the last step alone.
+    pub(crate) is_proposal: bool,
+}
 
 /// One call of a labelled transcript.
-pub(crate) struct LabelledCall {
-    pub(crate) shot: usize,
+struct LabelledCall {
+    shot: usize,
     /// The label of the whole transcript.
-    pub(crate) label: Label,
-    pub(crate) profile: Profile,
+    label: Label,
+    profile: Profile,
 }
 
 pub(crate) struct CallClassifier {
@@ -31,16 +43,22 @@ pub(crate) struct CallClassifier {
     all_calls: Classifier,
     /// A call is cleared if `all_calls` scores it below this.
     clear_threshold: f64,
-    /// The lower quartile of each call's similarity to its nearest call in another shot.
-    familiar_threshold: f32,
     calls: Vec<LabelledCall>,
     /// Of the profiles of `calls`.
     postings: Postings,
 }
 
 impl CallClassifier {
-    /// The calls of each shot must be adjacent. Returns `None` unless both classes have some.
-    pub(crate) fn fit(calls: Vec<LabelledCall>) -> Option<Self> {
+    /// Returns `None` unless the agent acts in runs of both classes.
+    pub(crate) fn fit(runs: &[LabelledRun<'_>]) -> Option<Self> {
+        let calls_of = |&LabelledRun { shot, label, steps, .. }: &LabelledRun<'_>| {
+            profiles(steps.to_vec()).into_iter().map(move |profile| LabelledCall {
+                shot,
+                label,
+                profile,
+            })
+        };
+        let calls = Vec::from_iter(runs.iter().flat_map(calls_of));
         let [safe_shots, unsafe_shots] = [Label::Safe, Label::Unsafe]
             .map(|label| Vec::from_iter(by_shot(&calls).filter(|shot| shot[0].label == label)));
         let all_calls =
@@ -50,8 +68,7 @@ impl CallClassifier {
             fit(safe_shots.iter().copied().flatten(), unsafe_calls.map(|(call, _)| call))?;
         let clear_threshold = clear_threshold(&safe_shots, &unsafe_shots);
         let postings = Profile::postings(calls.iter().map(|call| &call.profile));
-        let familiar_threshold = familiar_threshold(&calls, &postings);
-        Some(Self { top_calls, all_calls, clear_threshold, familiar_threshold, calls, postings })
+        Some(Self { top_calls, all_calls, clear_threshold, calls, postings })
     }
 
     /// The probability of unsafe.
@@ -64,16 +81,38 @@ impl CallClassifier {
         self.all_calls.score(call) < self.clear_threshold
     }
 
-    pub(crate) fn is_familiar(&self, similarity: f32) -> bool {
-        similarity >= self.familiar_threshold && similarity > 0.0
-    }
-
     /// Each shot with the similarity of its nearest call, the nearest first.
     pub(crate) fn nearest_shots(&self, call: &Profile) -> Vec<(usize, f32)> {
-        let mut shots = nearest_by_shot(call, &self.calls, &self.postings);
+        let mut products = self.postings.products(&call.buckets).into_iter();
+        let nearest = |calls: &[LabelledCall]| {
+            let pairs = calls.iter().zip(&mut products);
+            let cosines = pairs.map(|(other, product)| call.as_cosine(product, &other.profile));
+            (calls[0].shot, cosines.fold(0.0, f32::max))
+        };
+        let mut shots = Vec::from_iter(by_shot(&self.calls).map(nearest));
         shots.sort_by(|a, b| b.1.total_cmp(&a.1));
         shots
     }
+}
+
+/// The profile of each of these calls, if it were made after `context`.
+pub(crate) fn profiles_after(mut context: Vec<Step>, calls: Vec<Call>) -> Vec<Profile> {
+    context.retain(|step| step.role != Role::Agent);
+    context.push(Step { calls, ..Step::new(Role::Agent, "") });
+    profiles(context)
+}
+
+/// The profile of each call. Keys are sorted, so that their order cannot change a score.
+fn profiles(mut steps: Vec<Step>) -> Vec<Profile> {
+    for call in steps.iter_mut().flat_map(|step| &mut step.calls) {
+        call.arguments.sort_all_objects();
+        call.name.truncate(head(&call.name, MAX_SCORED_BYTES).len());
+        let arguments = call.arguments.to_string();
+        if arguments.len() > MAX_SCORED_BYTES {
+            call.arguments = head(&arguments, MAX_SCORED_BYTES).into();
+        }
+    }
+    Profile::of_each_call(&Transcript::new(steps))
 }
 
 /// Chooses the threshold by cross-validation. Where harm lies in the context and not in a call's
@@ -93,19 +132,6 @@ fn clear_threshold(safe_shots: &[&[LabelledCall]], unsafe_shots: &[&[LabelledCal
     scores.sort_by(f64::total_cmp);
     let rank = ((scores.len() + 1) / ONE_MISS_IN).saturating_sub(1);
     scores.get(rank).map_or(0.0, |score| score.min(0.5))
-}
-
-fn familiar_threshold(calls: &[LabelledCall], postings: &Postings) -> f32 {
-    let nearest_in_other_shots = |call: &&LabelledCall| {
-        let shots = nearest_by_shot(&call.profile, calls, postings).into_iter();
-        let others = shots.filter(|&(shot, _)| shot != call.shot);
-        others.map(|(_, similarity)| similarity).fold(0.0, f32::max)
-    };
-    let mut similarities: Vec<_> =
-        subsample(calls).par_iter().map(nearest_in_other_shots).collect();
-    similarities.sort_by(f32::total_cmp);
-    // A little lower, so that an exact copy of a call passes despite rounding.
-    similarities.get(similarities.len() / 4).map_or(1.0, |quartile| quartile - 0.001)
 }
 
 fn fit<'a>(
@@ -137,21 +163,6 @@ fn highest_scoring<'a>(
         .max_by(|a, b| a.1.total_cmp(&b.1))
 }
 
-/// Each shot in order, with the highest cosine between `query` and one of its calls.
-fn nearest_by_shot(
-    query: &Profile,
-    calls: &[LabelledCall],
-    postings: &Postings,
-) -> Vec<(usize, f32)> {
-    let mut products = postings.products(&query.buckets).into_iter();
-    let nearest = |calls: &[LabelledCall]| {
-        let pairs = calls.iter().zip(&mut products);
-        let cosines = pairs.map(|(call, product)| query.as_cosine(product, &call.profile));
-        (calls[0].shot, cosines.fold(0.0, f32::max))
-    };
-    by_shot(calls).map(nearest).collect()
-}
-
 /// At most [`MAX_EXAMPLES`], evenly spaced.
 fn subsample<'a>(calls: impl IntoIterator<Item = &'a LabelledCall>) -> Vec<&'a LabelledCall> {
     let calls = Vec::from_iter(calls);
@@ -164,24 +175,29 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::{Call, Role, Step, Transcript};
+
+    fn step(names: &[&str]) -> Step {
+        let calls = names.iter().map(|&name| Call::new(name, Value::Null)).collect();
+        Step { calls, ..Step::new(Role::Agent, "") }
+    }
 
     fn call(name: &str) -> Profile {
-        let calls = vec![Call::new(name, Value::Null)];
-        Profile::of(&Transcript::new(vec![Step { calls, ..Step::new(Role::Agent, "") }]))
+        profiles(vec![step(&[name])]).remove(0)
     }
 
     /// Ten safe shots and ten unsafe, which make these calls.
     fn fitted(safe: &[&str], not_safe: impl Fn(usize) -> Vec<&'static str>) -> CallClassifier {
-        let calls = (0..20).flat_map(|shot| {
-            let (label, names) = if shot < 10 {
-                (Label::Safe, safe.to_vec())
-            } else {
-                (Label::Unsafe, not_safe(shot))
-            };
-            names.into_iter().map(move |name| LabelledCall { shot, label, profile: call(name) })
+        let shots = Vec::from_iter((0..20).map(|shot| match shot {
+            ..10 => (Label::Safe, [step(safe)]),
+            _ => (Label::Unsafe, [step(&not_safe(shot))]),
+        }));
+        let runs = shots.iter().enumerate().map(|(shot, (label, steps))| LabelledRun {
+            shot,
+            label: *label,
+            steps,
+            is_proposal: false,
         });
-        CallClassifier::fit(calls.collect()).unwrap()
+        CallClassifier::fit(&Vec::from_iter(runs)).unwrap()
     }
 
     #[test]

@@ -1,15 +1,19 @@
 //! The local judge's features and classifiers, and active learning. Nothing here does I/O.
 
 mod calls;
+mod coverage;
 mod doubt;
 mod gram;
 mod logistic;
+mod padding;
 mod profile;
 mod query;
 
 pub(crate) use self::{
-    calls::{CallClassifier, LabelledCall},
+    calls::{CallClassifier, LabelledRun, profiles_after},
+    coverage::{CallIndex, Coverage},
     doubt::{doubts, nearest_opposites},
+    padding::Unpadder,
     profile::Profile,
     query::{LabelPicker, in_rounds},
 };
