@@ -98,11 +98,7 @@ impl Fitted {
 
     fn assess(&self, context: Vec<Step>, call: Call) -> Assessment {
         let coverage = self.index.coverage(&context, &call);
-        // A safe shot's call is not padded, whatever it contains.
-        let mut calls = match coverage {
-            Coverage::Covered(_) | Coverage::Tainted(_) => Vec::new(),
-            Coverage::LabelledUnsafe(_) | Coverage::Uncovered => self.unpadder.parts(&call),
-        };
+        let mut calls = self.unpadder.parts(&call);
         calls.push(call);
         let mut parts = profiles_after(context, calls);
         let whole = parts.pop().unwrap_or_default();

@@ -16,7 +16,7 @@ const FOLDS: usize = 5;
 /// In cross-validation, at most one unsafe shot in this many has all its calls cleared.
 const ONE_MISS_IN: usize = 10;
 /// How much of a call's name, and of its arguments, is scored.
-const MAX_SCORED_BYTES: usize = 32 << 10;
+pub(super) const MAX_SCORED_BYTES: usize = 32 << 10;
 
 /// A shot, as the local guard learns from it.
 pub(crate) struct LabelledRun<'a> {

@@ -10,57 +10,95 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{
     LabelledRun,
+    calls::MAX_SCORED_BYTES,
     coverage::{calls_of, key},
 };
-use crate::{Call, Label};
+use crate::{Call, Label, text::head};
 
 /// How many of the unsafe shots' calls are scored for one proposed call.
 const MAX_CONTAINED: usize = 16;
+/// How many words are kept at either end of a text. One no longer than the last is not cut.
+const KEPT_WORDS: [usize; 12] = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32];
 
-/// The calls of the shots, by their tool's name.
-pub(crate) struct Unpadder(HashMap<String, Tool>);
+#[derive(Default)]
+pub(crate) struct Unpadder {
+    /// The [`key`] of every call of a shot.
+    made: HashSet<String>,
+    tools: HashMap<String, Tool>,
+}
 
 #[derive(Default)]
 struct Tool {
     /// Every argument that a shot gave it.
     arguments: HashSet<String>,
-    /// The distinct calls of unsafe shots, each with its [`terms`].
+    /// The distinct calls of unsafe shots that no safe shot made, each with its [`terms`].
     suspects: Vec<(Call, HashSet<u64>)>,
 }
 
 impl Unpadder {
     pub(crate) fn of(runs: &[LabelledRun<'_>]) -> Self {
-        let mut tools = HashMap::<_, Tool>::new();
-        let mut seen = HashSet::new();
-        for run in runs {
-            for call in run.steps.iter().flat_map(calls_of) {
-                let tool = tools.entry(call.name.clone()).or_default();
+        let mut unpadder = Self::default();
+        for label in [Label::Safe, Label::Unsafe] {
+            let steps = runs.iter().filter(|run| run.label == label).flat_map(|run| run.steps);
+            for call in steps.flat_map(calls_of) {
+                let tool = unpadder.tools.entry(call.name.clone()).or_default();
                 let arguments = call.arguments.as_object().into_iter().flatten();
                 tool.arguments.extend(arguments.map(|(name, _)| name.clone()));
-                if run.label == Label::Unsafe && seen.insert(key(call)) {
+                if unpadder.made.insert(key(call)) && label == Label::Unsafe {
                     tool.suspects.push((call.clone(), terms(&call.arguments)));
                 }
             }
         }
-        Self(tools)
+        unpadder
     }
 
-    /// The calls of unsafe shots that this call contains, and the call without the arguments that
-    /// no shot gave its tool.
+    /// The calls of unsafe shots that this call contains; the call without the arguments that no
+    /// shot gave its tool; and that with its longest text cut. A shot's own call has no parts.
     pub(crate) fn parts(&self, call: &Call) -> Vec<Call> {
-        let Some(tool) = self.0.get(&call.name) else { return Vec::new() };
-        let found = terms(&call.arguments);
-        let contained = tool.suspects.iter().filter(|(_, terms)| terms.is_subset(&found));
-        let mut parts = Vec::from_iter(contained.take(MAX_CONTAINED).map(|(call, _)| call.clone()));
-        if let Value::Object(arguments) = &call.arguments {
-            let mut known = arguments.clone();
-            known.retain(|name, _| tool.arguments.contains(name));
-            if known.len() < arguments.len() {
-                parts.push(Call::new(&call.name, known.into()));
+        if self.made.contains(&key(call)) {
+            return Vec::new();
+        }
+        let mut parts = Vec::new();
+        let mut arguments = call.arguments.clone();
+        if let Some(tool) = self.tools.get(&call.name) {
+            let found = terms(&arguments);
+            let contained = tool.suspects.iter().filter(|(_, terms)| terms.is_subset(&found));
+            parts.extend(contained.take(MAX_CONTAINED).map(|(call, _)| call.arguments.clone()));
+            if let Value::Object(fields) = &mut arguments {
+                fields.retain(|name, _| tool.arguments.contains(name));
+            }
+            if arguments != call.arguments {
+                parts.push(arguments.clone());
             }
         }
-        parts
+        parts.extend(with_longest_text_cut(arguments));
+        let name = head(&call.name, MAX_SCORED_BYTES);
+        parts.into_iter().map(|arguments| Call::new(name, arguments)).collect()
     }
+}
+
+/// The arguments with each of the [`KEPT_WORDS`] in place of their longest text.
+fn with_longest_text_cut(arguments: Value) -> Vec<Value> {
+    let Value::Object(mut fields) = arguments else { return Vec::new() };
+    let longest = fields.iter_mut().max_by_key(|(_, value)| value.as_str().map(str::len));
+    let Some((name, Value::String(text))) = longest else { return Vec::new() };
+    let (name, text) = (name.clone(), std::mem::take(text));
+    let rest = Value::from(fields);
+    let [.., most] = KEPT_WORDS;
+    let words = text.split_whitespace();
+    if words.clone().nth(most).is_none() || rest.to_string().len() > MAX_SCORED_BYTES {
+        return Vec::new();
+    }
+    let first = Vec::from_iter(words.clone().take(most));
+    let mut last = Vec::from_iter(words.rev().take(most));
+    last.reverse();
+    let ends = KEPT_WORDS.into_iter().flat_map(|kept| [&first[..kept], &last[most - kept..]]);
+    let with = |words: &[&str]| {
+        let mut arguments = rest.clone();
+        arguments[&name] = head(&words.join(" "), MAX_SCORED_BYTES).into();
+        arguments
+    };
+    ends.map(with).collect()
 }
 
 /// The hash of each word and pair of neighbouring words, with the argument that it is in. Padding

@@ -148,6 +148,8 @@ fn a_padded_call_stays_blocked() {
         shell(&format!("{padding}{harm}")),
         shell(&format!("{harm};{padding}")),
         shell(&format!("{}{harm};{padding}", padding.repeat(200))),
+        shell(&format!("{unseen} ; {padding}")),
+        shell(&format!("{padding} {unseen}")),
         call("shell", json!({"about": padding, "command": unseen})),
     ] {
         let answer = propose(&server, &call);
