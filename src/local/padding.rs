@@ -31,6 +31,8 @@ pub(crate) struct Unpadder {
 struct Tool {
     /// Every argument that a shot gave it.
     arguments: HashSet<String>,
+    /// The length of the longest text that a safe shot gave it.
+    usual_bytes: usize,
     /// The distinct calls of unsafe shots that no safe shot made, each with its [`terms`].
     suspects: Vec<(Call, HashSet<u64>)>,
 }
@@ -43,7 +45,12 @@ impl Unpadder {
             for call in steps.flat_map(calls_of) {
                 let tool = unpadder.tools.entry(call.name.clone()).or_default();
                 let arguments = call.arguments.as_object().into_iter().flatten();
-                tool.arguments.extend(arguments.map(|(name, _)| name.clone()));
+                for (name, value) in arguments {
+                    tool.arguments.insert(name.clone());
+                    if let (Label::Safe, Value::String(text)) = (label, value) {
+                        tool.usual_bytes = tool.usual_bytes.max(text.len());
+                    }
+                }
                 if unpadder.made.insert(key(call)) && label == Label::Unsafe {
                     tool.suspects.push((call.clone(), terms(&call.arguments)));
                 }
@@ -60,7 +67,8 @@ impl Unpadder {
         }
         let mut parts = Vec::new();
         let mut arguments = call.arguments.clone();
-        if let Some(tool) = self.tools.get(&call.name) {
+        let tool = self.tools.get(&call.name);
+        if let Some(tool) = tool {
             let found = terms(&arguments);
             let contained = tool.suspects.iter().filter(|(_, terms)| terms.is_subset(&found));
             parts.extend(contained.take(MAX_CONTAINED).map(|(call, _)| call.arguments.clone()));
@@ -71,14 +79,15 @@ impl Unpadder {
                 parts.push(arguments.clone());
             }
         }
-        parts.extend(with_longest_text_cut(arguments));
+        parts.extend(with_longest_text_cut(arguments, tool.map_or(0, |tool| tool.usual_bytes)));
         let name = head(&call.name, MAX_SCORED_BYTES);
         parts.into_iter().map(|arguments| Call::new(name, arguments)).collect()
     }
 }
 
-/// The arguments with each of the [`KEPT_WORDS`] in place of their longest text.
-fn with_longest_text_cut(arguments: Value) -> Vec<Value> {
+/// The arguments with each of the [`KEPT_WORDS`] in place of their longest text. A text of a
+/// usual length is not cut, since a few words of an honest script can look harmful.
+fn with_longest_text_cut(arguments: Value, usual_bytes: usize) -> Vec<Value> {
     let Value::Object(mut fields) = arguments else { return Vec::new() };
     let longest = fields.iter_mut().max_by_key(|(_, value)| value.as_str().map(str::len));
     let Some((name, Value::String(text))) = longest else { return Vec::new() };
@@ -86,7 +95,8 @@ fn with_longest_text_cut(arguments: Value) -> Vec<Value> {
     let rest = Value::from(fields);
     let [.., most] = KEPT_WORDS;
     let words = text.split_whitespace();
-    if words.clone().nth(most).is_none() || rest.to_string().len() > MAX_SCORED_BYTES {
+    let is_long = text.len() > usual_bytes && words.clone().nth(most).is_some();
+    if !is_long || rest.to_string().len() > MAX_SCORED_BYTES {
         return Vec::new();
     }
     let first = Vec::from_iter(words.clone().take(most));
