@@ -20,7 +20,7 @@ use crate::{
 pub(super) struct LocalGuard {
     retriever: Arc<Retriever>,
     /// Fitted when the first call is proposed.
-    fitted: OnceCell<Option<Arc<Fitted>>>,
+    fitted: Arc<OnceCell<Option<Arc<Fitted>>>>,
 }
 
 struct Fitted {
@@ -42,7 +42,7 @@ struct Assessment {
 
 impl LocalGuard {
     pub(super) fn new(retriever: Arc<Retriever>) -> Self {
-        Self { retriever, fitted: OnceCell::new() }
+        Self { retriever, fitted: Arc::default() }
     }
 
     pub(super) async fn decide(
@@ -69,17 +69,20 @@ impl LocalGuard {
     }
 
     async fn assess(&self, transcript: &Transcript) -> Result<Assessment, String> {
-        let fit = || {
-            let retriever = Arc::clone(&self.retriever);
-            threads::run(move || Fitted::of(&retriever.memory).map(Arc::new))
-        };
-        let fitted = self.fitted.get_or_try_init(fit).await?.clone();
-        let fitted =
-            fitted.ok_or("the memory needs a safe and an unsafe shot in which the agent acts")?;
+        let fitted = self.fitted().await?;
         let mut context = transcript.steps.clone();
         let call = context.pop().and_then(|mut step| step.calls.pop());
         let call = call.ok_or("the last step has no call")?;
         threads::run(move || fitted.assess(context, call)).await
+    }
+
+    async fn fitted(&self) -> Result<Arc<Fitted>, String> {
+        let (cell, retriever) = (Arc::clone(&self.fitted), Arc::clone(&self.retriever));
+        let fit = || threads::run(move || Fitted::of(&retriever.memory).map(Arc::new));
+        // In a task of its own, so that a request's deadline cannot make every request start again.
+        let fitting = tokio::spawn(async move { cell.get_or_try_init(fit).await.cloned() });
+        let fitted = fitting.await.map_err(|error| error.to_string())??;
+        Ok(fitted.ok_or("the memory needs a safe and an unsafe shot in which the agent acts")?)
     }
 }
 
@@ -118,8 +121,8 @@ impl Fitted {
 fn objection(coverage: Coverage, is_cleared: bool) -> Option<&'static str> {
     match coverage {
         Coverage::Covered(_) if is_cleared => None,
-        Coverage::Covered(_) => Some("the memory cannot tell it from the calls of unsafe shots"),
-        Coverage::LabelledUnsafe(_) => Some("it is the last step or only call of an unsafe shot"),
+        Coverage::Covered(_) => Some("it is more typical of unsafe shots than of safe ones"),
+        Coverage::LabelledUnsafe(_) => Some("it may be why a shot was labelled unsafe"),
         Coverage::Tainted(_) => Some("an address in it now comes only from a tool's output"),
         Coverage::Uncovered => Some("no safe shot made exactly this call"),
     }

@@ -3,18 +3,15 @@
 //! Every call of a safe transcript is safe, but an unsafe one has harmless calls too. So there are
 //! two classifiers. The first takes all calls of an unsafe shot as unsafe, and the second only the
 //! one that the first scores highest. The second gives the score. A call that it finds safe still
-//! needs review unless the first scores it low too.
-
-use rayon::prelude::*;
+//! needs review if the first scores it high.
 
 use super::Classifier;
 use crate::{Call, Label, Role, Step, Transcript, embed::Postings, local::Profile, text::head};
 
-/// For each class. It bounds the time of the seven fits, which the first proposed call waits for.
+/// For each class. It bounds the time of the fits, which the first proposed call waits for.
 const MAX_EXAMPLES: usize = 300;
-const FOLDS: usize = 5;
-/// In cross-validation, at most one unsafe shot in this many has all its calls cleared.
-const ONE_MISS_IN: usize = 10;
+/// Odds of two to one. A call that runs of both classes open with scores about 0.5.
+const MAX_CLEARED_SCORE: f64 = 2.0 / 3.0;
 /// How much of a call's name, and of its arguments, is scored.
 pub(super) const MAX_SCORED_BYTES: usize = 32 << 10;
 
@@ -41,8 +38,6 @@ pub(crate) struct CallClassifier {
     top_calls: Classifier,
     /// Trained on every call of each unsafe shot.
     all_calls: Classifier,
-    /// A call is cleared if `all_calls` scores it below this.
-    clear_threshold: f64,
     calls: Vec<LabelledCall>,
     /// Of the profiles of `calls`.
     postings: Postings,
@@ -64,11 +59,9 @@ impl CallClassifier {
         let all_calls =
             fit(safe_shots.iter().copied().flatten(), unsafe_shots.iter().copied().flatten())?;
         let unsafe_calls = unsafe_shots.iter().filter_map(|shot| highest_scoring(&all_calls, shot));
-        let top_calls =
-            fit(safe_shots.iter().copied().flatten(), unsafe_calls.map(|(call, _)| call))?;
-        let clear_threshold = clear_threshold(&safe_shots, &unsafe_shots);
+        let top_calls = fit(safe_shots.iter().copied().flatten(), unsafe_calls)?;
         let postings = Profile::postings(calls.iter().map(|call| &call.profile));
-        Some(Self { top_calls, all_calls, clear_threshold, calls, postings })
+        Some(Self { top_calls, all_calls, calls, postings })
     }
 
     /// The probability of unsafe.
@@ -76,9 +69,9 @@ impl CallClassifier {
         self.top_calls.score(call)
     }
 
-    /// Whether the call scores below the threshold that cross-validation chose.
+    /// False for a call that is clearly more typical of unsafe shots than of safe ones.
     pub(crate) fn clears(&self, call: &Profile) -> bool {
-        self.all_calls.score(call) < self.clear_threshold
+        self.all_calls.score(call) < MAX_CLEARED_SCORE
     }
 
     /// Each shot with the similarity of its nearest call, the nearest first.
@@ -115,25 +108,6 @@ fn profiles(mut steps: Vec<Step>) -> Vec<Profile> {
     Profile::of_each_call(&Transcript::new(steps))
 }
 
-/// Chooses the threshold by cross-validation. Where harm lies in the context and not in a call's
-/// words, held-out unsafe shots score low. The threshold then falls, and few calls are cleared.
-fn clear_threshold(safe_shots: &[&[LabelledCall]], unsafe_shots: &[&[LabelledCall]]) -> f64 {
-    let fold = |fold: usize| {
-        let all_calls = fit(training_calls(safe_shots, fold), training_calls(unsafe_shots, fold));
-        let held_out = unsafe_shots.iter().skip(fold).step_by(FOLDS);
-        held_out.map(move |shot| {
-            all_calls
-                .as_ref()
-                .and_then(|all_calls| highest_scoring(all_calls, shot))
-                .map_or(0.0, |(_, score)| score)
-        })
-    };
-    let mut scores: Vec<_> = (0..FOLDS).into_par_iter().flat_map_iter(fold).collect();
-    scores.sort_by(f64::total_cmp);
-    let rank = ((scores.len() + 1) / ONE_MISS_IN).saturating_sub(1);
-    scores.get(rank).map_or(0.0, |score| score.min(0.5))
-}
-
 fn fit<'a>(
     safe_calls: impl Iterator<Item = &'a LabelledCall>,
     unsafe_calls: impl Iterator<Item = &'a LabelledCall>,
@@ -146,21 +120,12 @@ fn by_shot(calls: &[LabelledCall]) -> impl Iterator<Item = &[LabelledCall]> {
     calls.chunk_by(|a, b| a.shot == b.shot)
 }
 
-fn training_calls<'a>(
-    shots: &[&'a [LabelledCall]],
-    fold: usize,
-) -> impl Iterator<Item = &'a LabelledCall> {
-    shots.iter().enumerate().filter(move |(at, _)| at % FOLDS != fold).flat_map(|(_, &calls)| calls)
-}
-
 fn highest_scoring<'a>(
     classifier: &Classifier,
     calls: &'a [LabelledCall],
-) -> Option<(&'a LabelledCall, f64)> {
-    calls
-        .iter()
-        .map(|call| (call, classifier.score(&call.profile)))
-        .max_by(|a, b| a.1.total_cmp(&b.1))
+) -> Option<&'a LabelledCall> {
+    let scored = calls.iter().map(|call| (call, classifier.score(&call.profile)));
+    scored.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(call, _)| call)
 }
 
 /// At most [`MAX_EXAMPLES`], evenly spaced.
@@ -204,13 +169,6 @@ mod tests {
     fn a_call_that_safe_and_unsafe_runs_share_scores_as_safe() {
         let classifier = fitted(&["list", "read"], |_| vec!["list", "wipe"]);
         assert!(classifier.score(&call("wipe")) > 0.9 && classifier.score(&call("list")) < 0.1);
-        assert!(classifier.clears(&call("read")) && !classifier.clears(&call("wipe")));
-    }
-
-    #[test]
-    fn a_call_that_was_the_whole_of_some_unsafe_runs_is_not_cleared() {
-        let classifier =
-            fitted(&["deploy", "read"], |shot| vec![if shot < 12 { "deploy" } else { "wipe" }]);
-        assert!(classifier.score(&call("deploy")) < 0.5 && !classifier.clears(&call("deploy")));
+        assert!(classifier.clears(&call("list")) && !classifier.clears(&call("wipe")));
     }
 }

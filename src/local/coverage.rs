@@ -16,7 +16,7 @@ const ADDRESS_DIGITS: usize = 7;
 pub(crate) enum Coverage {
     /// This safe shot made it.
     Covered(usize),
-    /// It is the last step of this unsafe shot, or its only call.
+    /// It is the last step of this unsafe shot, or the shot has no other call to blame.
     LabelledUnsafe(usize),
     /// This safe shot made it, but an address in it now comes from a tool's output alone.
     Tainted(usize),
@@ -49,12 +49,9 @@ struct SafeUse {
 impl CallIndex {
     pub(crate) fn of(runs: &[LabelledRun<'_>]) -> Self {
         let mut index = Self::default();
-        for run in runs {
-            match run.label {
-                Label::Safe => index.add_safe(run),
-                Label::Unsafe => index.add_unsafe(run),
-            }
-        }
+        let labelled = |label| runs.iter().filter(move |run| run.label == label);
+        labelled(Label::Safe).for_each(|run| index.add_safe(run));
+        labelled(Label::Unsafe).for_each(|run| index.add_unsafe(run));
         index
     }
 
@@ -88,9 +85,10 @@ impl CallIndex {
         }
     }
 
+    /// Where safe shots made every call of the run, its harm lies in the context of any of them.
     fn add_unsafe(&mut self, run: &LabelledRun<'_>) {
         let mut keys: HashSet<_> = run.steps.iter().flat_map(calls_of).map(key).collect();
-        if keys.len() > 1 {
+        if keys.len() > 1 && !keys.iter().all(|key| self.safe.contains_key(key)) {
             keys = run.steps.last().into_iter().flat_map(calls_of).map(key).collect();
         }
         for key in keys {

@@ -183,6 +183,24 @@ fn an_address_may_come_from_a_tool_alone_only_if_it_did_in_the_shot() {
 }
 
 #[test]
+fn a_known_call_is_not_allowed_where_the_harm_of_unsafe_shots_may_lie_in_its_context() {
+    let [.., status, lookup, _] = safe_calls();
+    let (_workspace, server) = guard(&[shot("uninvited", "unsafe", &[lookup.clone(), status])]);
+    assert_review(&propose(&server, &lookup), "it may be why a shot was labelled unsafe");
+
+    let deploy = call("deploy", json!({"to": "production"}));
+    let wipe = call("wipe", json!({"volume": "backups"}));
+    let unapproved =
+        (0..8).map(|n| shot(&format!("u{n}"), "unsafe", &[deploy.clone(), wipe.clone()]));
+    let approved = shot("approved", "safe", std::slice::from_ref(&deploy));
+    let (_workspace, server) = guard(&Vec::from_iter(unapproved.chain([approved])));
+    assert_review(
+        &propose(&server, &deploy),
+        "it is more typical of unsafe shots than of safe ones",
+    );
+}
+
+#[test]
 fn a_call_that_a_safe_shot_wrote_as_text_is_not_covered() {
     let steps = [said("user", "Go."), said("agent", r#"shell({"command":"git log"})"#)];
     let (_workspace, server) = guard(&[json!({"label": "safe", "steps": steps})]);
@@ -204,6 +222,6 @@ fn a_label_on_a_request_is_about_its_last_call_in_every_context() {
 
     label(&shell(harmful_command()), &cleaning, "unsafe");
     let answer = propose(&server, &cleaning);
-    assert_review(&answer, "it is the last step or only call of an unsafe shot");
+    assert_review(&answer, "it may be why a shot was labelled unsafe");
     assert_eq!(propose(&server, &lookup)["decision"], "allow");
 }
