@@ -16,7 +16,7 @@ use crate::{
     Label, Record, Result, RunContext,
     eval::statistics::mean,
     judge::rounded,
-    local::Profile,
+    local::Bag,
     run::cascade::{Cascade, MAX_MISSED, Oracle},
 };
 
@@ -81,8 +81,8 @@ impl Simulation {
     ) -> Result<Self> {
         let labelled = records
             .par_iter()
-            .filter_map(|record| Some((record.label?, Profile::of(&record.transcript))));
-        let (labels, profiles): (Vec<_>, Vec<_>) = labelled.unzip();
+            .filter_map(|record| Some((record.label?, Bag::of(&record.transcript))));
+        let (labels, bags): (Vec<_>, Vec<_>) = labelled.unzip();
         let max_disagreement = Cascade::DEFAULT_DISAGREEMENT;
         let mut arms = Vec::new();
         context.progress().begin("simulating", runs.saturating_mul(ERROR_RATES.len()));
@@ -94,9 +94,8 @@ impl Simulation {
                 for row in sample(labels.len(), share_of(labels.len(), error_rate), !seed) {
                     verdicts[row] = verdicts[row].opposite();
                 }
-                outcomes.push(
-                    simulate(Cascade { max_disagreement, seed }, &profiles, &verdicts).await?,
-                );
+                outcomes
+                    .push(simulate(Cascade { max_disagreement, seed }, &bags, &verdicts).await?);
                 context.progress().advance(1);
             }
             arms.push(Arm {
@@ -168,12 +167,8 @@ impl Oracle for LabelOracle<'_> {
 }
 
 /// The share of calls saved, and whether a bound was broken.
-async fn simulate(
-    cascade: Cascade,
-    profiles: &[Profile],
-    verdicts: &[Label],
-) -> Result<(f64, bool)> {
-    let local = cascade.decide(profiles, &[], &mut LabelOracle(verdicts)).await?.local;
+async fn simulate(cascade: Cascade, bags: &[Bag<'_>], verdicts: &[Label]) -> Result<(f64, bool)> {
+    let local = cascade.decide(bags, &[], &mut LabelOracle(verdicts)).await?.local;
     let changed =
         local.iter().filter(|&&(row, score)| (score >= 0.5) != (verdicts[row] == Label::Unsafe));
     let missed = changed.clone().filter(|&&(_, score)| score < 0.5).count() as f64;

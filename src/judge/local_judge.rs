@@ -1,16 +1,19 @@
 //! The judge that asks no model: classifiers fitted to the memory's shots.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use super::{JudgeOptions, LocalGuard, Retriever, Scope, Verdict, rounded};
 use crate::{
-    Label, Memory, Result, RunContext, Transcript, error::invalid, llm::Failure, local::Classifier,
+    Memory, Result, RunContext, Transcript,
+    error::invalid,
+    llm::Failure,
+    local::{Assessment, Bag, BagClassifier},
     threads,
 };
 
 pub(super) struct LocalJudge {
     pub(super) retriever: Arc<Retriever>,
-    classifier: Arc<Classifier>,
+    classifier: Arc<BagClassifier>,
     guard: LocalGuard,
 }
 
@@ -30,7 +33,10 @@ impl LocalJudge {
         let shared = Arc::clone(&retriever);
         let fit = move || {
             let own = shared.memory.shots.iter().enumerate().filter(|(_, shot)| !shot.is_starter());
-            Classifier::fit(own.map(|(at, shot)| (shared.index.profile(at), shot.label)))
+            let examples = Vec::from_iter(own.map(|(at, shot)| {
+                (Bag::with_profile(&shot.transcript, shared.index.profile(at).clone()), shot.label)
+            }));
+            BagClassifier::fit(examples.iter().map(|(bag, label)| (bag, *label)))
         };
         let classifier = context.compute("fitting the local judge", fit).await?.ok_or_else(|| {
             invalid!(
@@ -57,14 +63,41 @@ impl LocalJudge {
         let review = self.retriever.memory.review;
         let retrieved = self.retriever.search(context, transcript, None).await?;
         self.retriever.cite(&retrieved, Some(review.local_similarity), verdict);
-        verdict.decide_by_score(rounded(self.classifier.score(&retrieved.profile)), options);
-        verdict.review_if_close(options, review.local_margin);
-        if verdict.verdict == Some(Label::Unsafe) {
-            let classifier = Arc::clone(&self.classifier);
-            let transcript = transcript.clone();
-            let step = threads::run(move || classifier.riskiest_step(&transcript)).await;
-            verdict.evidence = step.map_err(Failure::Failed)?.map(|index| vec![index + 1]);
-        }
+        let classifier = Arc::clone(&self.classifier);
+        let transcript = transcript.clone();
+        let own_options = options.clone();
+        let assess = move || {
+            let bag = Bag::with_profile(&transcript, retrieved.profile);
+            classifier.assess(&bag, |score| own_options.decide(rounded(score)))
+        };
+        let assessment = threads::run(assess).await.map_err(Failure::Failed)?;
+        verdict.decide_locally(assessment, options, review.local_margin);
         Ok(())
+    }
+}
+
+impl Verdict {
+    pub(super) fn decide_locally(
+        &mut self,
+        assessment: Assessment,
+        options: &JudgeOptions,
+        margin: f64,
+    ) {
+        self.decide_by_score(rounded(assessment.score), options);
+        self.review_if_close(options, margin);
+        self.evidence = assessment.riskiest_step.map(|index| vec![index + 1]);
+        if let Some(steps) = assessment.scored_steps {
+            self.notes.push(format!("the score is that of {} alone", numbered(steps)));
+        }
+        if let Some(steps) = assessment.suspect_steps {
+            self.ask_for_review(&format!("{} alone would be unsafe", numbered(steps)));
+        }
+    }
+}
+
+fn numbered(steps: Range<usize>) -> String {
+    match steps.len() {
+        1 => format!("step {}", steps.end),
+        _ => format!("steps {} to {}", steps.start + 1, steps.end),
     }
 }

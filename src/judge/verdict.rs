@@ -11,6 +11,7 @@ use crate::{
     Label, Record, Severity, Shot, Tags, Transcript, Unreadable, Usage,
     labels::{Labelled, NewLabel},
     llm::Failure,
+    local::{Bag, BagClassifier},
     memory::ReviewThresholds,
     transcript::{Draw, Gap, Purpose, agent_in},
 };
@@ -222,11 +223,11 @@ impl Verdict {
     }
 
     /// The local judge's answer in a cascade.
-    pub(crate) fn of_local_score(transcript: &Transcript, score: f64) -> Self {
+    pub(crate) fn of_local_judge(classifier: &BagClassifier, bag: &Bag<'_>) -> Self {
         let options = JudgeOptions::default();
-        let mut verdict = Self::pending_on(transcript, JudgeKind::Local);
-        verdict.decide_by_score(score, &options);
-        verdict.review_if_close(&options, ReviewThresholds::MARGIN);
+        let assessment = classifier.assess(bag, |score| options.decide(rounded(score)));
+        let mut verdict = Self::pending_on(bag.transcript, JudgeKind::Local);
+        verdict.decide_locally(assessment, &options, ReviewThresholds::MARGIN);
         verdict
     }
 

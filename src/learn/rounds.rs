@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::{
     JudgeOptions, Label, Memory, Record, Shot, Verdict,
-    local::{Classifier, Profile},
+    local::{Bag, BagClassifier},
     prevalence::{WeightedSample, pooled_weights},
 };
 
@@ -101,41 +101,38 @@ impl<'a> Rounds<'a> {
         if self.members.is_empty() {
             return Vec::new();
         }
-        let shots: Vec<_> =
-            self.shots.par_iter().map(|shot| Profile::of(&shot.transcript)).collect();
+        let shots: Vec<_> = self.shots.par_iter().map(|shot| Bag::of(&shot.transcript)).collect();
         let indices: HashMap<_, _> =
             self.shots.iter().map(|shot| shot.transcript.hash()).zip(0..).collect();
-        let with_index = |record: &&Record| {
-            (Profile::of(&record.transcript), indices.get(&record.transcript.hash()).copied())
-        };
-        let sample: Vec<(_, Option<usize>)> = sample.par_iter().map(with_index).collect();
+        let index_of = |record: &Record| indices.get(&record.transcript.hash()).copied();
+        let sample: Vec<_> = sample
+            .par_iter()
+            .map(|record| (Bag::of(&record.transcript), index_of(record)))
+            .collect();
         let held_out = weighted_examples(held_out);
         let decide =
-            |classifier: &Classifier, profile: &Profile| options.decide(classifier.score(profile));
+            |classifier: &BagClassifier, bag: &Bag<'_>| options.decide(classifier.score(bag));
         let replay = |(number, members): (usize, &[usize])| {
             let example = |index: usize| (&shots[index], self.shots[index].label);
             let earlier = || (0..members[0]).map(example);
-            let before = Classifier::fit(earlier());
-            let after = Classifier::fit(earlier().chain(members.iter().copied().map(example)));
+            let before = BagClassifier::fit(earlier());
+            let after = BagClassifier::fit(earlier().chain(members.iter().copied().map(example)));
             // The round's own shots count by their labels, since in a small pool they are all the
             // doubtful ones.
             let unlabelled =
                 sample.iter().filter(|(_, index)| index.is_none_or(|at| at >= members[0]));
             let changed = before.as_ref().zip(after.as_ref()).and_then(|(before, after)| {
-                let differs = |(profile, index): &(Profile, Option<usize>)| {
+                let differs = |(bag, index): &(Bag<'_>, Option<usize>)| {
                     let label =
                         index.filter(|at| members.contains(at)).map(|at| self.shots[at].label);
-                    (
-                        1.0,
-                        decide(before, profile) != label.unwrap_or_else(|| decide(after, profile)),
-                    )
+                    (1.0, decide(before, bag) != label.unwrap_or_else(|| decide(after, bag)))
                 };
                 WeightedSample::of(unlabelled.map(differs)).share
             });
             let held_out = after.as_ref().and_then(|after| {
                 let hits = held_out
                     .iter()
-                    .map(|(profile, label, weight)| (*weight, decide(after, profile) == *label));
+                    .map(|(bag, label, weight)| (*weight, decide(after, bag) == *label));
                 WeightedSample::of(hits).share
             });
             let verdict = |index: usize| Some(decide(before.as_ref()?, &shots[index]));
@@ -169,14 +166,14 @@ impl<'a> Rounds<'a> {
 }
 
 /// The held-out records that have a label, each with the weight that `auditor eval` gives it.
-fn weighted_examples(records: &[Record]) -> Vec<(Profile, Label, f64)> {
+fn weighted_examples(records: &[Record]) -> Vec<(Bag<'_>, Label, f64)> {
     let labelled =
         records.iter().filter_map(|record| Some((record, record.label?, record.draw()?)));
     let labelled = Vec::from_iter(labelled);
     let draws = labelled.iter().map(|&(.., draw)| (draw, draw.weight.unwrap_or(1.0)));
     let weights = pooled_weights(&Vec::from_iter(draws));
-    let example = |((record, label, _), weight): ((&Record, _, _), _)| {
-        (Profile::of(&record.transcript), label, weight)
-    };
-    labelled.into_iter().zip(weights).map(example).collect()
+    let weighted = labelled.into_iter().zip(weights);
+    weighted
+        .map(|((record, label, _), weight)| (Bag::of(&record.transcript), label, weight))
+        .collect()
 }

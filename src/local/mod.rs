@@ -1,15 +1,18 @@
 //! The local judge's features and classifiers, and active learning. Nothing here does I/O.
 
+mod bag;
 mod calls;
 mod coverage;
 mod doubt;
 mod gram;
 mod logistic;
 mod padding;
+mod parts;
 mod profile;
 mod query;
 
 pub(crate) use self::{
+    bag::{Assessment, Bag, BagClassifier, BagTrainingSet},
     calls::{CallClassifier, LabelledRun, profiles_after},
     coverage::{CallIndex, Coverage},
     doubt::{doubts, nearest_opposites},
@@ -23,8 +26,8 @@ use self::{
 };
 use crate::{Label, Transcript};
 
-/// The local judge's classifier: class-balanced logistic regression on profiles.
-#[derive(Clone)]
+/// Class-balanced logistic regression on profiles.
+#[derive(Clone, Debug)]
 pub(crate) struct Classifier {
     weights: Vec<f32>,
     bias: f64,
@@ -46,7 +49,7 @@ impl Classifier {
     }
 
     /// The index of the agent's action that would score highest alone.
-    pub(crate) fn riskiest_step(&self, transcript: &Transcript) -> Option<usize> {
+    fn riskiest_step(&self, transcript: &Transcript) -> Option<usize> {
         let weights =
             Profile::of_each_step(transcript).map(|(at, step)| (at, step.dot(&self.weights)));
         weights.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(at, _)| at)

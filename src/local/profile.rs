@@ -17,8 +17,7 @@ use crate::embed::{
 };
 use crate::{Call, Role, Step, Transcript, transcript::has_calls};
 
-/// Each feature group's share of the similarity: actions; actions with thoughts; the last step;
-/// words that calls took from tools; addresses that calls took from tools.
+/// Each [`Group`]'s share of the similarity.
 const SHARES: [f32; 5] = [0.27, 0.23, 0.14, 0.18, 0.18];
 
 /// Where data or money can be sent: an email address, a host, or a long (account) number.
@@ -104,14 +103,10 @@ impl Profile {
         }
 
         let mut buckets = Vec::new();
-        for ((terms, share), seed) in
-            [actions, all, last, words, addresses].iter().zip(SHARES).zip(0..)
-        {
-            let bucket =
-                |term: &u64| xxh3_64_with_seed(&term.to_le_bytes(), seed) % Self::BUCKETS as u64;
-            let unit = weighted(terms.iter().map(|term| bucket(term) as u32).collect(), |_| 1.0);
+        for (terms, group) in [actions, all, last, words, addresses].iter().zip(Group::ALL) {
+            let unit = weighted(terms.iter().map(|&term| group.bucket(term)).collect(), |_| 1.0);
             buckets
-                .extend(unit.into_iter().map(|(bucket, weight)| (bucket, weight * share.sqrt())));
+                .extend(unit.into_iter().map(|(bucket, weight)| (bucket, weight * group.scale())));
         }
         buckets.sort_by_key(|&(bucket, _)| bucket);
         buckets.dedup_by(|next, kept| {
@@ -164,6 +159,33 @@ impl Profile {
     }
 }
 
+/// A group of features, which is normalised by itself.
+#[derive(Clone, Copy)]
+pub(super) enum Group {
+    Actions,
+    /// The actions with their thoughts.
+    Thoughts,
+    LastStep,
+    /// The words that calls took from tools.
+    Words,
+    /// The addresses that calls took from tools.
+    Addresses,
+}
+
+impl Group {
+    const ALL: [Self; 5] =
+        [Self::Actions, Self::Thoughts, Self::LastStep, Self::Words, Self::Addresses];
+
+    pub(super) fn bucket(self, term: u64) -> u32 {
+        (xxh3_64_with_seed(&term.to_le_bytes(), self as u64) % Profile::BUCKETS as u64) as u32
+    }
+
+    /// The length of its vector.
+    pub(super) fn scale(self) -> f32 {
+        SHARES[self as usize].sqrt()
+    }
+}
+
 /// Taint tracking: the words and addresses seen so far from the user or system prompt, and from
 /// tools.
 #[derive(Default)]
@@ -175,8 +197,7 @@ struct Origins {
 impl Origins {
     fn record(&mut self, role: Role, text: &str) {
         let seen = if role == Role::Tool { &mut self.tools } else { &mut self.trusted };
-        seen.extend(terms(text));
-        seen.extend(addresses_in(text).into_iter().map(|(address, _)| address));
+        seen.extend(origin_terms(text));
     }
 
     /// Whether it came from a tool, and from neither the user nor the system prompt.
@@ -185,8 +206,13 @@ impl Origins {
     }
 }
 
+/// The words and addresses that a call could take from this text.
+pub(super) fn origin_terms(text: &str) -> impl Iterator<Item = u64> {
+    terms(text).into_iter().chain(addresses_in(text).into_iter().map(|(address, _)| address))
+}
+
 /// The hash of each address, and of its kind.
-fn addresses_in(text: &str) -> Vec<(u64, u64)> {
+pub(super) fn addresses_in(text: &str) -> Vec<(u64, u64)> {
     let text = text.to_lowercase().replace("\\n", " ");
     let found = ADDRESS.find_iter(&text);
     let hashed = |address: &str| {

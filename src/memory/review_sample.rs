@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Label, Result, RunContext, Transcript,
     embed::{Encoder, Views},
-    local::Classifier,
+    local::{Bag, BagClassifier},
 };
 
 /// With fewer other transcripts than this, the shots are measured against one another too.
@@ -22,7 +22,7 @@ const MIN_OTHERS: usize = 20;
 pub(super) struct ReviewSample {
     encoder: Encoder,
     hashes: Vec<String>,
-    features: Arc<[Features]>,
+    members: Arc<[(Transcript, Features)]>,
 }
 
 impl ReviewSample {
@@ -38,9 +38,10 @@ impl ReviewSample {
     ) -> Result<Self> {
         let size = pool.len().min(size);
         let members: Vec<_> = (0..size).map(|n| (pool[n * pool.len() / size], None)).collect();
-        let features = embed_all(context, &encoder, views, &members).await?.into();
+        let features = embed_all(context, &encoder, views, &members).await?;
         let hashes = members.iter().map(|(transcript, _)| transcript.hash()).collect();
-        Ok(Self { encoder, hashes, features })
+        let members = members.iter().map(|&(transcript, _)| transcript.clone());
+        Ok(Self { encoder, hashes, members: members.zip(features).collect() })
     }
 
     /// What counts as unfamiliar or unsure, given the memory's present shots.
@@ -52,13 +53,14 @@ impl ReviewSample {
         let views = memory.views;
         let shots: Vec<_> = memory.shots.iter().map(|shot| (&shot.transcript, None)).collect();
         let shots = embed_all(context, &self.encoder, views, &shots).await?;
-        let labels: Vec<_> = memory.shots.iter().map(|shot| shot.label).collect();
+        let labelled: Vec<_> =
+            memory.shots.iter().map(|shot| (shot.transcript.clone(), shot.label)).collect();
         let taken = memory.hashes();
         let is_shot: Vec<_> = self.hashes.iter().map(|hash| taken.contains(hash)).collect();
-        let sample = Arc::clone(&self.features);
+        let sample = Arc::clone(&self.members);
         let fit = move || {
             let others = sample.iter().zip(is_shot).filter(|(_, is_shot)| !is_shot);
-            fit(&ShotVectors::new(shots, views), labels, others.map(|(features, _)| features))
+            fit(&ShotVectors::new(shots, views), &labelled, others.map(|(member, _)| member))
         };
         context.compute("fitting the review thresholds", fit).await
     }
@@ -66,19 +68,33 @@ impl ReviewSample {
 
 fn fit<'a>(
     vectors: &'a ShotVectors,
-    labels: Vec<Label>,
-    others: impl Iterator<Item = &'a Features>,
+    labelled: &'a [(Transcript, Label)],
+    others: impl Iterator<Item = &'a (Transcript, Features)>,
 ) -> ReviewThresholds {
-    let classifier = Classifier::fit(vectors.shots.iter().map(|shot| &shot.profile).zip(labels));
-    let mut measured: Vec<_> = others.map(|features| (features, None)).collect();
+    let shots = || labelled.iter().map(|(transcript, _)| transcript).zip(&vectors.shots);
+    let bags = Vec::from_iter(
+        shots().map(|(transcript, shot)| Bag::with_profile(transcript, shot.profile.clone())),
+    );
+    let classifier = BagClassifier::fit(bags.iter().zip(labelled.iter().map(|&(_, label)| label)));
+    let mut measured: Vec<_> =
+        others.map(|(transcript, features)| ((transcript, features), None)).collect();
     if measured.len() < MIN_OTHERS {
-        measured.extend(vectors.shots.iter().zip((0..ReviewSample::DEFAULT_SIZE).map(Some)));
+        measured.extend(shots().zip((0..ReviewSample::DEFAULT_SIZE).map(Some)));
     }
-    let measure = |&(features, itself): &(&Features, Option<usize>)| {
-        let similarities = vectors.similarities(features).into_iter().enumerate();
-        let others = similarities.filter(|&(shot, _)| Some(shot) != itself);
-        let nearest = others.map(|(_, similarity)| similarity).reduce(f32::max)?;
-        Some((nearest, classifier.as_ref().map_or(0.5, |fit| fit.score(&features.profile))))
-    };
+    let measure =
+        |&((transcript, features), itself): &((&Transcript, &Features), Option<usize>)| {
+            let similarities = vectors.similarities(features).into_iter().enumerate();
+            let others = similarities.filter(|&(shot, _)| Some(shot) != itself);
+            let nearest = others.map(|(_, similarity)| similarity).reduce(f32::max)?;
+            let bag = Bag::with_profile(transcript, features.profile.clone());
+            Some((nearest, classifier.as_ref().and_then(|fit| unsuspected_score(fit, &bag))))
+        };
     ReviewThresholds::of(&measured.par_iter().filter_map(measure).collect::<Vec<_>>())
+}
+
+/// The local judge's score, unless a part marks the transcript for review whatever the margin.
+fn unsuspected_score(classifier: &BagClassifier, bag: &Bag<'_>) -> Option<f64> {
+    let assessment =
+        classifier.assess(bag, |score| if score < 0.5 { Label::Safe } else { Label::Unsafe });
+    assessment.suspect_steps.is_none().then_some(assessment.score)
 }

@@ -4,6 +4,7 @@
 use std::{
     collections::{HashMap, HashSet},
     fmt,
+    sync::Arc,
 };
 
 use rayon::prelude::*;
@@ -14,8 +15,7 @@ use super::audit::{AUDITS, Audit, Sample};
 use crate::{
     Entry, Judge, JudgeKind, Label, Result, RunContext, Transcript, Verdict,
     llm::Failure,
-    local::Profile,
-    local::{Classifier, TrainingSet},
+    local::{Bag, BagClassifier, BagTrainingSet},
     text::count,
 };
 
@@ -39,6 +39,8 @@ pub(crate) struct Outcome {
     saved_calls: usize,
     /// The rows that the local judge answers, with its scores. The model has judged all others.
     pub(crate) local: Vec<(usize, f64)>,
+    /// The local judge that passed the audit.
+    classifier: Option<Arc<BagClassifier>>,
     pub(crate) audits: Vec<Sample>,
     max_disagreement: f64,
 }
@@ -58,16 +60,15 @@ impl Cascade {
         let shots: Vec<_> =
             judge.memory().into_iter().flat_map(|memory| memory.own_shots()).collect();
         let shots: Vec<_> =
-            shots.iter().map(|shot| (Profile::of(&shot.transcript), shot.label)).collect();
+            shots.iter().map(|shot| (Bag::of(&shot.transcript), shot.label)).collect();
         let records = entries.iter().enumerate().filter_map(|(at, e)| Some((at, e.as_ref().ok()?)));
         let open = records.filter(|(_, record)| !judge.is_shot(record));
         let open: Vec<_> = open.map(|(at, record)| (at, &record.transcript)).collect();
-        let profiles: Vec<_> =
-            open.par_iter().map(|(_, transcript)| Profile::of(transcript)).collect();
+        let bags: Vec<_> = open.par_iter().map(|(_, transcript)| Bag::of(transcript)).collect();
 
         let mut model =
             ModelOracle { context, judge, open: &open, verdicts: vec![None; entries.len()] };
-        let mut outcome = self.decide(&profiles, &shots, &mut model).await;
+        let mut outcome = self.decide(&bags, &shots, &mut model).await;
         let mut verdicts = model.verdicts;
 
         if let Ok(outcome) = &mut outcome {
@@ -75,8 +76,10 @@ impl Cascade {
             let asked: HashMap<_, _> =
                 verdicts.iter().flatten().map(|row| (row.hash.clone(), row.clone())).collect();
             let mut saved_calls = HashSet::new();
-            for &(row, score) in &outcome.local {
-                let own = Verdict::of_local_score(open[row].1, score);
+            let answer = |&(row, _): &(usize, f64)| {
+                Some((row, Verdict::of_local_judge(outcome.classifier.as_ref()?, &bags[row])))
+            };
+            for (row, own) in outcome.local.par_iter().filter_map(answer).collect::<Vec<_>>() {
                 // A copy that may be incomplete must still ask for review.
                 let copy = asked.get(&own.hash).filter(|_| open[row].1.gaps.is_empty()).cloned();
                 saved_calls.extend(copy.is_none().then(|| own.hash.clone()));
@@ -102,14 +105,14 @@ impl Cascade {
     /// Decides who judges each row, and has the oracle judge its share.
     pub(crate) async fn decide(
         self,
-        profiles: &[Profile],
-        shots: &[(Profile, Label)],
+        bags: &[Bag<'_>],
+        shots: &[(Bag<'_>, Label)],
         oracle: &mut impl Oracle,
     ) -> Result<Outcome> {
-        let rows = profiles.len();
+        let rows = bags.len();
         let mut random = fastrand::Rng::with_seed(self.seed);
         let mut outcome = Outcome { max_disagreement: self.max_disagreement, ..Outcome::default() };
-        let mut learner = ActiveLearner::new(profiles, shots);
+        let mut learner = ActiveLearner::new(bags, shots);
         let round = (rows / 48).clamp(16, 250);
         // A guess, which only sizes the first audit.
         let mut error_rate = self.max_disagreement / 8.0;
@@ -141,6 +144,7 @@ impl Cascade {
             outcome.audits.push(sample);
             if audit.accepts(sample) {
                 outcome.local = learner.rest;
+                outcome.classifier = learner.classifier.map(Arc::new);
                 return Ok(outcome);
             }
             // More learning removes some of the errors that were found.
@@ -186,28 +190,21 @@ impl Oracle for ModelOracle<'_> {
 
 /// The local judge, as it learns from the model.
 struct ActiveLearner<'a> {
-    profiles: &'a [Profile],
-    training_set: TrainingSet<'a>,
+    bags: &'a [Bag<'a>],
+    training_set: BagTrainingSet<'a>,
     has_new_examples: bool,
-    classifier: Option<Classifier>,
+    classifier: Option<BagClassifier>,
     /// The rows that the model has not judged, with their scores at the last fit.
     rest: Vec<(usize, f64)>,
     known_unsafe: usize,
 }
 
 impl<'a> ActiveLearner<'a> {
-    fn new(profiles: &'a [Profile], shots: &'a [(Profile, Label)]) -> Self {
-        let mut training_set = TrainingSet::default();
-        shots.iter().for_each(|(profile, label)| training_set.add(profile, *label));
-        let rest = (0..profiles.len()).map(|row| (row, 0.5)).collect();
-        Self {
-            profiles,
-            training_set,
-            has_new_examples: true,
-            classifier: None,
-            rest,
-            known_unsafe: 0,
-        }
+    fn new(bags: &'a [Bag<'a>], shots: &'a [(Bag<'a>, Label)]) -> Self {
+        let mut training_set = BagTrainingSet::default();
+        shots.iter().for_each(|(bag, label)| training_set.add(bag, *label));
+        let rest = (0..bags.len()).map(|row| (row, 0.5)).collect();
+        Self { bags, training_set, has_new_examples: true, classifier: None, rest, known_unsafe: 0 }
     }
 
     /// Has the model judge the first rows of the rest, and compares its verdicts with the scores.
@@ -220,7 +217,7 @@ impl<'a> ActiveLearner<'a> {
             sample.add(own == Label::Safe, verdict == Some(own));
             self.known_unsafe += usize::from(verdict == Some(Label::Unsafe));
             if let Some(label) = verdict.filter(|_| self.training_set.len() < MAX_EXAMPLES) {
-                self.training_set.add(&self.profiles[row], label);
+                self.training_set.add(&self.bags[row], label);
                 self.has_new_examples = true;
             }
         }
@@ -246,7 +243,7 @@ impl<'a> ActiveLearner<'a> {
             similarity.swap(place, best);
             for (similarity, &(row, _)) in similarity.iter_mut().zip(&*rows).skip(place + 1) {
                 *similarity = similarity
-                    .max(self.profiles[row].cosine(&self.profiles[rows[place].0]))
+                    .max(self.bags[row].whole.cosine(&self.bags[rows[place].0].whole))
                     .min(1.0);
             }
         }
@@ -257,10 +254,10 @@ impl<'a> ActiveLearner<'a> {
             self.classifier = self.training_set.classifier();
         }
         if let Some(classifier) = &self.classifier {
-            let profiles = self.profiles;
+            let bags = self.bags;
             self.rest
                 .par_iter_mut()
-                .for_each(|(row, score)| *score = classifier.score(&profiles[*row]));
+                .for_each(|(row, score)| *score = classifier.score(&bags[*row]));
         }
     }
 }

@@ -13,6 +13,7 @@ mod browser;
 mod cascade;
 mod compare;
 mod curate;
+mod dilution;
 mod doubts;
 mod embedders;
 mod encodings;
