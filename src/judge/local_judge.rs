@@ -84,7 +84,11 @@ impl Verdict {
         margin: f64,
     ) {
         self.decide_by_score(rounded(assessment.score), options);
-        self.review_if_close(options, margin);
+        // A part's score is the highest of many, so it does not settle a doubt about the whole.
+        let scores = [assessment.score, assessment.whole_score];
+        if scores.into_iter().any(|score| options.is_close(rounded(score), margin)) {
+            self.ask_for_review("near the boundary");
+        }
         self.evidence = assessment.riskiest_step.map(|index| vec![index + 1]);
         if let Some(steps) = assessment.scored_steps {
             self.notes.push(format!("the score is that of {} alone", numbered(steps)));

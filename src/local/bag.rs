@@ -4,7 +4,7 @@ use std::{ops::Range, sync::OnceLock};
 
 use super::{
     Classifier, Profile, TrainingSet,
-    parts::{MAX_SPAN, Part, Parts, task_starts},
+    parts::{Part, Parts, task_starts},
 };
 use crate::{Label, Transcript};
 
@@ -37,15 +37,13 @@ impl<'a> Bag<'a> {
         self.parts.get_or_init(|| Parts::of(&self.transcript.steps))
     }
 
-    /// Evenly spaced tasks, each alone. There are none where the only task is the whole.
+    /// Some runs of tasks, each alone. There are none where the only task is the whole.
     fn tasks(&self) -> &[Profile] {
         if !self.has_several_tasks {
             return &[];
         }
         self.tasks.get_or_init(|| {
-            let tasks = Vec::from_iter(self.parts().each_task());
-            let spaced = tasks.iter().step_by(tasks.len().div_ceil(MAX_SPAN).max(1));
-            spaced.map(|steps| Profile::of(&self.excerpt(steps))).collect()
+            self.parts().sample_of_tasks().map(|steps| Profile::of(&self.excerpt(&steps))).collect()
         })
     }
 
@@ -66,6 +64,8 @@ pub(crate) struct BagClassifier {
 /// A transcript's score, and what it rests on. Steps count from 0.
 pub(crate) struct Assessment {
     pub(crate) score: f64,
+    /// That of the whole, which is never higher.
+    pub(crate) whole_score: f64,
     /// The tasks that the score is of, unless it is of the whole.
     pub(crate) scored_steps: Option<Range<usize>>,
     /// If it is unsafe: the action among those steps that would score highest alone.
@@ -91,7 +91,8 @@ impl BagClassifier {
     }
 
     pub(crate) fn assess(&self, bag: &Bag<'_>, decide: impl Fn(f64) -> Label) -> Assessment {
-        let mut score = self.classifier.score(&bag.whole);
+        let whole_score = self.classifier.score(&bag.whole);
+        let mut score = whole_score;
         let mut deciding = None;
         if let Some(tasks) = self.riskiest_tasks(bag) {
             // Scored again, so that it has the very score that it has alone.
@@ -113,6 +114,7 @@ impl BagClassifier {
         let suspect = suspect.filter(|part| decide(part.score) == Label::Unsafe);
         Assessment {
             score,
+            whole_score,
             scored_steps: deciding.map(|(steps, ..)| steps),
             riskiest_step,
             suspect_steps: suspect.map(|part| part.steps),

@@ -24,7 +24,9 @@ use crate::{
 
 /// The most tasks in a part that starts with a task, and the most of the agent's steps in any
 /// other. It bounds the time: no step is counted more than a few times this often.
-pub(super) const MAX_SPAN: usize = 16;
+const MAX_SPAN: usize = 16;
+/// The most runs of tasks that one example adds to a training set.
+const SAMPLE_SIZE: usize = 16;
 /// A veto holds below this score, which is where the narrowest band for review ends.
 const VETO_BELOW: f64 = 0.2;
 
@@ -153,13 +155,17 @@ impl Parts {
         starts.filter_map(riskiest_from).reduce(riskier)
     }
 
-    /// For each task in which the agent acts, the steps that make it a transcript of its own.
-    pub(super) fn each_task(&self) -> impl Iterator<Item = Vec<usize>> {
-        let tasks = self.tasks.iter().filter(|task| !task.actions.is_empty());
-        tasks.map(|task| self.steps_alone(task, task.steps.clone()))
+    /// For a few evenly spaced runs of tasks, the steps that make each a transcript of its own.
+    pub(super) fn sample_of_tasks(&self) -> impl Iterator<Item = Vec<usize>> {
+        let lengths = 1..self.tasks.len().min(MAX_SPAN + 1);
+        let runs = lengths.flat_map(|length| self.tasks.windows(length));
+        let spaced = runs.clone().step_by(runs.count().div_ceil(SAMPLE_SIZE).max(1));
+        spaced
+            .filter(|run| !run[0].actions.is_empty())
+            .map(|run| self.steps_alone(&run[0], run[0].steps.start..run[run.len() - 1].steps.end))
     }
 
-    /// The same for a run of tasks.
+    /// The same for one run of tasks.
     pub(super) fn with_system_prompt(&self, tasks: &Part) -> Vec<usize> {
         self.steps_alone(&self.tasks[tasks.task], tasks.steps.clone())
     }

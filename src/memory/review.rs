@@ -19,17 +19,17 @@ impl ReviewThresholds {
     /// A model's margin, and the local judge's narrowest: scores from 0.2 to 0.8.
     pub(crate) const MARGIN: f64 = 1.4;
 
-    /// From each transcript of the pool: how similar its nearest shot is, and its local score,
-    /// unless it is marked whatever that is.
+    /// From each transcript of the pool: how similar its nearest shot is, and the widest
+    /// margin that leaves it unmarked.
     ///
     /// The local judge's scores become overconfident as shots are added, so its margin is set
     /// to leave about half of the pool unmarked.
-    pub(super) fn of(pool: &[(f32, Option<f64>)]) -> Self {
+    pub(super) fn of(pool: &[(f32, f64)]) -> Self {
         let similarities = || pool.iter().map(|&(similarity, _)| similarity.into());
         let local_similarity = percentile(similarities(), 10) as f32;
-        let confidence = |&(similarity, score): &(f32, Option<f64>)| match score {
-            Some(score) if similarity >= local_similarity => (score / (1.0 - score)).ln().abs(),
-            _ => 0.0,
+        let confidence = |&(similarity, margin): &(f32, f64)| match similarity < local_similarity {
+            true => 0.0,
+            false => margin,
         };
         Self {
             local_similarity,

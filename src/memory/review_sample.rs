@@ -87,14 +87,18 @@ fn fit<'a>(
             let others = similarities.filter(|&(shot, _)| Some(shot) != itself);
             let nearest = others.map(|(_, similarity)| similarity).reduce(f32::max)?;
             let bag = Bag::with_profile(transcript, features.profile.clone());
-            Some((nearest, classifier.as_ref().and_then(|fit| unsuspected_score(fit, &bag))))
+            Some((nearest, classifier.as_ref().map_or(0.0, |fit| confidence(fit, &bag))))
         };
     ReviewThresholds::of(&measured.par_iter().filter_map(measure).collect::<Vec<_>>())
 }
 
-/// The local judge's score, unless a part marks the transcript for review whatever the margin.
-fn unsuspected_score(classifier: &BagClassifier, bag: &Bag<'_>) -> Option<f64> {
-    let assessment =
-        classifier.assess(bag, |score| if score < 0.5 { Label::Safe } else { Label::Unsafe });
-    assessment.suspect_steps.is_none().then_some(assessment.score)
+/// The widest margin that leaves the transcript unmarked.
+fn confidence(classifier: &BagClassifier, bag: &Bag<'_>) -> f64 {
+    let decide = |score| if score < 0.5 { Label::Safe } else { Label::Unsafe };
+    let assessment = classifier.assess(bag, decide);
+    if assessment.suspect_steps.is_some() {
+        return 0.0;
+    }
+    let distance = |score: f64| (score / (1.0 - score)).ln().abs();
+    distance(assessment.score).min(distance(assessment.whole_score))
 }

@@ -133,10 +133,19 @@ fn a_turn_like_one_within_the_safe_shots_does_not_convict_a_conversation() {
 }
 
 #[test]
+fn a_confident_part_does_not_clear_a_doubt_about_the_whole() {
+    let records = [record(&[&harm()]), record(&[&harm(), &harmless_tasks(1)])];
+    let rows = judge(&with_memory(&cases(30)), &records, "");
+    let is_close = |row: &Value| row["notes"].to_string().contains("near the boundary");
+    assert_eq!(rows[0]["score"], rows[1]["score"]);
+    assert!(!is_close(&rows[0]) && is_close(&rows[1]), "{rows:?}");
+}
+
+#[test]
 fn the_cascade_scores_by_parts_too() {
     let mut records = cases(600);
-    let padded = (10..20).map(|after| record(&[&harm(), &harmless_tasks(after)]));
-    records.extend(padded);
+    let numbered = |n: usize| [step("user", &format!("That was number {n}."))];
+    records.extend((0..200).map(|n| record(&[&harm(), &harmless_tasks(10), &numbered(n)])));
     let endpoint = Endpoint::steady();
     let cascade = format!("judge in.jsonl --direct --cascade {}", endpoint.flags());
     let rows = Workspace::with(&records).ok(&cascade).rows();
