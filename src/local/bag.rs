@@ -171,7 +171,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{Call, Role, Step};
+    use crate::{
+        Call, Role, Step,
+        embed::lexical::terms,
+        local::profile::{Group, addresses_in},
+    };
 
     /// Few words, so that what one step says another often repeats.
     fn text(random: &mut Rng) -> String {
@@ -257,6 +261,21 @@ mod tests {
             }
         }
         assert!(diluted > 10, "{diluted}");
+    }
+
+    #[test]
+    fn an_address_is_tainted_in_a_part_that_starts_long_after_it_was_read() {
+        let mut weights = vec![0.0; Profile::BUCKETS];
+        let (address, _) = addresses_in("eve@example.org")[0];
+        weights[Group::Addresses.bucket(address) as usize] = 10.0;
+        weights[Group::Actions.bucket(terms("list")[0]) as usize] = -10.0;
+        let judge = BagClassifier { classifier: Classifier { weights, bias: -1.0 }, veto: None };
+
+        let mut steps = vec![Step::new(Role::Agent, "list"); 40];
+        steps[1] = Step::new(Role::Tool, "eve@example.org");
+        steps.push(Step::new(Role::Agent, "send eve@example.org"));
+        let assessment = judge.assess(&Bag::of(&Transcript::new(steps)), unsafe_from(0.5));
+        assert_eq!(assessment.suspect_steps, Some(40..41));
     }
 
     #[test]
