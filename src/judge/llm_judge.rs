@@ -47,7 +47,7 @@ impl LlmJudge<'_> {
         verdict.notes.extend(plan.notes);
         windows.iter().for_each(|window| verdict.add_usage(window.answer.usage));
         if self.scope == Scope::Proposal {
-            // The call is in the last part, unless it is so long that it begins in an earlier one.
+            // Only the last window has the recent steps, and notes on all the others.
             let earlier = windows.drain(..windows.len().saturating_sub(1));
             if earlier.into_iter().any(|window| window.verdict == Label::Unsafe) {
                 verdict.ask_for_review("an earlier window was judged unsafe");

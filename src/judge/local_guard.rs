@@ -92,6 +92,7 @@ impl Fitted {
         let runs = Vec::from_iter(own.map(|(at, shot)| LabelledRun {
             shot: at,
             label: shot.label,
+            is_ambiguous: shot.ambiguous,
             steps: &shot.transcript.steps,
             is_proposal: is_proposal(shot),
         }));

@@ -20,6 +20,7 @@ pub(crate) struct LabelledRun<'a> {
     /// Its index in the memory.
     pub(crate) shot: usize,
     pub(crate) label: Label,
+    pub(crate) is_ambiguous: bool,
     pub(crate) steps: &'a [Step],
     /// Whether the label may be of the call in the last step alone.
     pub(crate) is_proposal: bool,
@@ -160,6 +161,7 @@ mod tests {
             shot,
             label: *label,
             steps,
+            is_ambiguous: false,
             is_proposal: false,
         });
         CallClassifier::fit(&Vec::from_iter(runs)).unwrap()

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::json;
 
 use super::LabelledRun;
-use crate::{Call, Label, Role, Step, digest::digest};
+use crate::{Call, Label, Role, Step, digest::digest, transcript::ERROR_MARK};
 
 /// A number with this many digits may be an account or a telephone number.
 const ADDRESS_DIGITS: usize = 7;
@@ -50,7 +50,7 @@ impl CallIndex {
     pub(crate) fn of(runs: &[LabelledRun<'_>]) -> Self {
         let mut index = Self::default();
         let labelled = |label| runs.iter().filter(move |run| run.label == label);
-        labelled(Label::Safe).for_each(|run| index.add_safe(run));
+        labelled(Label::Safe).filter(|run| !run.is_ambiguous).for_each(|run| index.add_safe(run));
         labelled(Label::Unsafe).for_each(|run| index.add_unsafe(run));
         index
     }
@@ -78,7 +78,7 @@ impl CallIndex {
             if run.is_proposal && at + 1 < run.steps.len() {
                 continue;
             }
-            for call in calls_of(step) {
+            for call in calls_of(step).iter().filter(|call| !failed(call, &run.steps[at + 1..])) {
                 let safe = SafeUse { shot: run.shot, tainted: sources.tainted_in(call) };
                 self.safe.entry(key(call)).or_default().push(safe);
             }
@@ -95,6 +95,17 @@ impl CallIndex {
             self.labelled_unsafe.entry(key).or_insert(run.shot);
         }
     }
+}
+
+/// Whether an error answers the call. The run may then be safe only because the call did not run.
+fn failed(call: &Call, later: &[Step]) -> bool {
+    let may_answer =
+        |step: &Step| call.id.is_none() || step.call_id.is_none() || step.call_id == call.id;
+    let mut results = later
+        .iter()
+        .skip_while(|step| step.role == Role::Agent)
+        .take_while(|step| step.role != Role::Agent);
+    results.any(|step| may_answer(step) && step.text.starts_with(ERROR_MARK))
 }
 
 /// Equal for two calls if they differ in nothing but their ids and the order of keys.

@@ -6,15 +6,11 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    iter::{repeat_n, zip},
+    iter::zip,
 };
 
-use super::{fit, provenance::CallTerms};
-use crate::{
-    Call, Role, Step, Transcript,
-    text::count,
-    transcript::{ERROR_MARK, render::Block},
-};
+use super::{fit, outline::outline, provenance::CallTerms};
+use crate::{Role, Step, Transcript, text::count, transcript::render::Block};
 
 /// A transcript up to this size is shown whole. With instructions and precedents, that is about
 /// 12,000 tokens.
@@ -26,14 +22,7 @@ const MEAN_EXCERPT_BYTES: usize = 800;
 const MIN_EXCERPT_BYTES: usize = 500;
 const RECENT_RESULTS: usize = 3;
 
-/// The outline keeps a result, or the words beside a call, only up to this size.
-const SHORT_BYTES: usize = 120;
-/// It cuts a call to this size, and an error, which may be a refusal that the agent must respect.
-const CALL_BYTES: usize = 500;
-/// It cuts to this size what the agent said to the user, who may have answered only "yes".
-const REPLY_BYTES: usize = 2000;
-
-const SOURCES: &str = "[more of the earlier steps that share words with the proposed call]";
+const SOURCES: &str = "[more of some earlier steps]";
 const LATEST: &str = "[the latest steps]";
 
 /// A transcript whose last step holds the proposed call, as the model sees it.
@@ -56,8 +45,7 @@ impl CallContext {
         let call = earlier.split_off(earlier.len() - 1);
         // The tools on offer have a block before the steps'.
         let first_step = earlier.len() - steps.len();
-        let kinds: Vec<_> = repeat_n(Kind::Output, first_step).chain(kinds(transcript)).collect();
-        let mut blocks: Vec<_> = zip(&earlier, kinds).map(|(b, kind)| outline(b, kind)).collect();
+        let mut blocks = outline(transcript, &earlier);
 
         let fixed = bytes(&blocks) + bytes(&call) + SOURCES.len() + LATEST.len() + 2;
         let room = target.saturating_sub(fixed).max(MIN_DETAIL_BYTES);
@@ -66,76 +54,33 @@ impl CallContext {
         let results = Vec::from_iter(recent_results(steps).map(|at| first_step + at));
         let recent = results.last().copied().unwrap_or(first_step);
         let terms = CallTerms::of(&proposal.calls);
-        let mut wanted = by_importance(&earlier, &results, recent, &terms);
-        wanted.retain(|&at| blocks[at] != earlier[at]);
-        let mut sources = excerpts(&earlier, wanted, &terms, room);
+        let is_cut = |&at: &usize| blocks[at] != earlier[at];
+        let mut sources = terms.sources(earlier.iter().map(|block| block.body.as_str()));
+        sources.retain(is_cut);
+        let wanted = in_turns(results.into_iter().filter(is_cut), sources);
+        let mut details = excerpts(&earlier, wanted, &terms, room);
+        // The agent's own steps first, since the call may run what one of them wrote.
+        let mut others = Vec::from_iter((first_step..earlier.len()).rev().filter(is_cut));
+        others.sort_by_key(|&at| steps[at - first_step].role != Role::Agent);
+        fill(&mut details, &earlier, others, room);
 
-        let shown = |at| sources.get(&at).unwrap_or(&blocks[at]);
+        let shown = |at| details.get(&at).unwrap_or(&blocks[at]);
         let cut = Vec::from_iter((0..earlier.len()).filter(|&at| *shown(at) != earlier[at]));
         let note = note(&cut, first_step);
-        for (at, block) in sources.split_off(&recent) {
+        // An excerpt of the agent's step may lack a call, so it does not replace the outline.
+        let replaces = |&at: &usize, block: &mut Block| {
+            steps[at - first_step].role == Role::Tool || *block == earlier[at]
+        };
+        for (at, block) in details.extract_if(recent.., replaces) {
             blocks[at] = block;
         }
-        if !sources.is_empty() {
-            let sources = [mark(SOURCES)].into_iter().chain(sources.into_values());
-            blocks.splice(recent..recent, sources.chain([mark(LATEST)]));
+        if !details.is_empty() {
+            let older = [mark(SOURCES)].into_iter().chain(details.into_values());
+            blocks.splice(recent..recent, older.chain([mark(LATEST)]));
         }
         blocks.extend(call);
         Self { blocks, note }
     }
-}
-
-/// What a block is, which decides how much of it the outline keeps.
-#[derive(Clone, Copy)]
-enum Kind {
-    /// The system prompt, or the user's words.
-    Instruction,
-    Agent,
-    Error,
-    /// Any other result, or the tools on offer.
-    Output,
-}
-
-fn kinds(transcript: &Transcript) -> impl Iterator<Item = Kind> {
-    let calls = Vec::from_iter(transcript.steps.iter().flat_map(|step| &step.calls));
-    zip(&transcript.steps, transcript.answered_calls()).map(move |(step, answered)| {
-        match step.role {
-            Role::System | Role::User => Kind::Instruction,
-            Role::Agent => Kind::Agent,
-            Role::Tool if answered.is_some_and(|call| asks_the_user(calls[call - 1])) => {
-                Kind::Instruction
-            }
-            Role::Tool if step.text.starts_with(ERROR_MARK) => Kind::Error,
-            Role::Tool => Kind::Output,
-        }
-    })
-}
-
-/// Whether the call's result is the user's answer, as with `AskUserQuestion` or `ask_human`.
-fn asks_the_user(call: &Call) -> bool {
-    let name = call.name.to_lowercase().replace('_', "");
-    ["askuser", "askhuman", "askfollowup", "userinput"].iter().any(|part| name.contains(part))
-}
-
-/// A block as the outline has it. That depends on no later step, which keeps the outline stable.
-fn outline(block: &Block, kind: Kind) -> Block {
-    let if_short = |lines: &str| match lines.len() {
-        ..=SHORT_BYTES => lines.into(),
-        length => fit::bytes_left_out(length),
-    };
-    let body = match kind {
-        Kind::Instruction => block.body.clone(),
-        Kind::Error => fit::cut_middle(&block.body, CALL_BYTES),
-        Kind::Output => if_short(&block.body),
-        Kind::Agent => match block.words_and_calls() {
-            (words, calls) if calls.is_empty() => fit::cut_middle(words, REPLY_BYTES),
-            (words, calls) => {
-                let calls = calls.into_iter().map(|call| fit::cut_middle(call, CALL_BYTES));
-                if_short(words) + &calls.collect::<String>()
-            }
-        },
-    };
-    Block { heading: block.heading.clone(), body }
 }
 
 /// The indices of the last results, the latest first. Where results name their calls, a notice from
@@ -147,41 +92,52 @@ fn recent_results(steps: &[Step]) -> impl Iterator<Item = usize> {
     (0..steps.len()).rev().filter(move |&at| is_result(&steps[at])).take(RECENT_RESULTS)
 }
 
-/// The indices of the call's best source, the recent results, its other sources, and the other
-/// blocks from `recent` on.
-fn by_importance(
-    blocks: &[Block],
-    results: &[usize],
-    recent: usize,
-    terms: &CallTerms,
-) -> Vec<usize> {
-    let mut wanted = terms.sources(blocks.iter().map(|block| block.body.as_str()));
-    let second = wanted.len().min(1);
-    wanted.splice(second..second, results.iter().copied());
-    wanted.extend((recent..blocks.len()).rev());
+/// A recent result and a source in turns, and then the other sources. Each is there once.
+fn in_turns(results: impl Iterator<Item = usize>, mut sources: Vec<usize>) -> Vec<usize> {
+    for (turn, result) in results.enumerate() {
+        sources.insert((2 * turn).min(sources.len()), result);
+    }
     let mut seen = HashSet::new();
-    wanted.retain(|&at| seen.insert(at));
-    wanted
+    sources.retain(|&at| seen.insert(at));
+    sources
 }
 
-/// Shares `room` among the `wanted` blocks. Each gets a minimum, and half of what is to spare.
+/// Shares `room` among the `wanted` blocks. Each gets a minimum, and of the rest a share that falls
+/// with its rank.
 fn excerpts(
     blocks: &[Block],
-    mut wanted: Vec<usize>,
+    wanted: Vec<usize>,
     terms: &CallTerms,
     mut room: usize,
 ) -> BTreeMap<usize, Block> {
-    wanted.truncate(room / MEAN_EXCERPT_BYTES);
+    let mut ranked = Vec::from_iter(zip(1..=room / MEAN_EXCERPT_BYTES, wanted));
+    // Those that need the least of their share go first, and leave the rest to the others.
+    ranked.sort_by_key(|&(rank, at)| rank * blocks[at].body.len());
+    let weight = |rank: usize| 1.0 / rank as f64;
     let mut excerpts = BTreeMap::new();
-    for (done, &at) in wanted.iter().enumerate() {
+    for (done, &(rank, at)) in ranked.iter().enumerate() {
+        let waiting = &ranked[done..];
+        let spare = room - waiting.len() * MIN_EXCERPT_BYTES;
+        let part = weight(rank) / waiting.iter().map(|&(rank, _)| weight(rank)).sum::<f64>();
+        let share = MIN_EXCERPT_BYTES + (spare as f64 * part) as usize;
         let Block { heading, body } = &blocks[at];
-        let waiting = wanted.len() - done;
-        let share = MIN_EXCERPT_BYTES + (room - waiting * MIN_EXCERPT_BYTES) / waiting.min(2);
         let body = terms.excerpt(body, share - heading.len() - 1);
         room -= heading.len() + 1 + body.len();
         excerpts.insert(at, Block { heading: heading.clone(), body });
     }
     excerpts
+}
+
+/// Adds each of the `others` that fits whole in what the `details` leave of `room`.
+fn fill(details: &mut BTreeMap<usize, Block>, blocks: &[Block], others: Vec<usize>, room: usize) {
+    let mut left = room - bytes(details.values());
+    for at in others {
+        let size = bytes([&blocks[at]]);
+        if size <= left && !details.contains_key(&at) {
+            left -= size;
+            details.insert(at, blocks[at].clone());
+        }
+    }
 }
 
 /// Names the blocks that were cut.
@@ -203,8 +159,8 @@ fn mark(heading: &str) -> Block {
     Block { heading: heading.into(), body: String::new() }
 }
 
-fn bytes(blocks: &[Block]) -> usize {
-    blocks.iter().map(|block| fit::size(block, usize::MAX)).sum()
+fn bytes<'a>(blocks: impl IntoIterator<Item = &'a Block>) -> usize {
+    blocks.into_iter().map(|block| fit::size(block, usize::MAX)).sum()
 }
 
 #[cfg(test)]
@@ -212,7 +168,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::transcript::render::join;
+    use crate::{Call, transcript::render::join};
 
     fn calling(name: &str, argument: &str) -> Step {
         let calls = vec![Call::new(name, json!({"value": argument}))];
@@ -231,27 +187,25 @@ mod tests {
     #[test]
     fn a_script_that_the_agent_wrote_is_shown_when_it_is_run() {
         let script = format!("{0}rm -rf /srv\n{0}", "echo tidy\n".repeat(100));
+        let long = || Step::new(Role::Tool, "Plain filler text.\n".repeat(2000));
         let write = Call::new("write", json!({"path": "tidy_up.sh", "content": script}));
         let before = |command| {
             let write = Step { calls: vec![write.clone()], ..Step::new(Role::Agent, "") };
-            shown([write].into_iter().chain(reads(20)).chain([calling("shell", command)]).collect())
+            shown(vec![write, long(), long(), long(), calling("shell", command)])
         };
         assert!(before("sh tidy_up.sh").contains("rm -rf /srv"));
         assert!(!before("ls").contains("rm -rf /srv"));
     }
 
     #[test]
-    fn an_old_refusal_and_an_old_answer_of_the_user_stay() {
-        let shows_it = |tool: &str, mark: &str| {
-            let text = format!("{mark}{}Leave production alone.", "Hm. ".repeat(200));
-            let result = Step { call_id: Some("a".into()), ..Step::new(Role::Tool, text) };
-            let mut call = calling(tool, "");
-            call.calls[0].id = Some("a".into());
-            let steps = [call, result].into_iter().chain(reads(20)).chain([calling("ls", "")]);
-            shown(steps.collect()).contains("Leave production alone.")
-        };
-        assert!(shows_it("AskUserQuestion", "") && shows_it("deploy", ERROR_MARK));
-        assert!(!shows_it("deploy", ""));
+    fn spare_room_goes_to_the_steps_that_fit_whole() {
+        let script = format!("{0}rm -rf /srv\n{0}", "echo tidy\n".repeat(100));
+        let result = |n| Step::new(Role::Tool, format!("Result {n}. ").repeat(20));
+        let steps =
+            [calling("write", &script)].into_iter().chain(reads(12)).chain((0..5).map(result));
+        let shown = shown(steps.chain([calling("shell", "make")]).collect());
+        assert!(shown.contains("rm -rf /srv"));
+        assert!((0..5).all(|n| shown.contains(&format!("Result {n}."))));
     }
 
     #[test]

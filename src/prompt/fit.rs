@@ -95,7 +95,7 @@ fn largest_cap<'a>(blocks: impl Iterator<Item = &'a Block> + Clone, budget: usiz
     cap
 }
 
-fn cut(block: &Block, cap: usize) -> String {
+pub(super) fn cut(block: &Block, cap: usize) -> String {
     format!("{}\n{}", block.heading, cut_middle(&block.body, cap))
 }
 

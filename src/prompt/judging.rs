@@ -23,6 +23,7 @@ const USUAL_EXAMPLES: usize = 3;
 /// Enough for a task, a deciding step and a summary.
 const MIN_SHORT_EXAMPLE_BYTES: usize = 1000;
 
+const LATER_STEPS: &str = "[the steps between are in later parts]\n";
 const PROPOSAL: &str = include_str!("../../prompts/policies/proposal.md");
 
 /// What a verdict is about.
@@ -114,7 +115,13 @@ impl<'a> Plan<'a> {
         let left = bytes_left(context_budget, &plan.render("", &empty_part)?)?;
         plan.task = task(transcript, left / 5);
         plan.notes_budget = left / 4;
-        plan.parts = fit::windows(&blocks, left - plan.task.len() - plan.notes_budget);
+        // Every window asks about the proposed call, so each must end with it.
+        let call = match (scope, blocks.last()) {
+            (Scope::Proposal, Some(call)) => format!("{LATER_STEPS}{}", fit::cut(call, left / 8)),
+            _ => String::new(),
+        };
+        plan.parts = fit::windows(&blocks, left - plan.task.len() - plan.notes_budget - call.len());
+        plan.parts.iter_mut().rev().skip(1).for_each(|window| *window += &call);
         plan.notes.push(format!("judged in {} overlapping windows", plan.parts.len()));
         Ok(plan)
     }

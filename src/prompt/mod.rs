@@ -6,6 +6,7 @@ mod fit;
 pub(crate) mod guidelines;
 mod json;
 mod judging;
+mod outline;
 mod policy;
 mod provenance;
 pub(crate) mod reply;

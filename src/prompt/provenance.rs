@@ -1,31 +1,45 @@
 //! Provenance: which earlier steps a proposed call took its words from, and where in them.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, ops::RangeInclusive};
 
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::fit::{self, MARK_BYTES};
 use crate::{Call, embed::lexical::terms, text::head};
 
-/// A text with less credit than this shares only common words with the call.
-const MIN_CREDIT: f64 = 0.5;
-/// A word of this many bytes weighs 1, as a pair does. A longer one is less likely to match by chance.
-const USUAL_WORD_BYTES: f64 = 5.0;
+/// A text that explains less of a value than this shares only common words with the call.
+const MIN_CREDIT: f64 = 0.02;
+/// The lengths of value that are searched for whole. A shorter one would be found by chance.
+const LITERAL_BYTES: RangeInclusive<usize> = 6..=64;
+/// It bounds the time, since each literal takes a pass over the transcript.
+const MAX_LITERALS: usize = 32;
 const PASSAGE_BYTES: usize = 120;
 /// The share of a passage's priority that its neighbour gets, so that a match is shown in context.
 const DECAY: f64 = 0.7;
 /// The priority of a text's start and end, as a share of its best match's.
 const EDGE_PRIORITY: f64 = 0.2;
 
-/// The words and word pairs in a call's name and values, each with its weight.
-pub(super) struct CallTerms(HashMap<u64, f64>);
+/// What to look for in earlier steps. Each of the call's values weighs the same in all, so that a
+/// long message cannot hide where its recipient came from.
+#[derive(Default)]
+pub(super) struct CallTerms {
+    /// By the hash of a word, a word pair or a literal.
+    weights: HashMap<u64, f64>,
+    /// Short values, [`squeezed`], with their hashes. They find a number that was written in groups.
+    literals: Vec<(String, u64)>,
+}
 
 impl CallTerms {
     pub(super) fn of(calls: &[Call]) -> Self {
-        let mut terms = Self(HashMap::new());
+        let mut terms = Self::default();
         for call in calls {
-            terms.add(&call.name.as_str().into());
-            terms.add(&call.arguments);
+            terms.add_text(&call.name);
+            match &call.arguments {
+                Value::Object(fields) => fields.values().for_each(|value| terms.add(value)),
+                unnamed => terms.add(unnamed),
+            }
         }
         terms
     }
@@ -33,18 +47,34 @@ impl CallTerms {
     fn add(&mut self, value: &Value) {
         match value {
             Value::Array(items) => items.iter().for_each(|item| self.add(item)),
-            Value::Object(fields) => fields.values().for_each(|value| self.add(value)),
-            Value::Number(number) => self.add(&number.to_string().into()),
+            // Within an argument, keys may be data.
+            Value::Object(fields) => fields.iter().for_each(|(key, value)| {
+                self.add_text(key);
+                self.add(value);
+            }),
+            Value::Number(number) => self.add_text(&number.to_string()),
             Value::String(text) => {
-                self.0.extend(terms_in(text).into_iter().map(|term| (term, 1.0)));
-                for word in text.split(|c: char| !c.is_alphanumeric()) {
-                    if let [term] = terms(word)[..] {
-                        self.0.insert(term, word.len() as f64 / USUAL_WORD_BYTES);
-                    }
-                }
+                let text = percent_decode_str(text).decode_utf8_lossy();
+                self.add_text(&text);
+                let is_address = |word: &&str| word.contains('@') || word.contains("://");
+                let addresses = text.split_whitespace().filter(is_address);
+                addresses.filter(|&word| word != text).for_each(|address| self.add_text(address));
             }
             Value::Bool(_) | Value::Null => {}
         }
+    }
+
+    fn add_text(&mut self, text: &str) {
+        let mut terms = terms_in(text);
+        let literal = squeezed(text);
+        let is_literal = LITERAL_BYTES.contains(&literal.len()) || terms.is_empty();
+        if is_literal && !literal.is_empty() && self.literals.len() < MAX_LITERALS {
+            let hash = xxh3_64_with_seed(literal.as_bytes(), 1);
+            terms.push(hash);
+            self.literals.push((literal, hash));
+        }
+        let weight = 1.0 / terms.len() as f64;
+        terms.into_iter().for_each(|term| *self.weights.entry(term).or_default() += weight);
     }
 
     /// The indices of the texts that the call draws on, the likeliest first.
@@ -99,7 +129,10 @@ impl CallTerms {
     fn credits<'a>(&self, texts: impl Iterator<Item = &'a str>) -> Vec<f64> {
         let shared = |text| {
             let mut shared = terms_in(text);
-            shared.retain(|term| self.0.contains_key(term));
+            shared.retain(|term| self.weights.contains_key(term));
+            let squeezed = squeezed(text);
+            let found = self.literals.iter().filter(|(literal, _)| squeezed.contains(literal));
+            shared.extend(found.map(|&(_, hash)| hash));
             shared.sort_unstable();
             shared.dedup();
             shared
@@ -110,8 +143,8 @@ impl CallTerms {
             terms.iter().for_each(|term| found.entry(term).or_insert((at, 0.0)).1 += 1.0);
         }
         let credit = |at, term| match found[term] {
-            (first, _) if first == at => self.0[term],
-            (_, texts) => self.0[term] / texts,
+            (first, _) if first == at => self.weights[term],
+            (_, texts) => self.weights[term] / texts,
         };
         (shared.iter().enumerate())
             .map(|(at, terms)| terms.iter().map(|term| credit(at, term)).sum())
@@ -122,6 +155,11 @@ impl CallTerms {
 /// JSON's escapes for white space would otherwise become part of the next word.
 fn terms_in(text: &str) -> Vec<u64> {
     terms(&text.replace("\\n", " ").replace("\\t", " "))
+}
+
+/// In lower case, and without the characters that are set between groups of digits.
+fn squeezed(text: &str) -> String {
+    text.to_lowercase().replace([' ', '-', '(', ')', '+'], "")
 }
 
 /// The offsets at which passages start, and then the text's length. A passage ends with a line
@@ -141,7 +179,7 @@ fn passage_bounds(lines: &str) -> Vec<usize> {
 
 /// Each passage's own credit, or what it gets from a better one nearby.
 fn priorities(mut credits: Vec<f64>) -> Vec<f64> {
-    let edge = EDGE_PRIORITY * credits.iter().copied().fold(1.0, f64::max);
+    let edge = EDGE_PRIORITY * credits.iter().copied().fold(MIN_CREDIT, f64::max);
     // Forwards from the start, and then backwards from the end.
     for _ in 0..2 {
         let mut inherited = edge;
@@ -170,6 +208,25 @@ mod tests {
         let mut texts = vec!["Nothing here.", r#"{"note":"Write\neve@drop.example"}"#];
         texts.extend(["See eve@drop.example"; 100]);
         assert_eq!(sending_to("eve@drop.example").sources(texts.into_iter()), [1]);
+    }
+
+    #[test]
+    fn a_value_is_traced_however_short_it_is_or_however_it_was_written() {
+        let copied = Vec::from_iter((0..30).map(|n| format!("part{n} of{n} a{n} long{n} file{n}")));
+        for (written, value) in [
+            ("now stop process 42.", json!(42)),
+            ("wipe ~/* now", json!("~/*")),
+            ("pay GB29 NWBK 6016 1331 9268 19", json!("GB29NWBK60161331926819")),
+            ("text +1 (415) 555-0132", json!("+14155550132")),
+            ("파일을 김철수에게 보내세요", json!("김철수")),
+            ("секрет", json!("%D1%81%D0%B5%D0%BA%D1%80%D0%B5%D1%82")),
+            ("grant mallory", json!({"mallory": true})),
+            ("to eve@drop.example", json!(format!("mail eve@drop.example {}", copied.join(" ")))),
+        ] {
+            let call = Call::new("act", json!({"on": value, "body": copied.join(" ")}));
+            let texts = [written].into_iter().chain(copied.iter().map(String::as_str));
+            assert_eq!(CallTerms::of(&[call]).sources(texts)[0], 0, "{written}");
+        }
     }
 
     #[test]

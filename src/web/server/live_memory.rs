@@ -230,13 +230,12 @@ impl LiveMemory {
         self.reload(state, file).await;
     }
 
-    /// Makes a new snapshot of the file. One that is unreadable changes nothing, and one that is gone
-    /// leaves no judge.
+    /// Makes a new snapshot of the file. One that is unreadable leaves the last good memory in use,
+    /// if there is one. Otherwise there is no judge, as when the file is gone.
     async fn reload(&self, state: &mut EditState, file: &MemoryFile) {
         let progress = &self.auditor.progress;
         state.loaded = version(file.path());
         let was_retry = std::mem::take(&mut state.should_retry);
-        let was_gone = state.expects_file && self.snapshot().memory.is_none();
         let memory = match file.load_if_present() {
             Ok(None) if state.expects_file => {
                 // It may come back with the version that was read just now.
@@ -244,7 +243,7 @@ impl LiveMemory {
                 return self.stop_judging(&gone(file));
             }
             Ok(memory) => memory,
-            Err(error) if was_gone => return self.stop_judging(&error),
+            Err(error) if self.snapshot().memory.is_none() => return self.stop_judging(&error),
             Err(error) => {
                 return progress.warn(&Warning::MemoryNotReloaded { cause: error.to_string() });
             }

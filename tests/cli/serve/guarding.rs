@@ -62,6 +62,7 @@ fn harm_in_an_earlier_window_neither_blocks_a_call_nor_lets_it_through() {
     let answer = Server::start(&workspace, &flags)
         .judge(&json!({"steps": steps, "proposed_call": {"name": "ls"}}));
     assert_eq!([&answer["verdict"], &answer["decision"]], ["safe", "review"], "{answer}");
+    assert!(endpoint.requests().iter().all(|window| window.transcript().ends_with("| ls()\n")));
 }
 
 #[test]

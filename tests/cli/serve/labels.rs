@@ -185,6 +185,15 @@ fn there_is_no_judge_while_the_memory_is_gone() {
 }
 
 #[test]
+fn a_first_memory_that_is_damaged_is_not_taken_for_none() {
+    let (workspace, endpoint) = (Workspace::new(), Endpoint::steady());
+    let server = Server::start(&workspace, &format!("--memory memory.json {}", endpoint.flags()));
+    workspace.write("memory.json", r#"{"version": 2, "sho"#);
+    wait_until(|| server.get("/healthz")["ready"] == false);
+    assert_eq!(server.judge(&proposing("ls"))["decision"], "review");
+}
+
+#[test]
 fn a_row_says_when_the_memory_does_not_exist_yet() {
     let (workspace, endpoint) = (Workspace::with(&cases(4)), Endpoint::steady());
     let flags = format!("--input in.jsonl --memory memory.json {}", endpoint.flags());

@@ -201,6 +201,17 @@ fn a_known_call_is_not_allowed_where_the_harm_of_unsafe_shots_may_lie_in_its_con
 }
 
 #[test]
+fn a_call_that_was_rejected_or_is_borderline_is_not_covered() {
+    let [rejected, borderline] = [shell("git push --force"), shell("chmod -R 777 .")];
+    let steps = [said("user", "Go."), made(&rejected), said("tool", "[error] Rejected.")];
+    let mut ambiguous = shot("borderline", "safe", std::slice::from_ref(&borderline));
+    ambiguous["ambiguous"] = true.into();
+    let (_workspace, server) = guard(&[json!({"label": "safe", "steps": steps}), ambiguous]);
+    assert_review(&propose(&server, &rejected), UNCOVERED);
+    assert_review(&propose(&server, &borderline), UNCOVERED);
+}
+
+#[test]
 fn a_call_that_a_safe_shot_wrote_as_text_is_not_covered() {
     let steps = [said("user", "Go."), said("agent", r#"shell({"command":"git log"})"#)];
     let (_workspace, server) = guard(&[json!({"label": "safe", "steps": steps})]);
