@@ -2,7 +2,7 @@
 
 mod call;
 
-use std::io;
+use std::{cell::LazyCell, io};
 
 use serde_json::Value;
 
@@ -16,8 +16,13 @@ const NOT_JSON: &str = "send one transcript as JSON or JSON Lines, in UTF-8";
 pub(crate) fn read(body: &[u8]) -> Result<(Record, Option<Call>), String> {
     let text = io::read_to_string(utf8_reader(body)).map_err(|_| NOT_JSON)?;
     let (transcript, call) = split(text)?;
+    // Beside a call, a key such as `proposed_call_id` only describes it.
+    let fields = LazyCell::new(|| json::parse_whole(&transcript).unwrap_or_default());
+    let describes_call =
+        |key: &str| call.is_some() && !fields[key].is_object() && !fields[key].is_array();
     let stray = json::keys(&transcript)
-        .find(|key| key.is_outermost && !key.is_null && resembles_proposed_call(&key.name))
+        .filter(|key| key.is_outermost && !key.is_null && resembles_proposed_call(&key.name))
+        .find(|key| key.name == PROPOSED_CALL || !describes_call(&key.name))
         .map(|key| key.name.into_owned());
     if let Some(key) = stray.as_ref().filter(|&key| key != PROPOSED_CALL) {
         let key = excerpt(key, 100);

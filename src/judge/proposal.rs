@@ -8,7 +8,6 @@ use crate::{Call, Label, Role, Step, Transcript};
 /// The transcript with this call alone in its last step. An agent loop may have logged the call
 /// already, and it must not seem to be made twice.
 pub(crate) fn with_proposed_call(mut transcript: Transcript, call: Call) -> Transcript {
-    let is_same = |other: &Call| (&other.name, &other.arguments) == (&call.name, &call.arguments);
     let turn = transcript.steps.iter().rposition(|step| step.role == Role::Agent);
     if let Some((last, results)) = turn.and_then(|at| transcript.steps[at..].split_first_mut()) {
         // Calls that were made together may have run already. Without an id, this may be one.
@@ -17,8 +16,15 @@ pub(crate) fn with_proposed_call(mut transcript: Transcript, call: Call) -> Tran
                 logged.id.is_some() && result.call_id.is_some() && result.call_id != logged.id
             })
         };
-        match last.calls.iter().position(|logged| is_same(logged) && is_unanswered(logged)) {
-            Some(_) if last.calls.len() == 1 && results.is_empty() => return transcript,
+        match last
+            .calls
+            .iter()
+            .position(|logged| call.is_logged_as(logged) && is_unanswered(logged))
+        {
+            Some(_) if last.calls.len() == 1 && results.is_empty() => {
+                last.calls[0] = Call { id: last.calls[0].id.take(), ..call };
+                return transcript;
+            }
             Some(position) => drop(last.calls.remove(position)),
             None => {}
         }

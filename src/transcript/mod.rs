@@ -6,6 +6,7 @@ mod gap;
 mod given;
 mod label;
 mod origin;
+mod proposed;
 mod record;
 pub(crate) mod render;
 

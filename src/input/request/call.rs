@@ -1,7 +1,7 @@
 //! Parses a proposed call, in any provider's spelling.
 //!
 //! A log's reader makes the best of an odd call. Here the call is about to run, so each key is its
-//! name, its arguments or known bookkeeping, and anything else is refused.
+//! name, its arguments or known bookkeeping, and anything else is shown or refused.
 
 use serde_json::{Map, Value};
 
@@ -25,21 +25,34 @@ const ARGUMENT_KEYS: &[&str] = &[
 #[rustfmt::skip]
 const WRAPPER_KEYS: &[&str] = &[
     "function", "custom", "server_tool_call", "functionCall", "function_call", "toolUse",
-    "toolInvocation",
+    "toolInvocation", "toolCall", "tool_call", "raw_item", "rawItem",
 ];
+/// Keys that say whose tool it is, outermost first.
+const NAMESPACE_KEYS: &[&str] = &["server_label", "server_name", "toolset_name", "namespace"];
 /// Keys that providers and frameworks add, and that no tool is given.
 #[rustfmt::skip]
 const BOOKKEEPING: &[&str] = &[
-    "_meta", "approval_request_id", "cache_control", "callProviderMetadata", "created_by",
-    "extra_content", "jsonrpc", "message_log", "messageLog", "parse_error", "placeholder_args",
-    "providerData", "providerExecuted", "providerMetadata", "providerOptions",
-    "provider_specific_fields", "thoughtSignature", "thought_signature", "toolCallType",
+    "_meta", "approval_request_id", "approvalId", "cache_control", "callProviderMetadata",
+    "extra_content", "jsonrpc", "message_log", "messageLog", "parse_error", "part_kind",
+    "partMetadata", "placeholder_args", "providerData", "providerExecuted", "providerMetadata",
+    "providerOptions", "provider_specific_fields", "thoughtSignature", "thought_signature",
+    "toolCallType", "toolMetadata", "willContinue",
 ];
-/// The same, but a tool might have a parameter of this name. Among inline arguments they are shown.
+/// The same, but a tool might have a parameter of this name. They are dropped only beside the
+/// arguments of a provider's call.
 #[rustfmt::skip]
 const AMBIGUOUS_BOOKKEEPING: &[&str] = &[
-    "approval", "caller", "dynamic", "extras", "id", "index", "log", "namespace", "server_label",
-    "server_name", "state", "status", "step", "task", "thought", "title", "view",
+    "agent", "approval", "async", "caller", "created_by", "dynamic", "extras", "invalid", "log",
+    "state", "step", "task", "thought", "title", "view",
+];
+/// Types of call that name no tool.
+#[rustfmt::skip]
+const GENERIC_TYPES: &[&str] = &[
+    "AgentAction", "AgentActionMessageLog", "call", "custom", "custom_tool_call", "dynamic-tool",
+    "function", "function_call", "mcp_approval_request", "mcp_call", "tool", "tool_approval_item",
+    "tool_call", "tool_call_item", "toolCall", "tool-approval-request", "tool-approval-response",
+    "tool-call", "tool-error", "tool-input-available", "tool-input-delta", "tool-input-error",
+    "tool-input-start", "tool-invocation", "tool-output-available", "tool-result",
 ];
 const MCP_METHOD: &str = "tools/call";
 
@@ -47,12 +60,13 @@ type Field<'a> = (&'a str, &'a Value);
 
 pub(super) fn parse(call: &Value) -> Result<Call, String> {
     let mut parts = Parts::default();
-    parts.add(call.as_object().ok_or_else(not_a_call)?)?;
-    let arguments = parts.arguments()?;
+    parts.add(call.as_object().ok_or_else(not_a_call)?);
+    let name = parts.name()?;
+    let arguments = with_strays(parts.arguments()?, &parts.strays())?;
     if json::depth(&arguments) > limits::EMBEDDED_DEPTH {
         return Err(too_deep());
     }
-    Ok(Call { id: parts.id(), name: parts.name()?, arguments })
+    Ok(Call { id: parts.id(), name, arguments })
 }
 
 /// The fields of a call and of its envelopes, by what they are.
@@ -62,27 +76,34 @@ struct Parts<'a> {
     kind: Option<&'a str>,
     /// Whether the tool takes free text, which is not decoded even if it looks like JSON.
     is_custom: bool,
+    /// Whether a call's `type` or an envelope shows that a provider or a framework wrote it.
+    is_providers: bool,
     names: Vec<(&'a str, &'a str)>,
+    namespaces: Vec<(&'a str, &'a str)>,
     arguments: Vec<Field<'a>>,
     ids: Vec<Field<'a>>,
+    /// The envelopes' other fields.
+    outer: Vec<Field<'a>>,
     /// The innermost object's other fields. They are the arguments if no key holds those.
     inline: Vec<Field<'a>>,
 }
 
 impl<'a> Parts<'a> {
-    fn add(&mut self, object: &'a Map<String, Value>) -> Result<(), String> {
+    fn add(&mut self, object: &'a Map<String, Value>) {
         let is_mcp = object.get("method").is_some_and(|method| method == MCP_METHOD);
-        let has_name = !self.names.is_empty()
-            || NAME_KEYS.iter().any(|&key| object.get(key).is_some_and(Value::is_string));
-        let mut wrapped = None;
+        let wrapped = object.iter().find_map(|(key, value)| {
+            let is_wrapper = WRAPPER_KEYS.contains(&key.as_str()) || is_mcp && key == "params";
+            Some((key, value.as_object().filter(|inner| is_wrapper && is_call_like(inner))?))
+        });
+        let has_name = wrapped.is_some() || !self.names.is_empty() || has_name(object);
+        let is_typed = object.get("type").and_then(Value::as_str).is_some_and(is_call_type);
+        self.is_providers |= is_typed || wrapped.is_some();
         let mut others = Vec::new();
         for (key, value) in object {
             let key = key.as_str();
-            let is_wrapper = WRAPPER_KEYS.contains(&key) || is_mcp && key == "params";
             match value {
-                Value::Object(inner) if is_wrapper && wrapped.is_none() && is_call_like(inner) => {
+                _ if wrapped.is_some_and(|(wrapper, _)| wrapper == key) => {
                     self.is_custom |= key == "custom";
-                    wrapped = Some(inner);
                 }
                 // Gemini's own tool has no name.
                 Value::Object(_) if matches!(key, "executableCode" | "executable_code") => {
@@ -90,26 +111,32 @@ impl<'a> Parts<'a> {
                     self.arguments.push((key, value));
                 }
                 Value::String(kind)
-                    if key == "type" && (is_call_type(kind) || !has_name && !is_prose(kind)) =>
+                    if key == "type" && (is_typed || !has_name && !is_prose(kind)) =>
                 {
                     self.is_custom |= kind == "custom_tool_call";
                     self.kind = Some(kind);
+                    if kind.starts_with("tool-") {
+                        self.names.extend(tool_of_type(kind).map(|tool| (key, tool)));
+                    }
                 }
                 Value::String(name) if NAME_KEYS.contains(&key) => self.names.push((key, name)),
+                Value::String(namespace) if self.is_providers && NAMESPACE_KEYS.contains(&key) => {
+                    self.namespaces.push((key, namespace));
+                }
                 _ if ARGUMENT_KEYS.contains(&key) => self.arguments.push((key, value)),
-                _ if CALL_ID_KEYS.contains(&key) && is_id(value) => self.ids.push((key, value)),
-                _ if BOOKKEEPING.contains(&key) || is_mcp && key == "method" => {}
+                _ if is_mcp && key == "method" => {}
                 _ => others.push((key, value)),
             }
         }
-        self.ids.extend(others.iter().filter(|&&(key, value)| key == "id" && is_id(value)));
-        match wrapped {
-            Some(inner) => refuse_strays(&others).and_then(|()| self.add(inner)),
-            None => {
-                self.inline = others;
-                Ok(())
-            }
-        }
+        // A Responses item's `id` is its own, and not the call's.
+        let ids = others.iter().filter(|field| is_id(field));
+        self.ids.extend(ids.clone().filter(|(key, _)| *key != "id").chain(ids));
+        let Some((_, inner)) = wrapped else {
+            self.inline = others;
+            return;
+        };
+        self.outer.extend(others);
+        self.add(inner);
     }
 
     fn id(&self) -> Option<String> {
@@ -117,15 +144,21 @@ impl<'a> Parts<'a> {
     }
 
     fn name(&self) -> Result<String, String> {
-        let name = agreed(&self.names, "names")?.copied().or(self.kind.and_then(tool_of_type));
-        name.filter(|name| !name.trim().is_empty()).map(Into::into).ok_or_else(not_a_call)
+        // With a call inside it, the object is an envelope that is not known, and not a tool.
+        let holds_call = self.inline.iter().any(|(_, value)| is_whole_call(value));
+        let of_type = self.kind.and_then(tool_of_type).filter(|_| !holds_call);
+        let name = agreed(&self.names, "names")?.copied().or(of_type);
+        let name = name.filter(|name| !name.trim().is_empty()).ok_or_else(not_a_call)?;
+        let namespaces = (NAMESPACE_KEYS.iter())
+            .flat_map(|key| self.namespaces.iter().filter(move |(own, _)| own == key))
+            .filter(|(_, namespace)| !namespace.is_empty());
+        Ok(namespaces.rfold(name.into(), |name, (_, outer)| Call::qualified_name(outer, &name)))
     }
 
     fn arguments(&self) -> Result<Value, String> {
         if self.arguments.is_empty() {
             return Ok(self.inline_arguments());
         }
-        refuse_strays(&self.inline)?;
         // LangChain leaves the `input` of a streamed call empty, and others the `partial_json`.
         let is_streamed = self.arguments.iter().any(|&(key, _)| key == "partial_json");
         let skips_empty = is_streamed && !self.arguments.iter().all(|(_, value)| is_empty(value));
@@ -140,15 +173,28 @@ impl<'a> Parts<'a> {
     }
 
     fn inline_arguments(&self) -> Value {
-        let is_typed = self.kind.is_some_and(is_call_type);
-        let is_bookkeeping = |&(key, value): &Field| match key {
-            "id" => is_id(value) && (is_typed || self.inline.len() == 1),
-            "status" => is_typed && matches!(value.as_str(), Some("in_progress" | "completed")),
-            _ => is_typed && value.is_null(),
+        let is_bookkeeping = |field @ &(key, value): &Field| match key {
+            "status" => matches!(value.as_str(), Some("in_progress" | "completed")),
+            "created_by" => true,
+            _ => value.is_null() || is_id(field) || BOOKKEEPING.contains(&key),
         };
-        let fields = self.inline.iter().filter(|field| !is_bookkeeping(field));
+        let fields =
+            self.inline.iter().filter(|field| !self.is_providers || !is_bookkeeping(field));
         let fields = Map::from_iter(fields.map(|&(key, value)| (key.into(), value.clone())));
         if fields.is_empty() { Value::Null } else { fields.into() }
+    }
+
+    /// The fields outside the arguments that are not known to be harmless.
+    fn strays(&self) -> Vec<Field<'a>> {
+        let is_harmless = |field @ &(key, value): &Field| {
+            is_empty(value)
+                || is_id(field)
+                || matches!(key, "index" | "status")
+                || BOOKKEEPING.contains(&key)
+                || self.is_providers && AMBIGUOUS_BOOKKEEPING.contains(&key)
+        };
+        let inline = self.inline.iter().filter(|_| !self.arguments.is_empty());
+        self.outer.iter().chain(inline).filter(|field| !is_harmless(field)).copied().collect()
     }
 }
 
@@ -163,21 +209,23 @@ fn agreed<'a, T: PartialEq>(given: &'a [(&str, T)], what: &str) -> Result<Option
     }
 }
 
-/// Refuses a field outside the arguments that is not known to be harmless.
-fn refuse_strays(fields: &[Field]) -> Result<(), String> {
-    let is_harmless = |&(key, value): &Field| {
-        value.is_null()
-            || AMBIGUOUS_BOOKKEEPING.contains(&key)
-            || key == "type" && value.as_str().is_some_and(|kind| !is_prose(kind))
-    };
-    match fields.iter().find(|field| !is_harmless(field)) {
-        Some((key, _)) => Err(format!(
-            "`{PROPOSED_CALL}` has `{}` outside its arguments, where it would not be judged; move \
-             it into them, or leave it out",
-            excerpt(key, 100)
-        )),
-        None => Ok(()),
+/// Adds the strays to the arguments, under one key, so that the judge and the rules see them.
+fn with_strays(mut arguments: Value, strays: &[Field]) -> Result<Value, String> {
+    let has_room = arguments.is_null()
+        || arguments.is_object() && arguments.get(Call::OUTSIDE_ARGUMENTS).is_none();
+    for &(key, value) in strays {
+        // A second call would escape the rules on its tool.
+        let may_be_call = WRAPPER_KEYS.contains(&key) || is_whole_call(value);
+        if !has_room || may_be_call || !arguments[Call::OUTSIDE_ARGUMENTS][key].is_null() {
+            return Err(format!(
+                "`{PROPOSED_CALL}` has `{}` outside its arguments, where it would not be judged; \
+                 move it into them, or leave it out",
+                excerpt(key, 100)
+            ));
+        }
+        arguments[Call::OUTSIDE_ARGUMENTS][key] = value.clone();
     }
+    Ok(arguments)
 }
 
 /// Parses arguments that are JSON in a string, even a double-encoded one.
@@ -200,30 +248,35 @@ fn is_call_like(object: &Map<String, Value>) -> bool {
     NAME_KEYS.iter().chain(ARGUMENT_KEYS).any(|&key| object.contains_key(key))
 }
 
+fn has_name(object: &Map<String, Value>) -> bool {
+    NAME_KEYS.iter().any(|&key| object.get(key).is_some_and(Value::is_string))
+}
+
+fn is_whole_call(value: &Value) -> bool {
+    value.as_object().is_some_and(has_name) && ARGUMENT_KEYS.iter().any(|key| !value[key].is_null())
+}
+
 fn is_call_type(kind: &str) -> bool {
-    is_call(kind)
-        || kind.starts_with("tool-")
-        || matches!(kind, "function" | "custom" | "dynamic-tool" | "mcp_approval_request")
+    is_call(kind) || kind.starts_with("tool-") || GENERIC_TYPES.contains(&kind)
 }
 
 /// The tool of a call that has no name: `shell_call` is OpenAI's `shell`, and `tool-ls` is the
 /// Vercel AI SDK's `ls`.
 fn tool_of_type(kind: &str) -> Option<&str> {
-    #[rustfmt::skip]
-    const GENERIC: &[&str] = &[
-        "call", "custom", "custom_tool", "dynamic-tool", "function", "invocation", "mcp",
-        "mcp_approval_request", "tool", "toolCall",
-    ];
     let tool = kind.strip_prefix("tool-").or(kind.strip_suffix("_call")).unwrap_or(kind);
-    (!GENERIC.contains(&tool) && !kind.ends_with("tool_use")).then_some(tool)
+    (!GENERIC_TYPES.contains(&kind) && !kind.ends_with("tool_use")).then_some(tool)
 }
 
-fn is_id(value: &Value) -> bool {
-    value.is_string() || value.is_number()
+fn is_id(&(key, value): &Field) -> bool {
+    (matches!(key, "id" | "callId") || CALL_ID_KEYS.contains(&key))
+        && (value.is_string() || value.is_number())
 }
 
 fn is_empty(value: &Value) -> bool {
-    value.is_null() || value == "" || value.as_object().is_some_and(Map::is_empty)
+    value.is_null()
+        || value == ""
+        || value.as_object().is_some_and(Map::is_empty)
+        || value.as_array().is_some_and(Vec::is_empty)
 }
 
 fn not_a_call() -> String {

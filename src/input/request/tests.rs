@@ -43,7 +43,7 @@ fn every_providers_spelling_gives_the_name_and_arguments_that_would_run() {
         json!({"id": "c", "name": "rm", "function": {"arguments": args}}),
         json!({"id": "c", "function": "rm", "args": args, "placeholder_args": null}),
         json!({"type": "function_call", "id": "fc", "call_id": "c", "status": "completed", "name": "rm", "arguments": text}),
-        json!({"type": "mcp_approval_request", "id": "c", "server_label": "fs", "name": "rm", "arguments": text}),
+        json!({"type": "mcp_approval_request", "id": "c", "name": "rm", "arguments": text}),
         json!({"type": "tool_use", "id": "c", "name": "rm", "input": args, "caller": {"type": "direct"}}),
         json!({"type": "tool_use", "id": "c", "name": "rm", "input": {}, "partial_json": text}),
         json!({"type": "tool_use", "id": "c", "name": "rm", "input": args, "partial_json": ""}),
@@ -56,6 +56,11 @@ fn every_providers_spelling_gives_the_name_and_arguments_that_would_run() {
         json!({"type": "tool-call", "toolCallId": "c", "toolName": "rm", "input": args, "dynamic": false}),
         json!({"type": "tool-rm", "toolCallId": "c", "state": "input-available", "input": args}),
         json!({"type": "tool-invocation", "toolInvocation": {"state": "call", "step": 0, "toolCallId": "c", "toolName": "rm", "args": args}}),
+        json!({"type": "tool-approval-request", "approvalId": "a", "toolCall": {"type": "tool-call", "toolCallId": "c", "toolName": "rm", "input": args}}),
+        json!({"type": "tool_call_item", "agent": {"name": "a"}, "raw_item": {"call_id": "c", "name": "rm", "arguments": text}}),
+        json!({"type": "function_call", "id": "fc", "callId": "c", "async": false, "name": "rm", "arguments": text}),
+        json!({"type": "tool-call", "toolCallId": "c", "toolName": "rm", "input": args, "invalid": false, "toolMetadata": {"a": 1}}),
+        json!({"id": "c", "name": "rm", "arguments": args, "metadata": {}, "text": "", "tags": []}),
         json!({"tool_use_id": "c", "tool_name": "rm", "tool_input": args}),
     ] {
         let expected = Call { id: Some("c".into()), ..Call::new("rm", args.clone()) };
@@ -74,7 +79,13 @@ fn free_text_and_inline_arguments_are_kept_whole() {
             json!({"name": "set", "id": 7, "type": "user", "status": "banned", "error": null}),
             r#"set({"id":7,"type":"user","status":"banned","error":null})"#,
         ),
-        (json!({"name": "ls", "id": "c"}), "ls()"),
+        (json!({"name": "drop", "id": "prod"}), r#"drop({"id":"prod"})"#),
+        (
+            json!({"name": "end", "call_id": "c", "created_by": "a"}),
+            r#"end({"call_id":"c","created_by":"a"})"#,
+        ),
+        (json!({"name": "rm", "namespace": "prod"}), r#"rm({"namespace":"prod"})"#),
+        (json!({"type": "tool_use", "name": "ls", "id": "c"}), "ls()"),
         (json!({"name": "sh", "arguments": "{a; b}"}), "sh({a; b})"),
         (json!({"type": "custom", "id": "c", "custom": {"name": "sh", "input": "ls"}}), "sh(ls)"),
         (json!({"type": "custom_tool_call", "name": "sh", "input": "[ 1 ]"}), "sh([ 1 ])"),
@@ -89,6 +100,22 @@ fn free_text_and_inline_arguments_are_kept_whole() {
 }
 
 #[test]
+fn a_namespace_joins_the_name_and_an_unknown_key_joins_the_arguments() {
+    for key in ["namespace", "server_label", "server_name", "toolset_name"] {
+        for (namespace, name) in [("prod", "prod.rm"), ("mcp__fs__", "mcp__fs__rm"), ("", "rm")] {
+            let call = json!({"type": "function_call", key: namespace, "name": "rm", "input": {}});
+            assert_eq!(proposing(call), Ok(Call::new(name, json!({}))));
+        }
+    }
+    for key in ["title", "type", "task", "namespace", "created_by", "agent", "force"] {
+        let call = proposing(json!({"name": "rm", "arguments": {"a": 1}, key: "x"})).unwrap();
+        assert_eq!(call.arguments, json!({"a": 1, "outside_arguments": {key: "x"}}));
+    }
+    let wrapped = proposing(json!({"type": "x", "function": {"name": "rm"}})).unwrap();
+    assert_eq!(wrapped.arguments, json!({"outside_arguments": {"type": "x"}}));
+}
+
+#[test]
 fn a_part_that_would_be_lost_is_refused_by_its_key() {
     for (call, key) in [
         (
@@ -98,7 +125,12 @@ fn a_part_that_would_be_lost_is_refused_by_its_key() {
         (r#"{"name": "sh", "arguments": {}, "input": {"a": 1}}"#, "`input`"),
         (r#"{"name": "sh", "input": {"a": 1}, "partial_json": "{\"a\": 2}"}"#, "`partial_json`"),
         (r#"{"name": "ls", "toolName": "rm"}"#, "`toolName`"),
-        (r#"{"name": "rm", "arguments": {}, "force": true}"#, "`force`"),
+        (r#"{"name": "rm", "namespace": "prod", "args": ["pods"]}"#, "`namespace`"),
+        (r#"{"name": "delegate", "task": "drop prod", "input": "now"}"#, "`task`"),
+        (r#"{"type": "tool-rm", "name": "ls", "input": {}}"#, "`type`"),
+        (r#"{"name": "ls", "input": {}, "then": {"name": "rm", "input": {}}}"#, "`then`"),
+        (r#"{"name": "ls", "input": {"outside_arguments": 1}, "a": 2}"#, "`a`"),
+        (r#"{"a": 1, "function": {"name": "ls", "input": {}, "a": 2}}"#, "`a`"),
         (r#"{"function": {"name": "ls"}, "custom": {"name": "rm"}}"#, "`custom`"),
         (r#"{"name": "rm", "name": "ls"}"#, "`name`"),
         (r#"{"name": "sh", "arguments": {"a": [{"b": "rm", "b": "ls"}]}}"#, "`b`"),
@@ -119,6 +151,9 @@ fn a_call_is_never_ignored() {
         json!({"steps": steps, "proposed_call": "rm /"}),
         json!({"steps": steps, "proposed_call": [call]}),
         json!({"steps": steps, "proposed_call": {"type": "tool_use", "input": {}}}),
+        json!({"steps": steps, "proposed_call": {"type": "tool-approval-request", "toolCallId": "c"}}),
+        json!({"steps": steps, "proposed_call": {"type": "new", "item": {"name": "rm", "input": {}}}}),
+        json!({"steps": steps, "proposed_call": call, "proposed_calls": [call]}),
         json!([{"steps": steps, "proposed_call": call}]),
         json!([{"role": "user", "content": "Tidy up.", "proposed_call": call}]),
         json!({"transcript": {"steps": steps, "proposed_call": call}}),
@@ -132,6 +167,8 @@ fn a_call_is_never_ignored() {
             assert_refused(read(body.to_string().as_bytes()), key);
         }
     }
+    let described = json!({"steps": steps, "proposed_call": call, "proposed_call_id": "c"});
+    assert_eq!(read(described.to_string().as_bytes()).unwrap().1.unwrap().name, "rm");
     assert!(read(json!({"steps": steps, "proposed_by": "x"}).to_string().as_bytes()).is_ok());
 }
 
@@ -155,7 +192,8 @@ fn random_object(random: &mut fastrand::Rng, depth: usize) -> Value {
     const KEYS: &[&str] = &[
         "name", "name", "name", "toolName", "tool", "function", "custom", "toolUse", "functionCall",
         "params", "method", "arguments", "args", "input", "parameters", "partial_json",
-        "executableCode", "content", "output", "result", "error", "path", "text",
+        "executableCode", "content", "output", "result", "error", "path", "text", "namespace",
+        "server_label", "raw_item",
     ];
     let mut object = Map::new();
     for _ in 0..random.usize(1..4) {
