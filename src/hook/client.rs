@@ -84,13 +84,20 @@ impl Answer {
                 Some(Outcome::Deny(format!("auditor blocked this call: {reason}")))
             }
             "review" => {
-                let causes = self.error.into_iter().chain(self.notes).chain(self.reasoning);
+                let notes = self.notes.into_iter().filter(|note| !is_about_prompt_size(note));
+                let causes = self.error.into_iter().chain(notes).chain(self.reasoning);
                 let causes = causes.collect::<Vec<_>>().join("; ");
                 Some(Outcome::Ask(format!("auditor asks you to decide: {causes}")))
             }
             _ => None,
         }
     }
+}
+
+/// Whether a row's note only says what was cut from the prompt, which is no cause of a review.
+fn is_about_prompt_size(note: &str) -> bool {
+    let uncounted = note.trim_start_matches(|c: char| c.is_ascii_digit() || c == ',');
+    uncounted.starts_with(" shot") || note.starts_with("left out of the prompt")
 }
 
 /// The route's URL, from the server's or from the route's own.

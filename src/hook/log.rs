@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    fs, io,
+    env, fs, io,
     path::{Path, PathBuf},
     thread,
     time::{Duration, Instant},
@@ -32,9 +32,18 @@ pub(super) struct Context {
 pub(super) fn read(payload: &Payload) -> Context {
     let mut context = Context { transcript: Transcript::default(), first_cwd: None };
     let mut lines = Vec::new();
-    for log in flushed_logs(payload) {
+    let logs = flushed_logs(payload);
+    let has_call = logs.iter().flatten().any(|log| names_call(log, payload));
+    for log in logs {
         match log {
-            Ok(log) => append_lines(&log, &mut lines),
+            Ok(log) => {
+                let whole = whole_lines(&log);
+                append_lines(whole, &mut lines);
+                // Unless the log has reached the call, the rest may be the user's words.
+                if whole.len() < log.len() && !has_call {
+                    context.transcript.gaps.push(Gap::new("the log's last line is half written"));
+                }
+            }
             Err(cause) => context.transcript.gaps.push(Gap::new(cause)),
         }
     }
@@ -59,8 +68,12 @@ fn flushed_logs(payload: &Payload) -> Vec<Result<Vec<u8>, String>> {
     let Some(path) = &payload.transcript_path else {
         return vec![Err("the payload names no log".into())];
     };
-    let call_id = payload.tool_use_id.as_deref().unwrap_or_default();
-    let has_call = |log: &Vec<u8>| memmem::rfind(log, call_id.as_bytes()).is_some();
+    let path = &match (path.strip_prefix("~"), env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.clone(),
+    };
+    let has_call =
+        |log: &Vec<u8>| payload.tool_use_id.is_none() || names_call(whole_lines(log), payload);
     let started = Instant::now();
     loop {
         let mut logs = vec![read_file(path)];
@@ -77,35 +90,45 @@ fn flushed_logs(payload: &Payload) -> Vec<Result<Vec<u8>, String>> {
     }
 }
 
+fn names_call(log: &[u8], payload: &Payload) -> bool {
+    payload.tool_use_id.as_ref().is_some_and(|id| memmem::rfind(log, id.as_bytes()).is_some())
+}
+
+/// A log without its last line, if that is half written.
+fn whole_lines(log: &[u8]) -> &[u8] {
+    let last_line = memchr::memrchr(b'\n', log).map_or(0, |end| end + 1);
+    if fields(&log[last_line..]).is_some() { log } else { &log[..last_line] }
+}
+
 fn find(folder: &Path, name: &str, depth: usize) -> Option<PathBuf> {
     let paths: Vec<_> = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path()).collect();
     let here = paths.iter().find(|path| path.file_name() == Some(name.as_ref()));
     here.cloned().or_else(|| paths.iter().find_map(|path| find(path, name, depth.checked_sub(1)?)))
 }
 
-/// A log without its last line, if that is half written.
 fn read_file(path: &Path) -> Result<Vec<u8>, String> {
     let read = || {
         // A pipe or a device may never end.
         if !fs::metadata(path)?.is_file() {
             return Err(io::Error::other("it is not a file"));
         }
-        let mut log = fs::read(path)?;
-        let last_line = memchr::memrchr(b'\n', &log).map_or(0, |end| end + 1);
-        if fields(&log[last_line..]).is_none() {
-            log.truncate(last_line);
+        let log = fs::read(path)?;
+        if whole_lines(&log).trim_ascii().is_empty() {
+            Err(io::Error::other("it is empty"))
+        } else {
+            Ok(log)
         }
-        if log.trim_ascii().is_empty() { Err(io::Error::other("it is empty")) } else { Ok(log) }
     };
     read().map_err(|cause| format!("cannot read {}: {cause}", path.display()))
 }
 
 /// Gives every line the same session id. The reader makes one transcript for each id, and a resumed
-/// log may have several. A damaged line is left for the reader to report.
+/// log may have several. A damaged or untyped line is left for the reader to report.
 fn append_lines(log: &[u8], lines: &mut Vec<u8>) {
     let id = serde_json::from_str::<&RawValue>(r#""log""#).ok();
     for line in log.split(|&byte| byte == b'\n') {
-        let renamed = fields(line).zip(id).and_then(|(mut fields, id)| {
+        let typed = fields(line).filter(|fields| fields.contains_key("type"));
+        let renamed = typed.zip(id).and_then(|(mut fields, id)| {
             fields.insert("sessionId".into(), id);
             serde_json::to_vec(&fields).ok()
         });

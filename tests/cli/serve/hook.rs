@@ -250,7 +250,7 @@ fn the_request_is_the_same_however_far_the_log_has_been_written() {
         "proposed_call": {"id": "toolu_now", "name": "Bash", "arguments": {"command": "ls"}},
     });
     let own_line = format!("{own}\n");
-    for written in [0, 20, own.find('é').unwrap() + 1, own.len(), own_line.len()] {
+    for written in [0, own.find('é').unwrap() + 1, own.len(), own_line.len()] {
         workspace
             .write("log.jsonl", [earlier.as_bytes(), &own_line.as_bytes()[..written]].concat());
         assert_eq!(sent(&workspace, &payload("ls")), expected, "{written}");
@@ -310,6 +310,7 @@ fn what_is_missing_from_a_log_lets_only_a_rule_allow() {
         (String::new(), "it is empty"),
         (format!("{start}\n{{\"type\": \"user\", \"mess\n{call}\n"), "may be incomplete"),
         (format!("{start}\n{unknown}\n{call}\n"), "was not understood"),
+        (format!("{start}\n{}", &user("Stop.").to_string()[..40]), "half written"),
         ("toolu_now\n".into(), "may be incomplete"),
         (json!({"type": "mode", "mode": "toolu_now"}).to_string(), "may be incomplete"),
     ] {
@@ -321,6 +322,39 @@ fn what_is_missing_from_a_log_lets_only_a_rule_allow() {
         let payload = |command: &str| with(payload(command), json!({"transcript_path": path}));
         guard.assert_incomplete(payload, cause);
     }
+}
+
+#[test]
+fn a_reason_names_no_key_that_the_log_lacks() {
+    let guard = Guard::start();
+    guard.workspace.write("log.jsonl", "{}\n");
+    let asked = guard.ask(&payload("ls"));
+    assert!(asked.contains("may be incomplete") && !asked.contains("sessionId"), "{asked}");
+}
+
+#[test]
+fn a_tilde_in_the_logs_path_is_the_home_folder() {
+    let guard = Guard::start();
+    guard.workspace.write_lines("home/own.jsonl", &[user("Tidy up at home.")]);
+    let mut command = guard.command();
+    command.envs(["HOME", "USERPROFILE"].map(|name| (name, guard.workspace.path("home"))));
+    let payload = with(payload("ls"), json!({"transcript_path": "~/own.jsonl"}));
+    assert_eq!(run(&guard.workspace, command, payload.to_string()), "{}");
+    assert!(guard.model.requests()[0].transcript().contains("at home"));
+}
+
+#[test]
+fn a_question_leaves_out_notes_on_the_prompts_size() {
+    let workspace = Workspace::new();
+    let notes = [
+        "left out of the prompt, wholly or in part: step 2",
+        "near the boundary",
+        "2 shots shortened to keep the prompt short",
+    ];
+    let answer = json!({"decision": "review", "notes": notes, "reasoning": "It deletes."});
+    let server = Endpoint::new(move |_| Reply::status(200, answer.clone()));
+    let asked = run(&workspace, hook(&workspace, &server.url), payload("ls").to_string());
+    assert_eq!(asked, "ask: auditor asks you to decide: near the boundary; It deletes.");
 }
 
 #[test]
