@@ -55,7 +55,8 @@ impl TryFrom<String> for WholePattern {
     fn try_from(source: String) -> Result<Self, Self::Error> {
         // It must be valid alone, or `a)|(b` would close the group and escape the anchors.
         Regex::new(&source)?;
-        let anchored = format!(r"\A(?:{source})\z");
+        // The line break ends a comment, and `(?x)` keeps it from being matched.
+        let anchored = format!("\\A(?:{source}(?x)\n)\\z");
         Ok(Self { exact: Regex::new(&anchored)?, any_case: anchored.try_into()?, source })
     }
 }

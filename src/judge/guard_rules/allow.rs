@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use regex_syntax::hir::{Hir, HirKind};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{check_not_blank, scalar_text};
+use super::{mistakes, scalar_text};
 use crate::{Call, judge::pattern::WholePattern};
 
 /// What an allowed value may hold besides letters and digits. With these alone, a shell cannot
@@ -40,7 +41,16 @@ impl AllowRule {
         if let Some(name) = self.ignore.iter().find(|name| self.arguments.contains_key(*name)) {
             return Err(format!("both ignores `{name}` and has a pattern for it"));
         }
-        check_not_blank(&self.reason, self.patterns().chain([self.tool.as_str()]))
+        mistakes::check(&self.reason, Some(&self.tool), self.patterns())?;
+        match self
+            .patterns()
+            .find_map(|pattern| first_not_plain(&regex_syntax::parse(pattern).ok()?))
+        {
+            Some(c) => Err(format!(
+                "has {c:?} in a pattern, but can allow only letters, digits and `{PLAIN_PUNCTUATION}`"
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Its patterns for arguments, as they were written.
@@ -65,8 +75,19 @@ impl AllowRule {
     }
 }
 
+fn is_plain(c: char) -> bool {
+    c.is_alphanumeric() || PLAIN_PUNCTUATION.contains(c)
+}
+
+/// The first character that a pattern spells out, and that no allowed value may hold.
+fn first_not_plain(pattern: &Hir) -> Option<char> {
+    match pattern.kind() {
+        HirKind::Literal(text) => String::from_utf8_lossy(&text.0).chars().find(|&c| !is_plain(c)),
+        other => other.subs().iter().find_map(first_not_plain),
+    }
+}
+
 fn fits(value: &Value, pattern: &WholePattern) -> bool {
-    let is_plain = |c: char| c.is_alphanumeric() || PLAIN_PUNCTUATION.contains(c);
     command_line(value).is_some_and(|text| text.chars().all(is_plain) && pattern.is_match(&text))
 }
 

@@ -1,6 +1,7 @@
 //! The user's own rules for proposed calls, which come before any judge.
 
 mod allow;
+mod mistakes;
 mod stop;
 
 use std::path::Path;
@@ -91,21 +92,7 @@ impl GuardRules {
 }
 
 fn is_tool_name(text: &str) -> bool {
-    !text.trim().is_empty() && !text.contains(['*', '|', '(', '['])
-}
-
-/// What every kind of rule needs: a reason, and no empty pattern.
-fn check_not_blank<'a>(
-    reason: &str,
-    mut patterns: impl Iterator<Item = &'a str>,
-) -> Result<(), String> {
-    if reason.trim().is_empty() {
-        Err("has an empty `reason`".into())
-    } else if patterns.any(str::is_empty) {
-        Err("has an empty pattern".into())
-    } else {
-        Ok(())
-    }
+    !text.trim().is_empty() && !text.contains(['*', '|', '(', '[', ','])
 }
 
 /// A string, a number or a Boolean as text.

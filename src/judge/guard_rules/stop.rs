@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{AllowRule, check_not_blank, is_tool_name, scalar_text};
+use super::{AllowRule, is_tool_name, mistakes, scalar_text};
 use crate::{
     Call,
     judge::pattern::{Pattern, WholePattern},
@@ -20,8 +20,10 @@ const MAX_DECODINGS: u8 = 3;
 pub(super) struct StopRule {
     pub(super) reason: String,
     tool: Option<WholePattern>,
-    /// Searched for in every argument.
+    /// Searched for in the value of every argument but those in `ignore`.
     pattern: Option<Pattern>,
+    #[serde(default)]
+    ignore: Vec<String>,
     /// Each is searched for in the argument of that name.
     #[serde(default)]
     arguments: BTreeMap<String, Pattern>,
@@ -31,7 +33,9 @@ impl StopRule {
     pub(super) fn matches(&self, call: &Call) -> bool {
         let arguments = &call.arguments;
         let is_in_any = |pattern: &Pattern| match arguments {
-            Value::Object(fields) => fields.values().any(|value| is_in(value, pattern)),
+            Value::Object(fields) => fields
+                .iter()
+                .any(|(name, value)| !self.ignore.contains(name) && is_in(value, pattern)),
             unnamed => is_in(unnamed, pattern),
         };
         let is_in_named = |(name, pattern): (&String, &Pattern)| match arguments {
@@ -47,8 +51,11 @@ impl StopRule {
         if self.tool.is_none() && self.ignores_arguments() {
             return Err("needs a `tool`, a `pattern` or `arguments`".into());
         }
+        if self.pattern.is_none() && !self.ignore.is_empty() {
+            return Err("has `ignore`, which applies only to `pattern`".into());
+        }
         let patterns = self.pattern.iter().chain(self.arguments.values()).map(Pattern::as_str);
-        check_not_blank(&self.reason, patterns.chain(self.tool.iter().map(WholePattern::as_str)))
+        mistakes::check(&self.reason, self.tool.as_ref(), patterns)
     }
 
     pub(super) fn stops_every_call_of(&self, tool: &str) -> bool {
@@ -61,7 +68,9 @@ impl StopRule {
         let is_repeated = |(name, pattern): (&String, &Pattern)| {
             allow.arguments.get(name).is_some_and(|other| other.as_str() == pattern.as_str())
         };
-        let is_anywhere = |pattern: &Pattern| allow.patterns().any(|p| p == pattern.as_str());
+        let is_anywhere = |pattern: &Pattern| {
+            self.ignore.is_empty() && allow.patterns().any(|p| p == pattern.as_str())
+        };
         (self.tool.as_ref().is_none_or(|own| own.as_str() == tool)
             || is_tool_name(tool) && self.covers_tool(tool))
             && self.pattern.as_ref().is_none_or(is_anywhere)
@@ -69,7 +78,8 @@ impl StopRule {
     }
 
     fn covers_tool(&self, name: &str) -> bool {
-        self.tool.as_ref().is_none_or(|tool| tool.is_match_in_any_case(name))
+        (self.tool.as_ref())
+            .is_none_or(|tool| Call::names_within(name).any(|name| tool.is_match_in_any_case(name)))
     }
 
     fn ignores_arguments(&self) -> bool {
