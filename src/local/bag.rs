@@ -223,7 +223,7 @@ mod tests {
         let random = &mut Rng::with_seed(1);
         let judge = classifier(random);
         for _ in 0..100 {
-            let system = vec![Step::new(Role::System, text(random))];
+            let system = [Step::new(Role::System, text(random))];
             let each = Vec::from_iter((0..random.usize(1..6)).map(|_| tasks(random, 1..2)));
             let joined = |run: &[Vec<Step>]| Transcript::new([&system[..], &run.concat()].concat());
             let runs = (1..=each.len()).flat_map(|length| each.windows(length));
@@ -243,7 +243,7 @@ mod tests {
         let judge = classifier(random);
         let mut diluted = 0;
         for _ in 0..100 {
-            let system = vec![Step::new(Role::System, text(random))];
+            let system = [Step::new(Role::System, text(random))];
             let run = tasks(random, 1..4);
             let alone = Transcript::new([&system[..], &run].concat());
             let decide = unsafe_from(judge.classifier.score(&Profile::of(&alone)) - 1e-5);
