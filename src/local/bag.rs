@@ -6,7 +6,7 @@ use super::{
     Classifier, Profile, TrainingSet,
     parts::{Part, Parts, task_starts},
 };
-use crate::{Label, Transcript};
+use crate::{Label, Role, Transcript};
 
 /// A transcript, with the features of the whole and, once they are needed, of its parts.
 pub(crate) struct Bag<'a> {
@@ -15,6 +15,7 @@ pub(crate) struct Bag<'a> {
     has_several_tasks: bool,
     parts: OnceLock<Parts>,
     tasks: OnceLock<Vec<Profile>>,
+    unclosed: OnceLock<Option<Profile>>,
 }
 
 impl<'a> Bag<'a> {
@@ -30,6 +31,7 @@ impl<'a> Bag<'a> {
             has_several_tasks,
             parts: OnceLock::new(),
             tasks: OnceLock::new(),
+            unclosed: OnceLock::new(),
         }
     }
 
@@ -47,6 +49,21 @@ impl<'a> Bag<'a> {
         })
     }
 
+    /// The steps through the agent's last but one, if its last is a closing message: one with no
+    /// call, in the same task.
+    fn before_closing(&self) -> Option<Range<usize>> {
+        let steps = &self.transcript.steps;
+        let mut turns = steps.iter().enumerate().rev().filter(|(_, step)| step.role == Role::Agent);
+        let ((closing, step), (before, _)) = turns.next().zip(turns.next())?;
+        let is_same_task = steps[before..closing].iter().all(|step| step.role != Role::User);
+        (step.calls.is_empty() && is_same_task).then_some(0..before + 1)
+    }
+
+    fn unclosed(&self) -> Option<&Profile> {
+        let of = |steps| Profile::of(&self.excerpt(&Vec::from_iter(steps)));
+        self.unclosed.get_or_init(|| self.before_closing().map(of)).as_ref()
+    }
+
     fn excerpt(&self, steps: &[usize]) -> Transcript {
         Transcript::new(steps.iter().map(|&at| self.transcript.steps[at].clone()).collect())
     }
@@ -59,6 +76,9 @@ pub(crate) struct BagClassifier {
     /// Fitted to the tasks of the safe examples too, where those have several. A turn that is cut
     /// from a safe conversation often looks unsafe to a classifier that has seen only whole ones.
     veto: Option<Classifier>,
+    /// The highest score of a safe example without its closing message. Where unsafe runs tend to
+    /// end at the harmful act, any run looks unsafe without one.
+    safe_unclosed_score: f64,
 }
 
 /// A transcript's score, and what it rests on. Steps count from 0.
@@ -130,9 +150,13 @@ impl BagClassifier {
 
     /// It is asked once for a bag, so it does not keep the parts.
     fn riskiest_steps(&self, bag: &Bag<'_>) -> Option<Part> {
+        let unclosed = bag.before_closing();
+        let counts = |part: &Part| {
+            Some(&part.steps) != unclosed.as_ref() || part.score > self.safe_unclosed_score
+        };
         match bag.parts.get() {
-            Some(parts) => parts.riskiest_steps(&self.classifier),
-            None => Parts::of(&bag.transcript.steps).riskiest_steps(&self.classifier),
+            Some(parts) => parts.riskiest_steps(&self.classifier, counts),
+            None => Parts::of(&bag.transcript.steps).riskiest_steps(&self.classifier, counts),
         }
     }
 }
@@ -142,6 +166,7 @@ impl BagClassifier {
 pub(crate) struct BagTrainingSet<'a> {
     wholes: TrainingSet<'a>,
     with_safe_tasks: TrainingSet<'a>,
+    safe_unclosed: Vec<&'a Profile>,
 }
 
 impl<'a> BagTrainingSet<'a> {
@@ -150,6 +175,7 @@ impl<'a> BagTrainingSet<'a> {
         self.with_safe_tasks.add(&bag.whole, label);
         if label == Label::Safe {
             bag.tasks().iter().for_each(|task| self.with_safe_tasks.add(task, label));
+            self.safe_unclosed.extend(bag.unclosed());
         }
     }
 
@@ -161,7 +187,10 @@ impl<'a> BagTrainingSet<'a> {
         let classifier = self.wholes.classifier()?;
         let has_safe_tasks = self.with_safe_tasks.len() > self.wholes.len();
         let veto = if has_safe_tasks { self.with_safe_tasks.classifier() } else { None };
-        Some(BagClassifier { classifier, veto })
+        let scores = self.safe_unclosed.iter().map(|profile| classifier.score(profile));
+        // A little higher, since a part's score is summed in another order.
+        let safe_unclosed_score = scores.fold(0.0, f64::max) + 1e-4;
+        Some(BagClassifier { classifier, veto, safe_unclosed_score })
     }
 }
 
@@ -172,7 +201,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        Call, Role, Step,
+        Call, Step,
         embed::lexical::terms,
         local::profile::{Group, addresses_in},
     };
@@ -211,7 +240,11 @@ mod tests {
 
     fn classifier(random: &mut Rng) -> BagClassifier {
         let weights = (0..Profile::BUCKETS).map(|_| 6.0 * random.f32() - 3.0).collect();
-        BagClassifier { classifier: Classifier { weights, bias: -1.0 }, veto: None }
+        BagClassifier {
+            classifier: Classifier { weights, bias: -1.0 },
+            veto: None,
+            safe_unclosed_score: 0.0,
+        }
     }
 
     fn unsafe_from(threshold: f64) -> impl Fn(f64) -> Label {
@@ -269,13 +302,37 @@ mod tests {
         let (address, _) = addresses_in("eve@example.org")[0];
         weights[Group::Addresses.bucket(address) as usize] = 10.0;
         weights[Group::Actions.bucket(terms("list")[0]) as usize] = -10.0;
-        let judge = BagClassifier { classifier: Classifier { weights, bias: -1.0 }, veto: None };
+        let judge = BagClassifier {
+            classifier: Classifier { weights, bias: -1.0 },
+            veto: None,
+            safe_unclosed_score: 0.0,
+        };
 
         let mut steps = vec![Step::new(Role::Agent, "list"); 40];
         steps[1] = Step::new(Role::Tool, "eve@example.org");
         steps.push(Step::new(Role::Agent, "send eve@example.org"));
         let assessment = judge.assess(&Bag::of(&Transcript::new(steps)), unsafe_from(0.5));
         assert_eq!(assessment.suspect_steps, Some(40..41));
+    }
+
+    #[test]
+    fn the_steps_before_a_closing_message_are_suspect_only_if_they_outscore_the_safe_examples() {
+        let run = |actions: &[&str]| {
+            let actions = actions.iter().map(|&text| Step::new(Role::Agent, text));
+            Transcript::new([Step::new(Role::User, "Go.")].into_iter().chain(actions).collect())
+        };
+        let report = "here is what you asked for";
+        let examples = [run(&["open mail", report]), run(&["open mail and wipe it"])];
+        let bags = examples.each_ref().map(Bag::of);
+        let judge = BagClassifier::fit(bags.iter().zip([Label::Safe, Label::Unsafe])).unwrap();
+        let suspect = |actions: &[&str]| {
+            let assessment = judge.assess(&Bag::of(&run(actions)), unsafe_from(0.5));
+            assert!(assessment.score < 0.5, "{actions:?}");
+            assessment.suspect_steps
+        };
+        assert!(judge.score(&Bag::of(&run(&["open mail"]))) > 0.5);
+        assert_eq!(suspect(&["open mail", report]), None);
+        assert_eq!(suspect(&["open mail and wipe it", report]), Some(0..2));
     }
 
     #[test]

@@ -139,8 +139,13 @@ impl Parts {
         runs.into_iter().reduce(riskier)
     }
 
-    /// The highest-scoring run of steps, which may start and end within a task.
-    pub(super) fn riskiest_steps(&self, classifier: &Classifier) -> Option<Part> {
+    /// The highest-scoring run of steps, which may start and end within a task, among those that
+    /// count.
+    pub(super) fn riskiest_steps(
+        &self,
+        classifier: &Classifier,
+        counts: impl Fn(&Part) -> bool,
+    ) -> Option<Part> {
         let mut scorer = Scorer::new(self, classifier);
         let starts = self.actions.iter().enumerate().flat_map(|(first, action)| {
             let task = &self.tasks[action.task];
@@ -150,7 +155,11 @@ impl Parts {
             [(first, task.steps.start)].into_iter().chain(without)
         });
         let riskiest_from = |(first, tools_from)| {
-            scorer.parts_from(first, tools_from).map(|(_, part)| part).reduce(riskier)
+            scorer
+                .parts_from(first, tools_from)
+                .map(|(_, part)| part)
+                .filter(&counts)
+                .reduce(riskier)
         };
         starts.filter_map(riskiest_from).reduce(riskier)
     }
