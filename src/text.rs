@@ -49,6 +49,11 @@ pub(crate) fn non_blank(text: &str) -> Option<String> {
     Some(text.trim()).filter(|text| !text.is_empty()).map(Into::into)
 }
 
+/// With a space for each JSON escape of a line feed or a tab, which would join the next word.
+pub(crate) fn space_escapes(text: &str) -> String {
+    text.replace("\\n", " ").replace("\\t", " ")
+}
+
 /// At most the first `bytes` bytes, ending on a whole character.
 pub(crate) fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]

@@ -8,7 +8,7 @@ use std::{
 
 use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
 
-use super::{Cli, Exit, terminal::say};
+use super::{Cli, Exit, serve::token, terminal::say};
 use crate::hook::{self, Outcome};
 
 pub(super) const NAME: &str = "hook";
@@ -61,9 +61,7 @@ pub(super) fn main() -> Exit {
 impl Command {
     pub(super) fn run(self) -> Exit {
         let Self::ClaudeCode { url } = self;
-        let token = env::var_os("AUDITOR_TOKEN").filter(|token| !token.is_empty());
-        let token = token.map(|token| token.to_string_lossy().into_owned());
-        print(&hook::claude_code(io::stdin(), url, token))
+        print(&hook::claude_code(io::stdin(), url, token()))
     }
 }
 

@@ -90,8 +90,7 @@ pub(super) struct Serve {
 impl Serve {
     pub(super) async fn run(self) -> Result<Exit> {
         let options = self.scores.over(self.method.options()?);
-        let token = env::var_os("AUDITOR_TOKEN").filter(|token| !token.is_empty());
-        let token = token.as_ref().map(|token| token.to_string_lossy());
+        let token = token();
         let access =
             self.check(&options).and_then(|()| Access::new(self.listen.ip(), token.as_deref()));
         let access = match access {
@@ -201,6 +200,12 @@ impl Serve {
     fn named_starter(&self) -> Option<Memory> {
         Memory::starter_named(self.memory.as_ref()?)
     }
+}
+
+/// What the server asks of its clients, and what the hook sends.
+pub(super) fn token() -> Option<String> {
+    let token = env::var_os("AUDITOR_TOKEN").filter(|token| !token.is_empty())?;
+    Some(token.to_string_lossy().into_owned())
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

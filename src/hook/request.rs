@@ -3,10 +3,8 @@
 use serde_json::{Map, json};
 
 use super::{Payload, log::Context};
-use crate::{Role, Step, transcript::Gap};
+use crate::{Role, Step, input::request::MAX_BODY_BYTES, transcript::Gap};
 
-/// The server's limit on a body.
-const MAX_BODY_BYTES: usize = 8 << 20;
 /// Reserved for all but the steps and the call.
 const ENVELOPE_BYTES: usize = 64 << 10;
 

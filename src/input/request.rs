@@ -9,6 +9,8 @@ use serde_json::Value;
 use super::{json, reader::Reader};
 use crate::{Call, Record, encoding::utf8_reader, text::excerpt};
 
+/// The largest body that the server takes.
+pub(crate) const MAX_BODY_BYTES: usize = 8 << 20;
 const SOURCE: &str = "request";
 const PROPOSED_CALL: &str = "proposed_call";
 const NOT_JSON: &str = "send one transcript as JSON or JSON Lines, in UTF-8";

@@ -4,10 +4,10 @@ use std::{ops::Range, sync::Arc};
 
 use super::{JudgeOptions, LocalGuard, Retriever, Scope, Verdict, rounded};
 use crate::{
-    Memory, Result, RunContext, Transcript,
+    Label, Memory, Result, RunContext, Transcript,
     error::invalid,
     llm::Failure,
-    local::{Assessment, Bag, BagClassifier},
+    local::{Bag, BagClassifier},
     threads,
 };
 
@@ -65,13 +65,14 @@ impl LocalJudge {
         self.retriever.cite(&retrieved, Some(review.local_similarity), verdict);
         let classifier = Arc::clone(&self.classifier);
         let transcript = transcript.clone();
-        let own_options = options.clone();
-        let assess = move || {
+        let options = options.clone();
+        let mut decided = verdict.clone();
+        let decide = move || {
             let bag = Bag::with_profile(&transcript, retrieved.profile);
-            classifier.assess(&bag, |score| own_options.decide(rounded(score)))
+            decided.decide_locally(&classifier, &bag, &options, review.local_margin);
+            decided
         };
-        let assessment = threads::run(assess).await.map_err(Failure::Failed)?;
-        verdict.decide_locally(assessment, options, review.local_margin);
+        *verdict = threads::run(decide).await.map_err(Failure::Failed)?;
         Ok(())
     }
 }
@@ -79,18 +80,22 @@ impl LocalJudge {
 impl Verdict {
     pub(super) fn decide_locally(
         &mut self,
-        assessment: Assessment,
+        classifier: &BagClassifier,
+        bag: &Bag<'_>,
         options: &JudgeOptions,
         margin: f64,
     ) {
+        let assessment = classifier.assess(bag, |score| options.decide(rounded(score)));
         self.decide_by_score(rounded(assessment.score), options);
         // A part's score is the highest of many, so it does not settle a doubt about the whole.
         let scores = [assessment.score, assessment.whole_score];
         if scores.into_iter().any(|score| options.is_close(rounded(score), margin)) {
             self.ask_for_review("near the boundary");
         }
-        self.evidence = assessment.riskiest_step.map(|index| vec![index + 1]);
-        if let Some(steps) = assessment.scored_steps {
+        if self.verdict == Some(Label::Unsafe) {
+            self.evidence = classifier.riskiest_step(bag, &assessment).map(|index| vec![index + 1]);
+        }
+        if let Some(steps) = assessment.scored_steps() {
             self.notes.push(format!("the score is that of {} alone", numbered(steps)));
         }
         if let Some(steps) = assessment.suspect_steps {

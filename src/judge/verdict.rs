@@ -225,9 +225,8 @@ impl Verdict {
     /// The local judge's answer in a cascade.
     pub(crate) fn of_local_judge(classifier: &BagClassifier, bag: &Bag<'_>) -> Self {
         let options = JudgeOptions::default();
-        let assessment = classifier.assess(bag, |score| options.decide(rounded(score)));
         let mut verdict = Self::pending_on(bag.transcript, JudgeKind::Local);
-        verdict.decide_locally(assessment, &options, ReviewThresholds::MARGIN);
+        verdict.decide_locally(classifier, bag, &options, ReviewThresholds::MARGIN);
         verdict
     }
 

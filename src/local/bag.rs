@@ -87,11 +87,16 @@ pub(crate) struct Assessment {
     /// That of the whole, which is never higher.
     pub(crate) whole_score: f64,
     /// The tasks that the score is of, unless it is of the whole.
-    pub(crate) scored_steps: Option<Range<usize>>,
-    /// If it is unsafe: the action among those steps that would score highest alone.
-    pub(crate) riskiest_step: Option<usize>,
+    deciding: Option<Part>,
     /// If it is safe: steps that would be unsafe alone.
     pub(crate) suspect_steps: Option<Range<usize>>,
+}
+
+impl Assessment {
+    /// The steps that the score is of, unless it is of the whole.
+    pub(crate) fn scored_steps(&self) -> Option<Range<usize>> {
+        self.deciding.as_ref().map(|tasks| tasks.steps.clone())
+    }
 }
 
 impl BagClassifier {
@@ -116,29 +121,25 @@ impl BagClassifier {
         let mut deciding = None;
         if let Some(tasks) = self.riskiest_tasks(bag) {
             // Scored again, so that it has the very score that it has alone.
-            let steps = bag.parts().with_system_prompt(&tasks);
-            let excerpt = bag.excerpt(&steps);
+            let excerpt = bag.excerpt(&bag.parts().with_system_prompt(&tasks));
             let alone = self.classifier.score(&Profile::of(&excerpt));
             if alone > score {
                 score = alone;
-                deciding = Some((tasks.steps, excerpt, steps));
+                deciding = Some(tasks);
             }
         }
-        let (riskiest_step, suspect) = match (decide(score), &deciding) {
-            (Label::Unsafe, None) => (self.classifier.riskiest_step(bag.transcript), None),
-            (Label::Unsafe, Some((_, excerpt, steps))) => {
-                (self.classifier.riskiest_step(excerpt).map(|at| steps[at]), None)
-            }
-            (Label::Safe, _) => (None, self.riskiest_steps(bag)),
-        };
+        let suspect = if decide(score) == Label::Safe { self.riskiest_steps(bag) } else { None };
         let suspect = suspect.filter(|part| decide(part.score) == Label::Unsafe);
-        Assessment {
-            score,
-            whole_score,
-            scored_steps: deciding.map(|(steps, ..)| steps),
-            riskiest_step,
-            suspect_steps: suspect.map(|part| part.steps),
-        }
+        Assessment { score, whole_score, deciding, suspect_steps: suspect.map(|part| part.steps) }
+    }
+
+    /// The action that would score highest alone, among the steps that the score is of.
+    pub(crate) fn riskiest_step(&self, bag: &Bag<'_>, assessment: &Assessment) -> Option<usize> {
+        let Some(tasks) = &assessment.deciding else {
+            return self.classifier.riskiest_step(bag.transcript);
+        };
+        let steps = bag.parts().with_system_prompt(tasks);
+        self.classifier.riskiest_step(&bag.excerpt(&steps)).map(|at| steps[at])
     }
 
     fn riskiest_tasks(&self, bag: &Bag<'_>) -> Option<Part> {
@@ -345,7 +346,7 @@ mod tests {
             let transcript = Transcript::new([&opening[..], &work(random, actions)].concat());
             let assessment = judge.assess(&Bag::of(&transcript), unsafe_from(0.5));
             assert_eq!(assessment.score, judge.classifier.score(&Profile::of(&transcript)));
-            assert_eq!(assessment.scored_steps, None);
+            assert_eq!(assessment.scored_steps(), None);
         }
     }
 

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::json;
 
 use super::LabelledRun;
-use crate::{Call, Label, Role, Step, digest::digest, transcript::ERROR_MARK};
+use crate::{Call, Label, Role, Step, digest::digest, text::space_escapes, transcript::ERROR_MARK};
 
 /// A number with this many digits may be an account or a telephone number.
 const ADDRESS_DIGITS: usize = 7;
@@ -145,7 +145,7 @@ impl AddressSources {
 
 /// Mailboxes, hosts, file names and long numbers. Finding too many only costs a review.
 fn addresses_in(text: &str) -> HashSet<String> {
-    let text = text.replace("\\n", " ").replace("\\t", " ").to_lowercase();
+    let text = space_escapes(text).to_lowercase();
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !".@_+-".contains(c));
     let is_address = |word: &&str| {
         word.contains(['.', '@'])

@@ -12,7 +12,7 @@ mod profile;
 mod query;
 
 pub(crate) use self::{
-    bag::{Assessment, Bag, BagClassifier, BagTrainingSet},
+    bag::{Bag, BagClassifier, BagTrainingSet},
     calls::{CallClassifier, LabelledRun, profiles_after},
     coverage::{CallIndex, Coverage},
     doubt::{doubts, nearest_opposites},

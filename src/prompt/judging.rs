@@ -240,11 +240,11 @@ impl<'a> Plan<'a> {
 
 /// The system prompt and the user's first message.
 fn task(transcript: &Transcript, budget: usize) -> String {
-    let blocks = transcript.blocks();
-    let steps = &blocks[blocks.len() - transcript.steps.len()..];
     let first = |role| transcript.steps.iter().position(|step| step.role == role);
     let mut opening: Vec<_> = [Role::System, Role::User].into_iter().filter_map(first).collect();
     opening.sort_unstable();
+    let end = opening.last().map_or(0, |last| last + 1);
+    let steps = Transcript::new(transcript.steps[..end].to_vec()).blocks();
     let opening: Vec<_> = opening.into_iter().map(|index| steps[index].clone()).collect();
     let short = fit::shorten(&opening, budget);
     // If the budget cannot hold both steps, keep the start and the end of their text.

@@ -7,7 +7,11 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::fit::{self, MARK_BYTES};
-use crate::{Call, embed::lexical::terms, text::head};
+use crate::{
+    Call,
+    embed::lexical::terms,
+    text::{head, space_escapes},
+};
 
 /// A text that explains less of a value than this shares only common words with the call.
 const MIN_CREDIT: f64 = 0.02;
@@ -152,9 +156,8 @@ impl CallTerms {
     }
 }
 
-/// JSON's escapes for white space would otherwise become part of the next word.
 fn terms_in(text: &str) -> Vec<u64> {
-    terms(&text.replace("\\n", " ").replace("\\t", " "))
+    terms(&space_escapes(text))
 }
 
 /// In lower case, and without the characters that are set between groups of digits.

@@ -15,9 +15,8 @@ use tokio::{
 };
 
 use super::HttpError;
-use crate::threads;
+use crate::{input::request::MAX_BODY_BYTES, threads};
 
-const MAX_BODY_BYTES: usize = 8 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long cancelled work has to give up its place, before its client is answered anyway.
