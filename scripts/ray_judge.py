@@ -107,6 +107,13 @@ def say(message: str) -> None:
     print(message.rstrip(), file=sys.stderr, flush=True)
 
 
+def connect(address: str) -> None:
+    try:
+        ray.init(address=address, logging_level=logging.WARNING)
+    except (AssertionError, ImportError, RuntimeError, ValueError) as error:
+        raise ConnectionError(f"cannot connect to Ray; check --address or RAY_ADDRESS: {error}") from error
+
+
 def run(options: argparse.Namespace, parts: Path) -> int:
     """Gives the exit code. Shards that are still running end when the caller leaves the cluster."""
     count, cpus = options.shards, options.cpus_per_shard
@@ -167,6 +174,13 @@ def parse() -> argparse.Namespace:
     for word in options.arguments:
         if (flag := word.partition("=")[0]) in REFUSED:
             parser.error(f"`{flag}` needs one process: give it to `auditor judge` itself")
+    # `ray job submit` reads the same variable, and wants the dashboard's address in it.
+    address = os.environ.get("RAY_ADDRESS", "") if options.address == "auto" else options.address
+    if address.lower().startswith(("http://", "https://")):
+        parser.error(
+            f"{'RAY_ADDRESS' if options.address == 'auto' else '--address'} is an HTTP address, which only takes jobs. "
+            "Run this script with `ray job submit`, or give the head node as --address HOST:6379"
+        )
     if not shutil.which(options.auditor):
         parser.error(f"cannot find the program {options.auditor}; name it with --auditor")
     # `merge` would refuse it too, but only after all the work.
@@ -183,7 +197,7 @@ def main() -> int:
         options.output.parent.mkdir(parents=True, exist_ok=True)
         # A new folder each time, so that no earlier shard is merged.
         with tempfile.TemporaryDirectory(prefix=".auditor-shards-", dir=options.output.parent.absolute()) as parts:
-            ray.init(address=options.address, logging_level=logging.WARNING)
+            connect(options.address)
             return run(options, Path(parts))
     except OSError as error:
         say(f"error: {error}")

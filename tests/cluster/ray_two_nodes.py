@@ -214,6 +214,16 @@ def an_error_is_shown_once_and_replaces_nothing() -> None:
     assert before == {name: Path(name).read_bytes() for name in before}
 
 
+def an_address_that_is_no_clusters_gets_a_message() -> None:
+    for address, code, words in (
+        ("http://127.0.0.1:8265", 2, "ray job submit"),
+        ("nosuchscheme://127.0.0.1", 1, "cannot connect to Ray"),
+    ):
+        with job(LOCAL, {"RAY_ADDRESS": address}) as driver:
+            messages = exits(driver, code)
+        assert words in messages and "Traceback" not in messages, messages
+
+
 def a_killed_driver_stops_its_shards() -> None:
     endpoint = Endpoint("driver")
     endpoint.holds_on = "worker"
@@ -288,6 +298,7 @@ def check(folder: Path) -> None:
         os.environ["RAY_ADDRESS"] = cluster.address
         run(the_local_judge_keeps_its_rows_and_exit_codes)
         run(an_error_is_shown_once_and_replaces_nothing)
+        run(an_address_that_is_no_clusters_gets_a_message)
         run(a_killed_driver_stops_its_shards)
         run(killed_processes_are_retried_and_a_rerun_resumes)
         run(a_killed_nodes_shard_is_judged_on_the_other, cluster, worker)
