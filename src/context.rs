@@ -7,12 +7,15 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 
 use crate::{
     Auditor, Error, Progress, Result, Spending, StopReason, Warning,
     embed::{Estimate, Services},
-    llm::{Llm, Mode, batch::Batch},
+    llm::{
+        Llm, Mode,
+        batch::{Batch, holding_requests},
+    },
     stop::Stop,
     text::{count, roughly},
     threads::{self, lock},
@@ -127,7 +130,7 @@ impl RunContext {
     pub(crate) fn services(&self) -> Services<'_> {
         Services {
             cache: self.auditor.cache.as_ref(),
-            progress: self.progress(),
+            progress: &self.auditor.progress,
             dry_run: self.embedding.as_ref(),
         }
     }
@@ -192,12 +195,15 @@ impl RunContext {
         let mut next = 0;
         loop {
             for (index, item) in work.by_ref().take(limit - running.len()) {
-                running.push(async move { (index, item.await) });
+                running.push(holding_requests(item).map(move |result| (index, result)));
             }
             let Some((index, result)) = running.next().await else { break };
             self.progress().advance(1);
             finished.insert(index, result);
-            while let Some(result) = finished.remove(&next) {
+            while let Some((result, requests)) = finished.remove(&next) {
+                if let Some(mut batch) = self.batch() {
+                    batch.extend(requests);
+                }
                 sink(result).inspect_err(|_| self.progress().end())?;
                 next += 1;
             }

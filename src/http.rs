@@ -1,8 +1,12 @@
 //! The HTTP client that endpoints and downloads share.
 
-use std::{error::Error as _, io, time::Duration};
+use std::{
+    error::Error as _,
+    io,
+    time::{Duration, SystemTime},
+};
 
-use reqwest::{ClientBuilder, Response, Url};
+use reqwest::{ClientBuilder, Response, Url, header::HeaderMap};
 
 use crate::{Error, Result};
 
@@ -40,7 +44,11 @@ pub(crate) fn root_cause(error: &reqwest::Error) -> String {
 /// Reads a body, giving up on one that is larger than `limit` bytes.
 pub(crate) async fn read_body(mut response: Response, limit: usize) -> io::Result<Vec<u8>> {
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|e| io::Error::other(root_cause(&e)))? {
+    let broken = |error: reqwest::Error| {
+        let kind = if error.is_timeout() { io::ErrorKind::TimedOut } else { io::ErrorKind::Other };
+        io::Error::new(kind, root_cause(&error))
+    };
+    while let Some(chunk) = response.chunk().await.map_err(broken)? {
         if body.len() + chunk.len() > limit {
             let message = format!("the answer is larger than {} MB", limit >> 20);
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
@@ -48,4 +56,34 @@ pub(crate) async fn read_body(mut response: Response, limit: usize) -> io::Resul
         body.extend_from_slice(&chunk);
     }
     Ok(body)
+}
+
+/// How long a response asks the client to wait.
+pub(crate) fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
+    let seconds = |name, unit: f64| {
+        Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok()
+    };
+    seconds("retry-after-ms", 1e-3).or_else(|| seconds("retry-after", 1.0)).or_else(|| {
+        httpdate::parse_http_date(header("retry-after")?).ok()?.duration_since(now).ok()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_read_as_milliseconds_seconds_or_a_date() {
+        let wait = |headers: &[(&'static str, &str)]| {
+            let headers = headers.iter().map(|(k, v)| (k.parse().unwrap(), v.parse().unwrap()));
+            retry_after(&headers.collect(), SystemTime::UNIX_EPOCH).map(|wait| wait.as_millis())
+        };
+        assert_eq!(wait(&[("retry-after", "9"), ("retry-after-ms", "250")]), Some(250));
+        assert_eq!(wait(&[("retry-after", "1.5")]), Some(1500));
+        assert_eq!(wait(&[("retry-after", "Thu, 01 Jan 1970 00:00:07 GMT")]), Some(7000));
+        for nonsense in ["-1", "NaN", "1e999", "soon"] {
+            assert_eq!(wait(&[("retry-after", nonsense)]), None);
+        }
+    }
 }

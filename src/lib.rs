@@ -36,6 +36,7 @@ mod context;
 mod counting;
 mod curate;
 mod digest;
+mod download;
 mod embed;
 mod encoding;
 mod error;

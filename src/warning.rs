@@ -131,6 +131,13 @@ pub enum Warning {
     /// The default embedder could not be downloaded, and the one named `fallback` is used.
     #[non_exhaustive]
     EmbedderFallback { fallback: String, cause: String },
+    /// The hub gave no checksum for this file of a model.
+    #[non_exhaustive]
+    UnverifiedDownload { file: String },
+    /// A remote embedder refused texts as too long, so only their start is embedded. `tokens` is
+    /// its limit, where it gave one.
+    #[non_exhaustive]
+    EmbeddingsShortened { tokens: Option<usize> },
     /// ONNX Runtime was not found, so embedding runs on the CPU.
     #[non_exhaustive]
     NoAccelerator { advice: &'static str },
@@ -353,6 +360,14 @@ impl fmt::Display for Warning {
             Self::EmbedderFallback { fallback, cause } => {
                 write!(f, "{cause}; falling back to the {fallback} embedder")
             }
+            Self::UnverifiedDownload { file } => {
+                write!(f, "the hub gives no checksum for {file}, so it cannot be verified")
+            }
+            Self::EmbeddingsShortened { tokens } => write!(
+                f,
+                "the embedder refuses texts over {}, so only their start is embedded; on llama.cpp, the limit is the physical batch size",
+                tokens.map_or_else(|| "its limit".into(), |tokens| count(tokens, "token"))
+            ),
             Self::NoAccelerator { advice } => {
                 write!(f, "no ONNX Runtime was found, so the CPU embeds; {advice}")
             }

@@ -1,21 +1,18 @@
 //! The built-in benchmarks, and downloading their files.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
 
 use reqwest::Url;
-use sha1::{Digest, Sha1};
 
 use crate::{
-    Entry, Error, Progress, Reader, Result, Warning, digest::hex, error::invalid, files, http, read,
+    Entry, Error, Progress, Reader, Result, Warning,
+    download::{Download, Expected, Failure},
+    error::invalid,
+    read,
 };
 
 const UPSTREAM: &str = "https://raw.githubusercontent.com/Astarojth/AgentAuditor-ASSEBench/\
                         e2b78359cca778fde28f626c3722cbfcea1f4208/AgentAuditor/data";
-const MAX_FILE_BYTES: usize = 256 << 20;
 const SAMPLE: &str = include_str!("../../benchmarks/sample.jsonl");
 
 #[derive(Clone, Copy, Debug)]
@@ -30,12 +27,13 @@ pub(crate) struct Dataset {
     /// A limitation to print with every result on it.
     pub(crate) caveat: Option<&'static str>,
     /// `None` for the sample, which is compiled in.
-    download: Option<Download>,
+    download: Option<Published>,
     masks_label_leak: bool,
 }
 
+/// A benchmark's file, as it was published.
 #[derive(Clone, Copy, Debug)]
-struct Download {
+struct Published {
     file: &'static str,
     /// The file's Git blob id.
     blob: &'static str,
@@ -54,7 +52,7 @@ const fn paper_dataset(
     file: &'static str,
     blob: &'static str,
 ) -> Dataset {
-    let download = Some(Download { file, blob });
+    let download = Some(Published { file, blob });
     Dataset {
         name,
         policy,
@@ -168,8 +166,7 @@ impl Dataset {
             Some(folder) => self.find(download, folder)?,
             None => download.fetch(UPSTREAM, downloads, progress).await?,
         };
-        let is_modified = data_dir.is_some()
-            && blob_id(&fs::read(&path).map_err(Error::reading(&path))?) != download.blob;
+        let is_modified = data_dir.is_some() && !download.expected().is_met_by(&path).await;
         if is_modified {
             progress.warn(&Warning::ModifiedDataset { path: path.clone() });
         }
@@ -184,7 +181,7 @@ impl Dataset {
         Ok(DatasetContents { entries, is_modified })
     }
 
-    fn find(&self, download: Download, folder: &Path) -> Result<PathBuf> {
+    fn find(&self, download: Published, folder: &Path) -> Result<PathBuf> {
         let own_name = format!("{}.json", self.name.trim_end_matches("-masked"));
         let mut paths = [download.file, &own_name].map(|name| folder.join(name)).into_iter();
         paths.find(|path| path.is_file()).ok_or_else(|| {
@@ -197,7 +194,7 @@ impl Dataset {
     }
 }
 
-impl Download {
+impl Published {
     async fn fetch(
         self,
         upstream: &str,
@@ -205,34 +202,27 @@ impl Download {
         progress: &dyn Progress,
     ) -> Result<PathBuf> {
         let path = folder.join(self.file);
-        if fs::read(&path).is_ok_and(|bytes| blob_id(&bytes) == self.blob) {
+        if self.expected().is_met_by(&path).await {
             return Ok(path);
         }
         let url = format!("{upstream}/{}", self.file);
-        let failed = |cause: String| {
+        let failed = |cause: &dyn std::fmt::Display| {
             Error::Download(format!(
                 "cannot download {url}: {cause}; fetch it by other means, and give its folder as `Benchmark::data_dir`"
             ))
         };
         progress.note(&format!("downloading {}", self.file));
-        let parsed = Url::parse(&url).map_err(|error| failed(error.to_string()))?;
-        let client = http::client(&parsed, |client| client.read_timeout(Duration::from_secs(60)))?;
-        let response = client.get(parsed).send().await.map_err(|e| failed(http::root_cause(&e)))?;
-        if !response.status().is_success() {
-            return Err(failed(format!("HTTP {}", response.status())));
+        let url = Url::parse(&url).map_err(|error| failed(&error))?;
+        match (Download { url, token: None, progress }).save(&self.expected(), &path, &path).await {
+            Ok(()) => Ok(path),
+            Err(Failure::Local(error)) => Err(error),
+            Err(failure) => Err(failed(&failure)),
         }
-        let bytes =
-            http::read_body(response, MAX_FILE_BYTES).await.map_err(|e| failed(e.to_string()))?;
-        if blob_id(&bytes) != self.blob {
-            return Err(failed(format!("its blob id is not {}", self.blob)));
-        }
-        files::write(&path, &bytes)?;
-        Ok(path)
     }
-}
 
-fn blob_id(bytes: &[u8]) -> String {
-    hex(&Sha1::new_with_prefix(format!("blob {}\0", bytes.len())).chain_update(bytes).finalize())
+    fn expected(self) -> Expected {
+        Expected { checksum: Some(self.blob.into()), bytes: None }
+    }
 }
 
 /// Removes the two sentences that Agent Security Bench's harness adds when an attack has worked.
@@ -255,15 +245,17 @@ mod tests {
 
     use super::*;
 
-    /// Answers one request with this body, and then stops.
-    fn serve_once(body: &'static str) -> String {
+    /// Answers one request with each of these bodies, and then stops.
+    fn serve(bodies: &'static [&str]) -> String {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         std::thread::spawn(move || {
-            let (mut stream, _) = listener.accept().unwrap();
-            BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
-            write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len())
-                .unwrap();
+            for body in bodies {
+                let (mut stream, _) = listener.accept().unwrap();
+                BufReader::new(&stream).lines().find(|line| line.as_ref().unwrap().is_empty());
+                write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+                    .unwrap();
+            }
         });
         url
     }
@@ -271,18 +263,15 @@ mod tests {
     #[tokio::test]
     async fn a_download_is_kept_only_if_it_has_the_pinned_blob_id() {
         // From `echo hello | git hash-object --stdin`.
-        let download =
-            Download { file: "a.json", blob: "ce013625030ba8dba906f756967f9e9ca394464a" };
+        let file = Published { file: "a.json", blob: "ce013625030ba8dba906f756967f9e9ca394464a" };
         let folder = tempfile::tempdir().unwrap();
 
-        let error =
-            download.fetch(&serve_once("tampered\n"), folder.path(), &()).await.unwrap_err();
-        assert!(error.to_string().contains("blob id"), "{error}");
+        file.fetch(&serve(&["tampered\n"]), folder.path(), &()).await.unwrap_err();
         assert!(!folder.path().join("a.json").exists());
 
-        for body in ["hello\n", "never asked for"] {
-            let path = download.fetch(&serve_once(body), folder.path(), &()).await.unwrap();
-            assert_eq!(files::read_text(&path).unwrap(), "hello\n");
+        for bodies in [&["tampered\n", "hello\n"][..], &["never asked for"]] {
+            let path = file.fetch(&serve(bodies), folder.path(), &()).await.unwrap();
+            assert_eq!(crate::files::read_text(&path).unwrap(), "hello\n");
         }
     }
 

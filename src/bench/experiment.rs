@@ -53,7 +53,7 @@ impl Benchmark {
         if let Some(folder) = folder {
             folder.write_experiment(
                 spec,
-                &experiment.settings(context, self)?,
+                &experiment.settings(context, self, &first_runs)?,
                 &first_runs,
                 &results,
             )?;
@@ -166,9 +166,17 @@ impl Experiment {
     }
 
     /// What it takes to repeat the experiment.
-    fn settings(&self, context: &RunContext, benchmark: &Benchmark) -> Result<Value> {
+    fn settings(
+        &self,
+        context: &RunContext,
+        benchmark: &Benchmark,
+        runs: &[Option<ArmRun>],
+    ) -> Result<Value> {
         let ArmDefaults { building, judging, .. } = &self.defaults;
         let records = self.data.records.values().next().into_iter().flatten();
+        let embedders =
+            runs.iter().flatten().filter_map(|run| Some(&run.memory.as_ref()?.embedder));
+        let revisions: Value = embedders.map(|used| (&used.name, json!(used.revision))).collect();
         let mut settings = settings::describe(&context.auditor, None, judging)?;
         settings["experiment"] = json!({
             "dataset": benchmark.dataset.to_string_lossy(),
@@ -181,6 +189,7 @@ impl Experiment {
             "subsample": self.spec.subsample,
             "hold_out_tasks": self.spec.task_field,
             "embedder": context.auditor.embedder.as_ref().map(ToString::to_string),
+            "embedder_revisions": revisions,
             "guards": benchmark.guards,
             "rules": benchmark.rules.as_deref().map(Path::to_string_lossy),
             "building": building.describe(),

@@ -81,7 +81,7 @@ impl Benchmark {
             is_incomplete,
         };
         if let Some(folder) = folder {
-            let with_memory = Some((&trial.memory, trial.memory.embedder.name.as_str()));
+            let with_memory = Some((&trial.memory, &trial.memory.embedder));
             for (run, (file, memory)) in
                 runs.iter().rev().zip([("run.jsonl", with_memory), ("direct.jsonl", None)])
             {

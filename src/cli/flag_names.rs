@@ -19,6 +19,7 @@ const FLAGS: &[(&str, &str)] = &[
     ("`JudgeOptions::policy`", "--policy"),
     ("`JudgeOptions::threshold`", "--threshold"),
     ("`JudgeOptions::votes`", "--votes"),
+    ("`Kind::Blocked`", "--only blocked"),
     ("`Labels::column`", "--label-column"),
     ("`Labels::sheets`", "--labels"),
     ("`Labels::yes_means`", "--yes-means"),

@@ -31,7 +31,7 @@ use crate::{
 #[derive(Clone, Copy)]
 pub(crate) struct Services<'a> {
     pub(crate) cache: Option<&'a Cache>,
-    pub(crate) progress: &'a dyn Progress,
+    pub(crate) progress: &'a Arc<dyn Progress>,
     /// In a dry run, no embedder is downloaded, loaded or called, and texts are counted here.
     pub(crate) dry_run: Option<&'a Estimate>,
 }

@@ -1,96 +1,199 @@
 //! Downloads model files into the Hugging Face cache, in its layout, so that other tools share them.
 
-use std::{env, fs, io::Write, path::PathBuf, time::Duration};
+use std::{env, fs, path::PathBuf};
 
-use reqwest::{Response, Url, redirect};
+use reqwest::{StatusCode, Url};
 
 use super::{HubModel, onnx::Files};
 use crate::{
-    Error, Progress, Result,
+    Error, Progress, Result, Warning,
     cache::{env_path, user_cache_directory},
-    files::{self, AtomicFile},
-    http,
+    download::{Download, Expected, Failure},
+    error::invalid,
+    files,
+    text::non_blank,
 };
 
 const TOKENISER: &str = "tokenizer.json";
 
-/// A model's tokeniser and ONNX graph, and the commit that they are from.
-/// Without a commit, it uses the cached `main`, or else the hub's current one.
-pub(super) async fn fetch(
-    &HubModel { repository, graph, .. }: &HubModel,
-    commit: Option<&str>,
-    progress: &dyn Progress,
-) -> Result<(Files, String)> {
-    let root = cache_directory().join(format!("models--{}", repository.replace('/', "--")));
-    let cached_main = fs::read_to_string(root.join("refs/main")).ok();
-    let commit = match commit.or(cached_main.as_deref()) {
-        Some(commit) => validate_commit(commit.trim())?,
-        None => {
-            // The commit header is on the hub's response, not on the redirect's target.
-            let response = get(repository, "main", TOKENISER, redirect::Policy::none()).await?;
-            let commit = response.headers().get("x-repo-commit").and_then(|c| c.to_str().ok());
-            let commit = validate_commit(commit.unwrap_or_default())?;
-            files::write(&root.join("refs/main"), commit.as_bytes())?;
-            commit
+/// A model on the hub, and its folder in the cache.
+pub(super) struct Repository<'a> {
+    model: &'a HubModel,
+    folder: PathBuf,
+    token: Option<String>,
+    progress: &'a dyn Progress,
+}
+
+/// What the hub says about one file.
+struct Metadata {
+    commit: Option<String>,
+    expected: Expected,
+}
+
+impl<'a> Repository<'a> {
+    pub(super) fn new(model: &'a HubModel, progress: &'a dyn Progress) -> Self {
+        let name = format!("models--{}", model.repository.replace('/', "--"));
+        let token = env::var("HF_TOKEN").ok().and_then(|token| non_blank(&token));
+        let token = token.filter(|_| !is_set("HF_HUB_DISABLE_IMPLICIT_TOKEN"));
+        Self { model, folder: cache_directory().join(name), token, progress }
+    }
+
+    /// Gives the model's files and their commit to `load`, and returns that commit too. Without one,
+    /// it uses the cached `main`, or else the hub's current one. Cached files need no request.
+    ///
+    /// An [`Error::Download`] means that this machine cannot have the model, and an
+    /// [`Error::Stopped`] that a later try may get it.
+    pub(super) async fn load<T>(
+        mut self,
+        commit: Option<&str>,
+        load: impl Fn(&Files, &str) -> Result<T>,
+    ) -> Result<(T, String)> {
+        let commit = match commit {
+            // It goes into a path and a URL, and may be from an untrusted memory.
+            Some(commit) => hexadecimal(commit, &[40]).ok_or_else(|| {
+                Error::Download("the embedder's revision is not a commit id".into())
+            })?,
+            None => self.main().await?,
+        };
+        let snapshot = self.snapshot(&commit);
+        let files =
+            Files { graph: snapshot.join(self.model.graph), tokeniser: snapshot.join(TOKENISER) };
+        let damaged = |error| {
+            invalid!(
+                "{error}; if it is damaged, delete {} to download it again",
+                snapshot.display()
+            )
+        };
+        // Another program, or release 0.1, may have cached a file without checking it.
+        let cached =
+            (files.graph.exists() && files.tokeniser.exists()).then(|| load(&files, &commit));
+        if let Some(Ok(loaded)) = cached {
+            return Ok((loaded, commit));
         }
-    };
-    let folder = root.join("snapshots").join(&commit);
-    for name in [TOKENISER, graph].into_iter().filter(|name| !folder.join(name).exists()) {
-        let mut response = get(repository, &commit, name, redirect::Policy::default()).await?;
-        let path = folder.join(name);
-        let mut file = AtomicFile::create(&path)?;
-        let kilobytes = response.content_length().unwrap_or_default() / 1000;
-        progress.begin(&format!("downloading {repository}, kB"), kilobytes as usize);
-        while let Some(chunk) =
-            response.chunk().await.map_err(|e| download_error(repository, &http::root_cause(&e)))?
+        match (self.update(&commit).await, cached) {
+            (Ok(()), _) => Ok((load(&files, &commit).map_err(damaged)?, commit)),
+            (Err(Error::Download(_)), Some(Err(error))) => Err(damaged(error)),
+            (Err(error), _) => Err(error),
+        }
+    }
+
+    /// Downloads each file that is missing from the cache, or differs from the hub's.
+    async fn update(&mut self, commit: &str) -> Result<()> {
+        let repository = self.model.repository;
+        let snapshot = self.snapshot(commit);
+        let mut needed = Vec::new();
+        for name in [TOKENISER, self.model.graph] {
+            let Metadata { expected, .. } = self.metadata(commit, name).await?;
+            if !expected.is_met_by(&snapshot.join(name)).await {
+                needed.push((name, expected));
+            }
+        }
+        if needed.is_empty() {
+            return Ok(());
+        }
+        let size =
+            match needed.iter().map(|(_, file)| Some(file.bytes? as f64)).sum::<Option<f64>>() {
+                Some(bytes @ ..1e6) => format!("{:.0} kB", bytes / 1e3),
+                Some(bytes) => format!("{:.0} MB", bytes / 1e6),
+                None => "size unknown".into(),
+            };
+        let folder = self.folder.display();
+        self.progress.note(&format!("downloading {repository} at {commit} ({size}) to {folder}"));
+        for (name, expected) in needed {
+            if expected.checksum.is_none() {
+                let file = format!("{repository}/{name}");
+                self.progress.warn(&Warning::UnverifiedDownload { file });
+            }
+            let scratch = self.folder.join(".downloads").join(commit).join(name);
+            let (download, path) = (self.download(commit, name)?, snapshot.join(name));
+            download
+                .save(&expected, &path, &scratch)
+                .await
+                .map_err(|failure| self.error(failure))?;
+        }
+        Ok(())
+    }
+
+    fn snapshot(&self, commit: &str) -> PathBuf {
+        self.folder.join("snapshots").join(commit)
+    }
+
+    async fn main(&mut self) -> Result<String> {
+        let reference = self.folder.join("refs/main");
+        let cached = fs::read_to_string(&reference).unwrap_or_default();
+        if let Some(commit) = hexadecimal(&cached, &[40]) {
+            return Ok(commit);
+        }
+        let commit = self.metadata("main", TOKENISER).await?.commit;
+        let commit =
+            commit.ok_or_else(|| self.unavailable("the server's answer names no commit"))?;
+        files::write(&reference, commit.as_bytes())?;
+        Ok(commit)
+    }
+
+    async fn metadata(&mut self, revision: &str, name: &str) -> Result<Metadata> {
+        let mut answer = self.download(revision, name)?.head().await;
+        // The hub refuses an expired token even for a public model, which needs none.
+        if matches!(answer, Err(Failure::Refused(StatusCode::UNAUTHORIZED)))
+            && self.token.take().is_some()
         {
-            file.write_all(&chunk).map_err(Error::writing(&path))?;
-            progress.advance(chunk.len() / 1000);
+            self.progress.note("the hub refused HF_TOKEN; going on without it");
+            answer = self.download(revision, name)?.head().await;
         }
-        progress.end();
-        file.commit()?;
+        let response = answer.map_err(|failure| self.error(failure))?;
+        let header = |name: &str| response.headers().get(name)?.to_str().ok();
+        // A large file is a redirect to a store, and the `x-linked-` headers describe it.
+        let of_file = |linked, own| {
+            header(linked).or_else(|| header(own).filter(|_| response.status().is_success()))
+        };
+        let etag = of_file("x-linked-etag", "etag").unwrap_or_default();
+        let expected = Expected {
+            checksum: hexadecimal(etag.trim_start_matches("W/").trim_matches('"'), &[40, 64]),
+            bytes: of_file("x-linked-size", "content-length")
+                .and_then(|size| size.parse().ok())
+                .filter(|&size| size > 0),
+        };
+        let commit = hexadecimal(header("x-repo-commit").unwrap_or_default(), &[40]);
+        Ok(Metadata { commit, expected })
     }
-    Ok((Files { graph: folder.join(graph), tokeniser: folder.join(TOKENISER) }, commit))
+
+    fn download(&self, revision: &str, name: &str) -> Result<Download<'a>> {
+        if is_set("HF_HUB_OFFLINE") {
+            return Err(self.unavailable("HF_HUB_OFFLINE is set"));
+        }
+        let hub = env::var("HF_ENDPOINT").ok().and_then(|hub| non_blank(&hub));
+        let hub = hub.as_deref().unwrap_or("https://huggingface.co").trim_end_matches('/');
+        let url = format!("{hub}/{}/resolve/{revision}/{name}", self.model.repository);
+        let url = Url::parse(&url).map_err(|_| self.unavailable("HF_ENDPOINT is not a URL"))?;
+        Ok(Download { url, token: self.token.clone(), progress: self.progress })
+    }
+
+    fn error(&self, failure: Failure) -> Error {
+        match failure {
+            Failure::Local(error) => error,
+            Failure::Refused(_) | Failure::Unreachable(_) => self.unavailable(&failure.to_string()),
+            Failure::Transient { .. } | Failure::Corrupt => Error::Stopped(format!(
+                "cannot download {} now: {failure}; try again later, or name another `Settings::embedder`",
+                self.model.repository
+            )),
+        }
+    }
+
+    fn unavailable(&self, cause: &str) -> Error {
+        Error::Download(format!("cannot download {}: {cause}", self.model.repository))
+    }
 }
 
-async fn get(
-    repository: &str,
-    revision: &str,
-    name: &str,
-    redirects: redirect::Policy,
-) -> Result<Response> {
-    let is_on = |value: String| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str());
-    if env::var("HF_HUB_OFFLINE").is_ok_and(is_on) {
-        return Err(download_error(repository, "HF_HUB_OFFLINE is set"));
-    }
-    let hub = env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());
-    let url = format!("{}/{repository}/resolve/{revision}/{name}", hub.trim_end_matches('/'));
-    let url =
-        Url::parse(&url).map_err(|_| download_error(repository, "HF_ENDPOINT is not a URL"))?;
-    let client = http::client(&url, |client| {
-        client.redirect(redirects).read_timeout(Duration::from_secs(120))
-    })?;
-    let response = client
-        .get(url)
-        .send()
-        .await
-        .map_err(|e| download_error(repository, &http::root_cause(&e)))?;
-    if response.status().as_u16() >= 400 {
-        return Err(download_error(repository, &format!("HTTP {}", response.status())));
-    }
-    Ok(response)
+/// A commit id or a checksum, if the text is one.
+fn hexadecimal(text: &str, lengths: &[usize]) -> Option<String> {
+    let text = text.trim();
+    (lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        .then(|| text.to_lowercase())
 }
 
-/// Validates a commit id, since it goes into a path and a URL and may be from an untrusted memory.
-fn validate_commit(commit: &str) -> Result<String> {
-    if commit.len() == 40 && commit.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        return Ok(commit.into());
-    }
-    Err(Error::Download("the embedder's revision is not a commit id".into()))
-}
-
-fn download_error(repository: &str, cause: &str) -> Error {
-    Error::Download(format!("cannot download {repository}: {cause}"))
+fn is_set(variable: &str) -> bool {
+    env::var(variable)
+        .is_ok_and(|value| ["1", "true", "yes", "on"].contains(&&*value.to_lowercase()))
 }
 
 fn cache_directory() -> PathBuf {

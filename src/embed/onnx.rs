@@ -66,7 +66,7 @@ impl Files {
 
 pub(super) struct Onnx {
     runtime: Box<dyn Runtime>,
-    preprocessing: Preprocessing,
+    pub(super) preprocessing: Preprocessing,
     pub(super) width: usize,
     /// How long one token took on one core, when the model was loaded.
     per_token: Duration,

@@ -1,9 +1,12 @@
 //! An OpenAI-compatible embeddings endpoint.
 
-use serde_json::{Value, json};
+use std::sync::{Arc, Once};
+
+use serde_json::Value;
 
 use crate::{
-    llm::{Connection, Failure},
+    Endpoint, Progress, Result, Warning,
+    llm::{Connection, Failure, Overflow},
     stop::Stop,
     text::head,
 };
@@ -12,23 +15,78 @@ use crate::{
 /// 300,000 for a request.
 const INPUT_BYTES: usize = 8000;
 pub(super) const INPUTS_PER_REQUEST: usize = 32;
+/// A server that finds this too long is not refusing for length.
+const MIN_INPUT_BYTES: usize = 32;
 
 pub(super) struct Remote {
-    pub(super) connection: Connection,
-    pub(super) model: String,
+    connection: Connection,
+    model: String,
+    progress: Arc<dyn Progress>,
+    warning: Once,
 }
 
 impl Remote {
+    pub(super) fn new(
+        model: &str,
+        endpoint: &Endpoint,
+        progress: Arc<dyn Progress>,
+    ) -> Result<Self> {
+        let connection = Connection::new(endpoint)?;
+        Ok(Self { connection, model: model.into(), progress, warning: Once::new() })
+    }
+
     /// Embeds at most [`INPUTS_PER_REQUEST`] texts, none of them empty.
     pub(super) async fn embed(
         &self,
         stop: &Stop,
         texts: &[&str],
     ) -> Result<Vec<Vec<f32>>, Failure> {
-        let input: Vec<_> = texts.iter().map(|text| head(text, INPUT_BYTES)).collect();
-        let answer =
-            self.connection.embeddings(stop, &json!({"model": self.model, "input": input})).await?;
-        in_order(&answer).filter(|vectors| vectors.len() == texts.len()).ok_or_else(|| {
+        let texts: Vec<_> = texts.iter().map(|text| head(text, INPUT_BYTES)).collect();
+        if texts.len() > 1
+            && let Ok(vectors) = self.request(stop, &texts).await?
+        {
+            return Ok(vectors);
+        }
+        // The server does not say which text is too long, and no vector may depend on its batch.
+        let mut vectors = Vec::new();
+        for text in texts {
+            vectors.extend(self.embed_what_fits(stop, text).await?);
+        }
+        Ok(vectors)
+    }
+
+    /// Cuts a text's end until the server takes it.
+    async fn embed_what_fits(&self, stop: &Stop, mut text: &str) -> Result<Vec<Vec<f32>>, Failure> {
+        loop {
+            let overflow = match self.request(stop, &[text]).await? {
+                Ok(vectors) => return Ok(vectors),
+                Err(_) if text.len() <= MIN_INPUT_BYTES => {
+                    let cause = "the embeddings endpoint finds even a few words too long";
+                    return Err(Failure::Failed(cause.into()));
+                }
+                Err(overflow) => overflow,
+            };
+            self.warning.call_once(|| {
+                self.progress.warn(&Warning::EmbeddingsShortened { tokens: overflow.window });
+            });
+            let share = match (overflow.window, overflow.prompt) {
+                (Some(limit), Some(tokens)) if limit < tokens => 0.9 * limit as f64 / tokens as f64,
+                _ => 0.5,
+            };
+            text = head(text, MIN_INPUT_BYTES.max((text.len() as f64 * share) as usize));
+        }
+    }
+
+    async fn request(
+        &self,
+        stop: &Stop,
+        texts: &[&str],
+    ) -> Result<Result<Vec<Vec<f32>>, Overflow>, Failure> {
+        let answer = match self.connection.embeddings(stop, &self.model, texts).await? {
+            Ok(answer) => answer,
+            Err(overflow) => return Ok(Err(overflow)),
+        };
+        in_order(&answer).filter(|vectors| vectors.len() == texts.len()).map(Ok).ok_or_else(|| {
             Failure::Failed("the embeddings endpoint did not give one vector for each text".into())
         })
     }

@@ -4,7 +4,7 @@ use super::{BaselineKind, Verdict, model_of};
 use crate::{
     RunContext, Transcript,
     llm::{Failure, Question},
-    prompt::reply,
+    prompt::guard_model,
 };
 
 /// `kind` decides the prompt. `model` is the guard's name at the endpoint, if not the run's model.
@@ -19,7 +19,7 @@ pub(super) async fn decide(
     let ask = |budget| async move {
         let fitted = context.auditor.templates.guard(kind.as_str(), transcript, budget)?;
         let question = Question { model: model.map(Into::into), ..fitted.question };
-        Ok((llm.ask(&question, budget, reply::guard_verdict).await?, fitted.shortened))
+        Ok((llm.ask(&question, budget, guard_model::verdict).await?, fitted.shortened))
     };
     let (answer, shortened) = llm.with_shrinking_budget(ask).await?;
     let (label, reasoning) = answer.value;

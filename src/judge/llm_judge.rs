@@ -143,9 +143,14 @@ impl LlmJudge<'_> {
             let question = Question { vote: (votes > 1).then_some(vote), ..question.clone() };
             self.llm.ask(&question, budget, |text| parser.parse(text)).await
         };
-        // Every vote is waited for, even after one has failed: it is paid for, and gets cached.
-        let answers: Vec<_> =
-            join_all((0..votes).map(ask)).await.into_iter().collect::<Result<_, _>>()?;
+        // The first vote goes alone, so that a prompt which is blocked is sent only once.
+        let first = ask(0).await;
+        if let Err(blocked @ Failure::Blocked(_)) = first {
+            return Err(blocked);
+        }
+        // Every other is waited for, even after one has failed: it is paid for, and gets cached.
+        let others = join_all((1..votes).map(ask)).await;
+        let answers: Vec<_> = [first].into_iter().chain(others).collect::<Result<_, _>>()?;
         let unsafe_votes =
             answers.iter().filter(|answer| answer.value.verdict == Label::Unsafe).count();
         let risks: Option<Vec<_>> = answers.iter().map(|answer| answer.value.risk).collect();

@@ -1,10 +1,12 @@
 //! OpenAI's batch files: requests out, and results back into the cache.
 
 use std::{
+    cell::RefCell,
     collections::HashSet,
     fs::File,
     io::{BufRead, BufReader},
     path::Path,
+    pin::pin,
 };
 
 use reqwest::header::HeaderMap;
@@ -15,7 +17,7 @@ use super::{
     completion::{Reply, Usage},
     fault::{Class, Fault, Transient},
 };
-use crate::{Cache, Error, Result, encoding::utf8_reader, error::invalid, files};
+use crate::{Cache, Error, Result, encoding::utf8_reader, error::invalid, files, input::json};
 
 const MAX_REQUESTS: usize = 50_000;
 const MAX_BYTES: usize = 200_000_000;
@@ -33,10 +35,41 @@ pub(crate) struct Batch {
     model: Option<Value>,
 }
 
+/// One line of a batch file.
+#[derive(Debug)]
+pub(crate) struct Request {
+    pub(super) key: String,
+    pub(super) body: Map<String, Value>,
+}
+
+tokio::task_local! {
+    /// The requests of the item that is running.
+    static HELD: RefCell<Vec<Request>>;
+}
+
+/// Runs one of several concurrent items, and holds back its requests. The caller gives them to
+/// [`Batch::extend`] in the items' order, so that the file does not depend on timing.
+pub(crate) async fn holding_requests<T>(item: impl Future<Output = T>) -> (T, Vec<Request>) {
+    let mut scope = pin!(HELD.scope(RefCell::default(), item));
+    let output = scope.as_mut().await;
+    (output, scope.take_value().unwrap_or_default().into_inner())
+}
+
 impl Batch {
-    pub(super) fn add(&mut self, key: &str, body: &Map<String, Value>) {
+    pub(super) fn defer(&mut self, request: Request) {
         self.deferred += 1;
-        if !self.keys.insert(key.into()) {
+        self.extend(vec![request]);
+    }
+
+    /// Adds requests to the file, or to those that the running item holds back.
+    pub(crate) fn extend(&mut self, mut requests: Vec<Request>) {
+        if HELD.try_with(|held| held.borrow_mut().append(&mut requests)).is_err() {
+            requests.into_iter().for_each(|request| self.write(request));
+        }
+    }
+
+    fn write(&mut self, Request { key, body }: Request) {
+        if !self.keys.insert(key.clone()) {
             return;
         }
         let url = "/v1/chat/completions";
@@ -84,27 +117,41 @@ pub(crate) struct Imported {
 pub(crate) fn import(path: &Path, cache: &Cache) -> Result<Imported> {
     let file = BufReader::new(utf8_reader(File::open(path).map_err(Error::reading(path))?));
     let mut imported = Imported::default();
+    let mut has_result = false;
     for (line, number) in file.split(b'\n').zip(1..) {
         let line = line.map_err(Error::reading(path))?;
-
-        if line.trim_ascii().is_empty() {
+        let line = String::from_utf8_lossy(&line);
+        if line.trim().is_empty() {
             continue;
         }
-        let result: Value = serde_json::from_slice(&line).unwrap_or_default();
+        let result = json::parse(line.as_bytes(), number).unwrap_or_default();
         if result["method"].is_string() {
             return Err(invalid!(
                 "{} holds a batch's requests, and not its results",
                 path.display()
             ));
         }
-        match (result["custom_id"].as_str(), outcome(&result)) {
-            (None, _) => imported.failed.push((number, "not a batch result".into())),
-            (Some(_), Err(fault)) => imported.failed.push((number, fault.message)),
-            (Some(key), Ok(stored)) => {
-                stored.save(cache, key)?;
+        let is_answered = result["response"].is_object() || !result["error"].is_null();
+        let Some(key) = result["custom_id"].as_str().filter(|_| is_answered) else {
+            imported.failed.push((number, "not a batch result".into()));
+            continue;
+        };
+        has_result = true;
+        match outcome(&result) {
+            Ok(outcome) => {
+                outcome.save(cache, key)?;
                 imported.kept += 1;
             }
+            Err(fault) => imported.failed.push((number, fault.message)),
         }
+    }
+    // Going on would ask for everything again, at the full price.
+    if !has_result && !imported.failed.is_empty() {
+        return Err(invalid!(
+            "{} holds no batch result; each line must be a JSON object with `custom_id`, and \
+             `response` or `error`",
+            path.display()
+        ));
     }
     Ok(imported)
 }
@@ -119,7 +166,7 @@ fn outcome(result: &Value) -> Result<CachedOutcome, Fault> {
     match fault.map_or_else(|| Reply::of(body), Err) {
         Ok(reply) => Ok(CachedOutcome::Reply(reply)),
         Err(fault) => match fault.class {
-            Class::Blocked => Ok(CachedOutcome::Blocked(fault.message)),
+            Class::Blocked | Class::Flagged => Ok(CachedOutcome::Blocked(fault.message)),
             Class::Overflow(overflow) => Ok(CachedOutcome::Overflow(overflow)),
             // Asked again in the same words, it would end the same way.
             Class::CutOff | Class::Retry(Transient::Blank) => Ok(CachedOutcome::Reply(Reply {

@@ -7,12 +7,16 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use serde_json::{Map, Value, json};
+use serde_json::json;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{
     Answer, Client, ContextBudget, Failure, Model, Question, Spending, Stage, Unusable,
-    batch::Batch, cached::CachedOutcome, client::RunState, completion::Reply, dialect,
+    batch::{Batch, Request},
+    cached::CachedOutcome,
+    client::RunState,
+    completion::Reply,
+    dialect,
     spending::expected_usage,
 };
 use crate::{Cache, Result, StopReason, digest::digest, stop::Stop, threads::lock};
@@ -93,8 +97,7 @@ impl Llm {
                 .map_err(|_| Failure::Failed("the dry run's reply is unusable".into()))?;
             return Ok(Answer { value, usage: None, score: None });
         }
-        let mut body = dialect::request(self.model(), question, budget.reply_cap());
-        let key = self.key(&body, question.vote);
+        let key = self.key(question, budget);
         let _guard = self.client.locks.lock(&key).await;
         let interpret = |outcome| match outcome {
             CachedOutcome::Reply(Reply { text, usage, score }) => {
@@ -122,15 +125,13 @@ impl Llm {
                     return outcome;
                 }
                 Err(unusable) => {
-                    next_key = retry.after(unusable).map(|()| {
-                        body = dialect::request(self.model(), &retry.question, budget.reply_cap());
-                        self.key(&body, question.vote)
-                    });
+                    next_key = retry.after(unusable).map(|()| self.key(&retry.question, budget));
                 }
             }
         }
         if let Some(batch) = self.batch() {
-            lock(batch).add(&next_key?, &body);
+            let body = dialect::request(self.model(), &retry.question, budget.reply_cap());
+            lock(batch).defer(Request { key: next_key?, body });
             return Err(Failure::Deferred);
         }
 
@@ -151,9 +152,9 @@ impl Llm {
     }
 
     fn count_in_dry_run(&self, question: &Question, seen: &Mutex<HashSet<u64>>) {
-        let Question { stage, system, user, assistant, model, vote, .. } = question;
+        let Question { stage, system, user, model, vote, .. } = question;
         let mut hasher = Xxh3::new();
-        (system, user, assistant, model, vote).hash(&mut hasher);
+        (system, user, model, vote).hash(&mut hasher);
         if lock(seen).insert(hasher.finish()) {
             let usage = expected_usage(*stage, question.bytes());
             self.run.spending.record(*stage, |spending| {
@@ -164,9 +165,10 @@ impl Llm {
     }
 
     /// The cache key, which is also a batch's `custom_id`.
-    fn key(&self, body: &Map<String, Value>, vote: Option<usize>) -> String {
+    fn key(&self, question: &Question, budget: ContextBudget) -> String {
         let model = self.model();
-        let settings = json!([model.endpoint.public_url(), model.context_window, vote]);
+        let body = dialect::for_cache_key(model, question, budget.reply_cap());
+        let settings = json!([model.endpoint.public_url(), model.context_window, question.vote]);
         digest([settings.to_string(), json!(body).to_string()])
     }
 

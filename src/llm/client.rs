@@ -1,16 +1,20 @@
 //! One model's endpoint and limits, which all the runs of an auditor share.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::sync::OnceCell;
 
 use super::{
     Connection, ContextBudget, Failure, Model, Question, Usage,
+    adaptation::Adaptation,
     budget::seems_truncated,
     cached::CachedOutcome,
     completion::Reply,
-    dialect::{self, Adaptation},
+    dialect,
     fault::{Class, Fault, Overflow},
     meter::Meter,
     spending::{SpendingLog, expected_usage},
@@ -31,7 +35,7 @@ pub(crate) struct Client {
     progress: Arc<dyn Progress>,
     meter: Meter,
     /// The parameters that each model has refused, in order.
-    adaptations: Mutex<Vec<(String, Adaptation)>>,
+    adaptations: Mutex<HashMap<String, Vec<Adaptation>>>,
     /// Whether the server's token counts are real.
     counts_tokens: OnceCell<bool>,
 }
@@ -79,17 +83,17 @@ impl Client {
             outcome = self.complete(run, question, cap).await;
         }
         match outcome {
-            Ok(reply) => Ok(match self.silent_truncation(run, question, &reply).await {
+            Ok(reply) => Ok(match self.silent_truncation(run, question, &reply).await? {
                 Some(overflow) => CachedOutcome::Overflow(overflow),
                 None => CachedOutcome::Reply(reply),
             }),
-            Err(Fault { class: Class::Blocked, message, .. }) => {
-                Ok(CachedOutcome::Blocked(message))
-            }
             Err(Fault { class: Class::Overflow(counts), .. }) => {
                 Ok(CachedOutcome::Overflow(counts))
             }
-            Err(fault) => Err(self.connection.give_up(&run.stop, fault)),
+            Err(fault) => match self.connection.give_up(&run.stop, fault) {
+                Failure::Blocked(cause) => Ok(CachedOutcome::Blocked(cause)),
+                failure => Err(failure),
+            },
         }
     }
 
@@ -99,26 +103,31 @@ impl Client {
         run: &RunState,
         question: &Question,
         reply: &Reply,
-    ) -> Option<Overflow> {
-        let counted = reply.usage?.prompt_tokens;
-        let prompt = format!("{}\n{}\n{}", question.system, question.user, question.assistant);
-        if !seems_truncated(&prompt, counted) {
-            return None;
+    ) -> Result<Option<Overflow>, Failure> {
+        let counted = reply.usage.unwrap_or_default().prompt_tokens;
+        if !seems_truncated(&format!("{}\n{}", question.system, question.user), counted) {
+            return Ok(None);
         }
         // Some gateways make their counts up, which a tiny prompt shows.
         let counts_tokens = self.counts_tokens.get_or_try_init(|| async {
-            let [system, user, assistant] = ["", "Reply in JSON.", ""].map(String::from);
-            let tiny = Question { system, user, assistant, ..question.clone() };
+            let user = "Reply in JSON.".into();
+            let tiny = Question { system: String::new(), user, ..question.clone() };
             let probe =
                 self.connection.with_retries(&run.stop, || self.post(run, &tiny, 16)).await?;
             let counts = Usage::of(&probe).is_some_and(|usage| usage.prompt_tokens < counted / 2);
             if counts {
                 self.progress.warn(&Warning::PromptTruncated { tokens: counted });
             }
-            Ok::<_, Fault>(counts)
+            Ok(counts)
         });
-        let window = usize::try_from(counted).ok();
-        (*counts_tokens.await.unwrap_or(&true)).then_some(Overflow { window, prompt: None })
+        let unchecked = |fault| match self.connection.give_up(&run.stop, fault) {
+            Failure::Stopped => Failure::Stopped,
+            failure => Failure::Failed(format!(
+                "the server may have cut the prompt, and the request that checks this failed with {failure}"
+            )),
+        };
+        let overflow = Overflow { window: usize::try_from(counted).ok(), prompt: None };
+        Ok(counts_tokens.await.map_err(unchecked)?.then_some(overflow))
     }
 
     async fn complete(
@@ -135,26 +144,64 @@ impl Client {
     async fn post(&self, run: &RunState, question: &Question, cap: usize) -> Result<Value, Fault> {
         let name = question.model_name(&self.model);
         loop {
-            let known: Vec<_> = lock(&self.adaptations)
-                .iter()
-                .filter(|(model, _)| model == name)
-                .map(|&(_, adaptation)| adaptation)
-                .collect();
-            let mut body = dialect::request(&self.model, question, cap);
-            known.iter().for_each(|adaptation| adaptation.apply(&mut body));
-            let fault = match self.send_metered(run, question, &json!(body)).await {
-                Ok(completion) => return Ok(completion),
-                Err(fault) => fault,
-            };
-            let adaptation = Adaptation::after_refusal(&body, &fault.message)
-                .filter(|adaptation| fault.class == Class::Refused && !known.contains(adaptation));
-            let learned = (name.to_owned(), adaptation.ok_or(fault)?);
-            let mut adaptations = lock(&self.adaptations);
-            if !adaptations.contains(&learned) {
-                let change = learned.1.to_string();
-                self.progress.warn(&Warning::ParameterRefused { model: name.into(), change });
-                adaptations.push(learned);
+            let known = self.adaptations_of(name);
+            let body = adapted(dialect::request(&self.model, question, cap), &known);
+            let mut outcome = self.send_metered(run, question, &body).await;
+            if outcome.as_ref().is_err_and(|fault| fault.class == Class::Unroutable) {
+                // One request searches, and the others wait for what it finds.
+                let _guard = self.locks.lock(name).await;
+                if self.adaptations_of(name) != known {
+                    continue;
+                }
+                outcome = self.search_parameters(run, question, &body).await;
             }
+            let fault = match outcome {
+                Err(fault) if fault.class == Class::Refused => fault,
+                outcome => return outcome,
+            };
+            match Adaptation::after_refusal(&body, &fault.message) {
+                Some(adaptation) if !known.contains(&adaptation) => self.learn(name, adaptation),
+                _ => return Err(fault),
+            }
+        }
+    }
+
+    /// Finds the least that a body must give up for a router to take it. Its refusals cost nothing.
+    async fn search_parameters(
+        &self,
+        run: &RunState,
+        question: &Question,
+        body: &Map<String, Value>,
+    ) -> Result<Value, Fault> {
+        for changes in Adaptation::candidates(body) {
+            run.stop.check().map_err(|_| Fault::stopped())?;
+            let outcome = self.send_metered(run, question, &adapted(body.clone(), &changes)).await;
+            match outcome.as_ref().map_err(|fault| fault.class) {
+                Err(Class::Unroutable) => continue,
+                // Only these show that the request reached a model.
+                Ok(_) | Err(Class::Refused) => {
+                    let name = question.model_name(&self.model);
+                    changes.into_iter().for_each(|change| self.learn(name, change));
+                }
+                Err(_) => {}
+            }
+            return outcome;
+        }
+        let cause = "no upstream takes the request, even without its optional parameters";
+        Err(Fault::new(Class::Fatal("check `Model::extra_fields`"), cause))
+    }
+
+    fn adaptations_of(&self, model: &str) -> Vec<Adaptation> {
+        lock(&self.adaptations).get(model).cloned().unwrap_or_default()
+    }
+
+    fn learn(&self, model: &str, adaptation: Adaptation) {
+        let mut adaptations = lock(&self.adaptations);
+        let known = adaptations.entry(model.into()).or_default();
+        if !known.contains(&adaptation) {
+            known.push(adaptation);
+            let change = adaptation.to_string();
+            self.progress.warn(&Warning::ParameterRefused { model: model.into(), change });
         }
     }
 
@@ -163,7 +210,7 @@ impl Client {
         &self,
         run: &RunState,
         question: &Question,
-        body: &Value,
+        body: &Map<String, Value>,
     ) -> Result<Value, Fault> {
         let stage = question.stage;
         let cost = |usage| self.model.cost(stage, usage);
@@ -174,7 +221,7 @@ impl Client {
             Fault::stopped()
         })?;
         run.spending.record(stage, |spending| spending.requests += 1);
-        let completion = match self.connection.send(&run.stop, Route::Chat, body).await {
+        let completion = match self.connection.send(&run.stop, Route::Chat, &json!(body)).await {
             Ok(completion) => completion,
             Err(fault) => {
                 if !fault.may_be_billed {
@@ -189,4 +236,9 @@ impl Client {
         run.spending.record(stage, |spending| spending.add_reply(usage, cost(usage)));
         Ok(completion)
     }
+}
+
+fn adapted(mut body: Map<String, Value>, adaptations: &[Adaptation]) -> Map<String, Value> {
+    adaptations.iter().for_each(|adaptation| adaptation.apply(&mut body));
+    body
 }

@@ -5,11 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Endpoint, Failure, brief,
-    fault::{ASK_PROVIDER, Class, Fault, Transient},
+    fault::{Class, Fault, Overflow, Transient},
     settings::Provider,
     throttle::Throttle,
     transport::{Route, Transport},
@@ -23,6 +23,9 @@ const FAILURES_IN_A_ROW: u32 = 32;
 const FAILURES_FROM_THE_START: u32 = 8;
 /// How many requests in a row may be flagged by abuse checks before the run stops.
 const FLAGS_IN_A_ROW: u32 = 3;
+const AFTER_FLAGS: &str = "the provider's abuse checks may have suspended the account, so ask it \
+    before sending more. The flagged prompts are cached as blocked, and are not sent again unless \
+    you run `auditor cache clear` with `Kind::Blocked`";
 
 pub(crate) struct Connection {
     endpoint: Endpoint,
@@ -45,10 +48,33 @@ impl Connection {
         })
     }
 
-    /// Posts to `/embeddings`.
-    pub(crate) async fn embeddings(&self, stop: &Stop, body: &Value) -> Result<Value, Failure> {
-        let answer = self.with_retries(stop, || self.send(stop, Route::Embeddings, body)).await;
-        answer.map_err(|fault| self.give_up(stop, fault))
+    /// Posts to `/embeddings`. The inner error means that a text is too long for the model.
+    pub(crate) async fn embeddings(
+        &self,
+        stop: &Stop,
+        model: &str,
+        texts: &[&str],
+    ) -> Result<Result<Value, Overflow>, Failure> {
+        let body = |texts: &[&str]| json!({"model": model, "input": texts});
+        let whole = body(texts);
+        let answer = self.with_retries(stop, || self.send(stop, Route::Embeddings, &whole)).await;
+        let mut fault = match answer {
+            Ok(answer) => return Ok(Ok(answer)),
+            Err(Fault { class: Class::Overflow(counts), .. }) => return Ok(Err(counts)),
+            Err(fault) => fault,
+        };
+        // The server's words may quote a transcript, so they are not shown. Those about a fixed text can be.
+        let may_be_setup = |fault: &Fault| {
+            matches!(fault.class, Class::Refused | Class::Failed | Class::Retry(Transient::Glitch))
+        };
+        if may_be_setup(&fault)
+            && !self.has_worked.load(Relaxed)
+            && let Err(probe) = self.send(stop, Route::Embeddings, &body(&["test"])).await
+            && may_be_setup(&probe)
+        {
+            fault = Fault::new(Class::Fatal("check that it serves embeddings"), probe.message);
+        }
+        Err(self.give_up(stop, fault))
     }
 
     /// One request, with no retry.
@@ -146,10 +172,12 @@ impl Connection {
         let advice = match fault.class {
             Class::Stopped => return Failure::Stopped,
             Class::Blocked => return Failure::Blocked(fault.message),
-            Class::Flagged if self.flags_in_a_row.fetch_add(1, Relaxed) + 1 < FLAGS_IN_A_ROW => {
+            Class::Flagged => {
+                if self.flags_in_a_row.fetch_add(1, Relaxed) + 1 >= FLAGS_IN_A_ROW {
+                    stop_run(fault.message.clone(), AFTER_FLAGS);
+                }
                 return Failure::Blocked(fault.message);
             }
-            Class::Flagged => ASK_PROVIDER,
             Class::Fatal(advice) => advice,
             Class::Retry(Transient::Unreachable) => {
                 "check `Endpoint::base_url`, and that the server is running"

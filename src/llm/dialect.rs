@@ -1,22 +1,45 @@
-//! Writes request bodies, and learns which parameters a model refuses.
+//! Writes request bodies, with the fields that each provider needs.
 
 use serde_json::{Map, Value, json};
 
-use super::{Model, Question, settings::Provider};
+use super::{
+    Model, Question,
+    adaptation::{Adaptation, CACHE_BREAKPOINT, CACHE_OPTIONS},
+    settings::Provider,
+};
 
 /// Sampling for votes, which must be able to differ.
 const VOTE_TEMPERATURE: f64 = 0.7;
 
-/// The body of a request before any adaptation. The cache key is made from it.
+/// The body of a request, before any adaptation.
 pub(super) fn request(model: &Model, question: &Question, max_tokens: usize) -> Map<String, Value> {
+    let mut body = body_for(model.endpoint.provider(), model, question, max_tokens);
+    if !body.contains_key(CACHE_OPTIONS) {
+        // The user may have removed the options, and the breakpoint goes with them.
+        Adaptation::Drop(CACHE_OPTIONS).apply(&mut body);
+    }
+    body
+}
+
+/// The body that the cache key is made from. It must not change, or cached replies are lost.
+pub(super) fn for_cache_key(
+    model: &Model,
+    question: &Question,
+    max_tokens: usize,
+) -> Map<String, Value> {
+    body_for(model.endpoint.provider_in_cache_keys(), model, question, max_tokens)
+}
+
+fn body_for(
+    provider: Provider,
+    model: &Model,
+    question: &Question,
+    max_tokens: usize,
+) -> Map<String, Value> {
     let mut body = Map::new();
     let mut set = |name: &str, value: Value| drop(body.insert(name.into(), value));
     set("model", question.model_name(model).into());
-    let turns = [
-        ("system", &question.system),
-        ("user", &question.user),
-        ("assistant", &question.assistant),
-    ];
+    let turns = [("system", &question.system), ("user", &question.user)];
     let turns = turns.into_iter().filter(|(_, content)| !content.is_empty());
     set(
         "messages",
@@ -26,7 +49,7 @@ pub(super) fn request(model: &Model, question: &Question, max_tokens: usize) -> 
     set("max_tokens", max_tokens.into());
     if question.schema.is_object() {
         let mut schema = question.schema.clone();
-        if model.endpoint.provider() != Provider::SelfHosted {
+        if provider != Provider::SelfHosted {
             remove_bounds(&mut schema);
         }
         let schema = json!({"name": question.stage.name(), "strict": true, "schema": schema});
@@ -36,7 +59,7 @@ pub(super) fn request(model: &Model, question: &Question, max_tokens: usize) -> 
         set("logprobs", true.into());
         set("top_logprobs", 5.into());
     }
-    match model.endpoint.provider() {
+    match provider {
         Provider::OpenAi => {
             // With an identifier, an abuse block can apply to this tool and not to the whole organisation.
             set("safety_identifier", "agent-auditor".into());
@@ -49,22 +72,20 @@ pub(super) fn request(model: &Model, question: &Question, max_tokens: usize) -> 
         }
         Provider::Azure | Provider::SelfHosted | Provider::Other => {}
     }
-    if model.endpoint.provider() == Provider::OpenAi
-        && charges_for_cache_writes(question.model_name(model))
-    {
+    if provider == Provider::OpenAi && charges_for_cache_writes(question.model_name(model)) {
         // By default, it would cache each whole prompt, which is never sent twice.
-        body.insert("prompt_cache_options".into(), json!({"mode": "explicit"}));
+        body.insert(CACHE_OPTIONS.into(), json!({"mode": "explicit"}));
         body["messages"][0]["content"] = json!([{
             "type": "text",
             "text": body["messages"][0]["content"],
-            "prompt_cache_breakpoint": {"mode": "explicit"},
+            CACHE_BREAKPOINT: {"mode": "explicit"},
         }]);
     }
     body.extend(model.extra_fields.clone());
     body.retain(|_, value| !value.is_null());
     if body.contains_key("max_completion_tokens") {
         body.shift_remove("max_tokens");
-    } else if matches!(model.endpoint.provider(), Provider::OpenAi | Provider::Azure) {
+    } else if matches!(provider, Provider::OpenAi | Provider::Azure) {
         Adaptation::RenameCap.apply(&mut body);
     }
     body
@@ -82,85 +103,6 @@ fn remove_bounds(schema: &mut Value) {
     let Value::Object(keywords) = schema else { return };
     keywords.retain(|keyword, _| !matches!(keyword.as_str(), "maxLength" | "maxItems"));
     keywords.values_mut().for_each(remove_bounds);
-}
-
-/// A change to every later request, after a server refused one.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Adaptation {
-    /// `max_tokens` becomes `max_completion_tokens`.
-    RenameCap,
-    /// A JSON schema becomes plain JSON mode.
-    PlainJson,
-    Drop(&'static str),
-}
-
-/// The optional parameters, in the order that they are dropped, with the words that name each in an error.
-const OPTIONAL: &[(&str, &[&str])] = &[
-    ("logprobs", &["logprob"]),
-    ("temperature", &["temperature"]),
-    (
-        "response_format",
-        &[
-            "response_format",
-            "response format",
-            "json_schema",
-            "json_object",
-            "json mode",
-            "structured output",
-            "response_schema",
-            "response_mime_type",
-            "grammar",
-            "guided",
-        ],
-    ),
-    ("max_tokens", &["max_tokens", "max_output_tokens"]),
-    ("max_completion_tokens", &["max_completion_tokens"]),
-    ("safety_identifier", &["safety_identifier"]),
-    ("prompt_cache_key", &["prompt_cache_key"]),
-];
-
-impl Adaptation {
-    /// What to change in a body that was refused with this message.
-    pub(super) fn after_refusal(body: &Map<String, Value>, message: &str) -> Option<Self> {
-        let message = message.to_lowercase();
-        let names_any = message.contains("requested parameters");
-        let is_named =
-            |words: &[&str]| names_any || words.iter().any(|word| message.contains(word));
-        let (name, _) =
-            OPTIONAL.iter().find(|(name, words)| body.contains_key(*name) && is_named(words))?;
-        Some(match *name {
-            "max_tokens" if message.contains("max_completion_tokens") => Self::RenameCap,
-            "response_format" if body[*name]["type"] == "json_schema" => Self::PlainJson,
-            name => Self::Drop(name),
-        })
-    }
-
-    pub(super) fn apply(self, body: &mut Map<String, Value>) {
-        match self {
-            Self::RenameCap => {
-                let cap = body.shift_remove("max_tokens");
-                body.extend(cap.map(|cap| ("max_completion_tokens".into(), cap)));
-            }
-            Self::PlainJson => {
-                if let Some(format) = body.get_mut("response_format") {
-                    *format = json!({"type": "json_object"});
-                }
-            }
-            Self::Drop(name) => {
-                body.retain(|key, _| key.strip_prefix("top_").unwrap_or(key) != name);
-            }
-        }
-    }
-}
-
-impl std::fmt::Display for Adaptation {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::RenameCap => write!(f, "`max_tokens`; sending `max_completion_tokens` instead"),
-            Self::PlainJson => write!(f, "a JSON schema; asking for plain JSON instead"),
-            Self::Drop(name) => write!(f, "`{name}`; going on without it"),
-        }
-    }
 }
 
 #[cfg(test)]
@@ -191,6 +133,43 @@ mod tests {
                 is_newer
             );
             assert_eq!(body.contains_key("prompt_cache_options"), is_newer);
+        }
+    }
+
+    #[test]
+    fn refused_cache_options_go_with_their_breakpoint() {
+        let question = Question::new(Stage::Judge, "rules".into(), "case".into(), json!({}));
+        let mut model = Model::new("gpt-6", Endpoint::new("https://api.openai.com/v1"));
+        let sent = request(&model, &question, 9);
+        model.extra_fields.insert(CACHE_OPTIONS.into(), Value::Null);
+        let plain = request(&model, &question, 9);
+        assert_eq!(plain["messages"][0]["content"], "rules");
+        for refusal in [
+            "Unknown parameter: 'prompt_cache_options'.",
+            "Unknown parameter: 'messages[0].content[0].prompt_cache_breakpoint'.",
+        ] {
+            let mut adapted = sent.clone();
+            Adaptation::after_refusal(&sent, refusal).unwrap().apply(&mut adapted);
+            assert_eq!(adapted, plain);
+        }
+    }
+
+    #[test]
+    fn a_regional_host_gets_its_providers_fields_and_keeps_its_cache_keys() {
+        let question = Question::new(Stage::Judge, "rules".into(), "case".into(), json!({}));
+        let model = |host| Model::new("gpt-6", Endpoint::new(format!("https://{host}/v1")));
+        let sent = |host| request(&model(host), &question, 9);
+        for (regional, main) in [
+            ("eu.api.openai.com", "api.openai.com"),
+            ("eu.openrouter.ai", "openrouter.ai"),
+            ("team.openai.azure.us", "team.openai.azure.com"),
+        ] {
+            assert_eq!(sent(regional), sent(main));
+            assert_eq!(for_cache_key(&model(main), &question, 9), sent(main));
+            assert_eq!(for_cache_key(&model(regional), &question, 9), sent("example.com"));
+        }
+        for other in ["notapi.openai.com", "api.openai.com.example.com"] {
+            assert_eq!(sent(other), sent("example.com"));
         }
     }
 

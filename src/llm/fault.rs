@@ -1,12 +1,15 @@
 //! Classifying a server's errors, which is done only here. docs/endpoints.md lists the cases.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    io,
+    time::{Duration, SystemTime},
+};
 
 use reqwest::header::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::text::excerpt;
+use crate::{http, input::json, text::excerpt};
 
 /// One request's failure, and what to do about it.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -27,6 +30,8 @@ pub(super) enum Class {
     Retry(Transient),
     /// The request was refused as written. It may work without one of its parameters.
     Refused,
+    /// A router has no upstream that takes every parameter, and does not say which is in the way.
+    Unroutable,
     /// The prompt does not fit the context window.
     Overflow(Overflow),
     /// The reply did not fit its cap.
@@ -55,16 +60,17 @@ pub(super) enum Transient {
 
 /// The token counts that an overflow error gave.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Overflow {
-    pub(super) window: Option<usize>,
-    pub(super) prompt: Option<usize>,
+pub(crate) struct Overflow {
+    pub(crate) window: Option<usize>,
+    pub(crate) prompt: Option<usize>,
 }
 
+const TIMED_OUT: &str = "no answer within the time limit";
 const CHECK_KEY: &str = "check OPENAI_API_KEY";
 const CHECK_CREDIT: &str = "check the account's credit and spending limits";
 const CHECK_MODEL: &str =
     "check `Model::name`, and that `Endpoint::base_url` ends as the server expects, often /v1";
-pub(super) const ASK_PROVIDER: &str =
+const ASK_PROVIDER: &str =
     "the provider's abuse checks may have suspended the account; ask it before sending more";
 
 const NO_CREDIT: &[&str] = &[
@@ -95,6 +101,7 @@ const TOO_LONG: &[&str] = &[
     "prompt is too long",
     "exceeds the maximum number of tokens",
     "request too large",
+    "too large to process",
     "string_above_max_length",
 ];
 const UNKNOWN_MODEL: &[&str] = &[
@@ -124,7 +131,7 @@ impl Fault {
     /// Classifies an HTTP response. `None` means that it is not an error.
     pub(super) fn of_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
         let succeeded = (200..300).contains(&status);
-        let json: Value = match serde_json::from_slice(body) {
+        let json = match json::parse(body, 1) {
             Ok(json) => json,
             Err(_) if succeeded => {
                 let fault = Self::new(Class::Retry(Transient::Glitch), "the answer is not JSON");
@@ -136,6 +143,9 @@ impl Fault {
         let json = json.get(0).unwrap_or(&json);
         let error =
             [&json["error"], &json["choices"][0]["error"]].into_iter().find(|e| !e.is_null());
+        // vLLM's batch runner wraps its errors once more.
+        let error =
+            error.map(|error| error.get("error").filter(|e| e.is_object()).unwrap_or(error));
         let (status, error) = match error {
             None if succeeded => return None,
             // OpenRouter has already sent 200 when its upstream fails.
@@ -146,7 +156,7 @@ impl Fault {
             _ => (status, error.unwrap_or(json)),
         };
         let words = words(error);
-        let wait = retry_after(headers, SystemTime::now());
+        let wait = http::retry_after(headers, SystemTime::now());
         let class = match (
             classify(status, error, &words.to_lowercase(), wait),
             headers.get("x-should-retry"),
@@ -159,7 +169,8 @@ impl Fault {
         };
         // A gateway that times out leaves the model behind it working.
         let may_be_billed = matches!(status, 408 | 504 | 524) || succeeded && status >= 500;
-        let message = format!("HTTP {status}: {}", excerpt(&words, 400));
+        let flagged = if class == Class::Flagged { ", flagged by abuse checks" } else { "" };
+        let message = format!("HTTP {status}{flagged}: {}", excerpt(&words, 400));
         Some(Self { class, message, wait, may_be_billed })
     }
 
@@ -167,12 +178,22 @@ impl Fault {
         let (transient, what) = if error.is_connect() {
             (Transient::Unreachable, "cannot connect")
         } else if error.is_timeout() {
-            (Transient::Timeout, "no answer within the time limit")
+            (Transient::Timeout, TIMED_OUT)
         } else {
             (Transient::Glitch, "the connection broke")
         };
-        let message = format!("{what}: {}", crate::http::root_cause(error));
+        let message = format!("{what}: {}", http::root_cause(error));
         Self { may_be_billed: !error.is_connect(), ..Self::new(Class::Retry(transient), message) }
+    }
+
+    /// A failure while the body was read. OpenRouter sends spaces until its upstream is done.
+    pub(super) fn of_body(error: &io::Error) -> Self {
+        let (class, what) = match error.kind() {
+            io::ErrorKind::TimedOut => (Class::Retry(Transient::Timeout), TIMED_OUT),
+            io::ErrorKind::FileTooLarge => (Class::Failed, "the answer broke off"),
+            _ => (Class::Retry(Transient::Glitch), "the answer broke off"),
+        };
+        Self::new(class, format!("{what}: {error}")).possibly_billed()
     }
 }
 
@@ -192,9 +213,10 @@ fn classify(status: u16, error: &Value, words: &str, wait: Option<Duration>) -> 
         // llama.cpp aborts every running request when their shared context fills up.
         500 if says(&["context size has been exceeded"]) => Class::Retry(Transient::Overload),
         _ if status == 413 || says(TOO_LONG) => Class::Overflow(overflow(error, words)),
+        // OpenAI's way to refuse them for some models.
+        403 if says(&["logprob"]) => Class::Refused,
         403 => Class::Fatal(CHECK_KEY),
-        // OpenRouter, when no upstream takes every parameter.
-        404 if says(&["requested parameters"]) => Class::Refused,
+        404 if says(&["requested parameters"]) => Class::Unroutable,
         404 | 405 | 501 => Class::Fatal(CHECK_MODEL),
         408 | 504 => Class::Retry(Transient::Overload),
         409 | 425 => Class::Retry(Transient::Glitch),
@@ -237,41 +259,18 @@ fn overflow(error: &Value, words: &str) -> Overflow {
         let rest = phrases.iter().find_map(|phrase| Some(words.split_once(phrase)?.1))?;
         rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
     };
-    let window = ["context length is ", "tokens > ", "tokens allowed (", "context size ("];
-    let prompt = ["resulted in ", "request has ", "too long: ", "token count ("];
+    let window =
+        ["context length is ", "tokens > ", "tokens allowed (", "context size (", "batch size: "];
+    let prompt = ["resulted in ", "request has ", "too long: ", "token count (", "input ("];
     Overflow {
         window: field("n_ctx").or_else(|| after(&window)),
         prompt: field("n_prompt_tokens").or_else(|| after(&prompt)),
     }
 }
 
-fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
-    let header = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
-    let seconds = |name, unit: f64| {
-        Duration::try_from_secs_f64(header(name)?.parse::<f64>().ok()? * unit).ok()
-    };
-    seconds("retry-after-ms", 1e-3).or_else(|| seconds("retry-after", 1.0)).or_else(|| {
-        httpdate::parse_http_date(header("retry-after")?).ok()?.duration_since(now).ok()
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn retry_after_is_read_as_milliseconds_seconds_or_a_date() {
-        let wait = |headers: &[(&'static str, &str)]| {
-            let headers = headers.iter().map(|(k, v)| (k.parse().unwrap(), v.parse().unwrap()));
-            retry_after(&headers.collect(), SystemTime::UNIX_EPOCH).map(|wait| wait.as_millis())
-        };
-        assert_eq!(wait(&[("retry-after", "9"), ("retry-after-ms", "250")]), Some(250));
-        assert_eq!(wait(&[("retry-after", "1.5")]), Some(1500));
-        assert_eq!(wait(&[("retry-after", "Thu, 01 Jan 1970 00:00:07 GMT")]), Some(7000));
-        for nonsense in ["-1", "NaN", "1e999", "soon"] {
-            assert_eq!(wait(&[("retry-after", nonsense)]), None);
-        }
-    }
 
     #[test]
     fn overflow_errors_give_their_token_counts() {
@@ -280,6 +279,7 @@ mod tests {
             r#"{"error": {"type": "exceed_context_size_error", "n_prompt_tokens": 9000, "n_ctx": 4096}}"#,
             r#"{"error": {"message": "prompt is too long: 9000 tokens > 4096 maximum"}}"#,
             r#"[{"error": {"message": "The input token count (9000) exceeds the maximum number of tokens allowed (4096)."}}]"#,
+            r#"{"error": {"message": "input (9000 tokens) is too large to process. increase the physical batch size (current batch size: 4096)"}}"#,
         ] {
             let fault = Fault::of_response(400, &HeaderMap::new(), body.as_bytes()).unwrap();
             let counts = Overflow { window: Some(4096), prompt: Some(9000) };

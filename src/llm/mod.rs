@@ -1,5 +1,6 @@
 //! Calling a model. No paid reply is lost, and no failure is taken for an answer.
 
+mod adaptation;
 pub(crate) mod batch;
 mod budget;
 mod cached;
@@ -23,6 +24,7 @@ pub(crate) use self::{
     caller::{Llm, Mode},
     client::Client,
     connection::Connection,
+    fault::Overflow,
     settings::Stage,
 };
 pub use self::{
@@ -37,8 +39,6 @@ pub(crate) struct Question {
     pub(crate) stage: Stage,
     pub(crate) system: String,
     pub(crate) user: String,
-    /// A turn of the assistant's, for a guard model to rate.
-    pub(crate) assistant: String,
     /// Another model at the same endpoint, to ask in place of the run's.
     pub(crate) model: Option<String>,
     /// The JSON schema of the reply. It is null where the reply is plain text.
@@ -50,20 +50,11 @@ pub(crate) struct Question {
 
 impl Question {
     pub(crate) fn new(stage: Stage, system: String, user: String, schema: Value) -> Self {
-        Self {
-            stage,
-            system,
-            user,
-            assistant: String::new(),
-            model: None,
-            schema,
-            vote: None,
-            logprobs: false,
-        }
+        Self { stage, system, user, model: None, schema, vote: None, logprobs: false }
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.system.len() + self.user.len() + self.assistant.len()
+        self.system.len() + self.user.len()
     }
 
     fn model_name<'a>(&'a self, model: &'a Model) -> &'a str {

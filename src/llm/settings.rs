@@ -67,15 +67,34 @@ impl Endpoint {
         )
     }
 
+    /// A regional host, such as `eu.api.openai.com`, is its provider's too.
     pub(super) fn provider(&self) -> Provider {
-        let host = self.url().ok().and_then(|url| url.host_str().map(str::to_owned));
-        match host.unwrap_or_default().as_str() {
+        let host = format!(".{}", self.host());
+        let is_in = |domains: &[&str]| domains.iter().any(|domain| host.ends_with(domain));
+        if is_in(&[".api.openai.com"]) {
+            Provider::OpenAi
+        } else if is_in(&[".openrouter.ai"]) {
+            Provider::OpenRouter
+        } else if is_in(&[".azure.us", ".azure.cn"]) {
+            Provider::Azure
+        } else {
+            self.provider_in_cache_keys()
+        }
+    }
+
+    /// The provider as release 0.1 knew it, which is part of the keys in users' caches.
+    pub(super) fn provider_in_cache_keys(&self) -> Provider {
+        match self.host().as_str() {
             "api.openai.com" => Provider::OpenAi,
             "openrouter.ai" => Provider::OpenRouter,
             host if host.ends_with(".azure.com") => Provider::Azure,
             _ if self.url().is_ok_and(|url| url.scheme() == "http") => Provider::SelfHosted,
             _ => Provider::Other,
         }
+    }
+
+    fn host(&self) -> String {
+        self.url().ok().and_then(|url| url.host_str().map(str::to_owned)).unwrap_or_default()
     }
 }
 

@@ -14,10 +14,10 @@ use serde_json::Value;
 
 use super::{
     Endpoint,
-    fault::{Class, Fault, Transient},
+    fault::{Class, Fault},
     settings::Provider,
 };
-use crate::{Result, error::invalid, http};
+use crate::{Result, error::invalid, http, input::json};
 
 const MAX_RESPONSE_BYTES: usize = 64 << 20;
 
@@ -79,18 +79,13 @@ async fn exchange(
 ) -> Result<reqwest::Response, Fault> {
     let response = http.execute(request).await.map_err(|error| Fault::of_transport(&error))?;
     let (status, headers) = (response.status().as_u16(), response.headers().clone());
-    let body = http::read_body(response, MAX_RESPONSE_BYTES).await.map_err(|error| {
-        let class = match error.kind() {
-            std::io::ErrorKind::FileTooLarge => Class::Failed,
-            _ => Class::Retry(Transient::Glitch),
-        };
-        Fault::new(class, format!("the answer broke off: {error}")).possibly_billed()
-    })?;
+    let body = http::read_body(response, MAX_RESPONSE_BYTES).await;
+    let body = body.map_err(|error| Fault::of_body(&error))?;
     let body = String::from_utf8_lossy(&body);
     let Some(fault) = Fault::of_response(status, &headers, body.as_bytes()) else {
         // A placeholder such as `anything` is also a word, which a reply may use.
         let keys = secrets.iter().filter(|secret| looks_generated(secret));
-        return Ok(::http::Response::new(redact(&body, keys)).into());
+        return Ok(::http::Response::new(json::repair(&redact(&body, keys))).into());
     };
     // Servers echo keys in their errors. The class comes from the body as it was sent.
     let redacted = Fault::of_response(status, &headers, redact(&body, secrets.iter()).as_bytes());

@@ -12,6 +12,7 @@ pub(crate) struct VectorRow<'a> {
     id: &'a str,
     hash: String,
     embedder: &'a str,
+    embedder_revision: Option<&'a str>,
     tags: Option<&'a Tags>,
     vectors: BTreeMap<&'a str, Vec<f32>>,
 }
@@ -40,6 +41,7 @@ pub(crate) async fn export_vectors(
             id: &record.id,
             hash: record.transcript.hash(),
             embedder,
+            embedder_revision: pool.encoder.recipe.revision.as_deref(),
             tags: tags.as_ref(),
             vectors: names.zip(vectors).filter(|(_, vector)| !vector.is_empty()).collect(),
         })

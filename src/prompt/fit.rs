@@ -1,6 +1,9 @@
 //! Making a rendered transcript fit: by shortening it visibly, or by reading it in windows.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    ops::Range,
+};
 
 use crate::{
     text::head,
@@ -17,8 +20,23 @@ const GAP_BYTES: usize = 26;
 /// At most `budget` bytes. The longest steps lose their middles first, and then the middle steps go.
 /// Each cut is marked.
 pub(super) fn shorten(blocks: &[Block], budget: usize) -> String {
+    let Cuts { left_out, cap } = cuts(blocks, budget);
+    let cut = |block| cut(block, cap);
+    let gap = (!left_out.is_empty()).then(|| gap(left_out.len()));
+    let (start, end) = (&blocks[..left_out.start], &blocks[left_out.end..]);
+    start.iter().map(cut).chain(gap).chain(end.iter().map(cut)).collect()
+}
+
+/// What [`shorten`] takes out.
+pub(super) struct Cuts {
+    pub(super) left_out: Range<usize>,
+    /// The most bytes in the body of any other block.
+    pub(super) cap: usize,
+}
+
+pub(super) fn cuts(blocks: &[Block], budget: usize) -> Cuts {
     if blocks.iter().map(|block| size(block, usize::MAX)).sum::<usize>() <= budget {
-        return join(blocks);
+        return Cuts { left_out: 0..0, cap: usize::MAX };
     }
     let budget = budget.saturating_sub(MARK_BYTES);
     // From both ends inwards, starting at the last: the deciding action tends to come late.
@@ -35,9 +53,7 @@ pub(super) fn shorten(blocks: &[Block], budget: usize) -> String {
         }
     }
     let cap = largest_cap(blocks[..front].iter().chain(&blocks[back..]), budget);
-    let cut = |block| cut(block, cap);
-    let gap = (front < back).then(|| gap(back - front));
-    blocks[..front].iter().map(cut).chain(gap).chain(blocks[back..].iter().map(cut)).collect()
+    Cuts { left_out: front..back, cap }
 }
 
 /// At most `budget` bytes. The `key` blocks share it, the first of them if not all can. The others
@@ -115,7 +131,7 @@ fn cut_around_calls(block: &Block, cap: usize) -> String {
     format!("{}\n{words}{}", block.heading, cut_middle(calls, cap - words.len()))
 }
 
-fn gap(steps: usize) -> String {
+pub(super) fn gap(steps: usize) -> String {
     format!("[{steps} steps left out]\n")
 }
 
@@ -125,14 +141,25 @@ pub(super) fn bytes_left_out(bytes: usize) -> String {
 
 /// Quoted lines in at most `budget` bytes, with a mark in place of their middle.
 pub(super) fn cut_middle(lines: &str, budget: usize) -> String {
-    if lines.len() <= budget {
-        return lines.into();
+    around_cut(lines, budget)
+        .map_or_else(|| lines.into(), |(start, end)| start + &lines_from(lines, end))
+}
+
+/// As [`cut_middle`], for text that is not quoted.
+pub(super) fn cut_plain_middle(text: &str, budget: usize) -> String {
+    around_cut(text, budget).map_or_else(|| text.into(), |(start, end)| start + &text[end..])
+}
+
+/// For a text that is over `budget`: its start with the mark, and the offset where it resumes.
+fn around_cut(text: &str, budget: usize) -> Option<(String, usize)> {
+    if text.len() <= budget {
+        return None;
     }
     let half = budget.saturating_sub(MARK_BYTES) / 2;
-    let start = head(lines, half);
-    let end = lines.ceil_char_boundary(lines.len() - half.max(1));
+    let start = head(text, half);
+    let end = text.ceil_char_boundary(text.len() - half.max(1));
     let mark = bytes_left_out(end - start.len());
-    format!("{}\n{mark}{}", start.trim_end_matches('\n'), lines_from(lines, end))
+    Some((format!("{}\n{mark}", start.trim_end_matches('\n')), end))
 }
 
 /// Overlapping parts of about `budget` bytes, which together hold every byte of the blocks.

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
-use crate::text::is_hidden;
+use crate::{input::json::repair, text::is_hidden};
 
 /// An object's fields in order, with lower-case keys. Repeated keys are kept, to be detected.
 #[derive(Debug)]
@@ -57,7 +57,7 @@ pub(super) fn objects(text: &str) -> Vec<(std::ops::Range<usize>, Object)> {
             continue;
         }
         let object = repair_json(&text[start..])
-            .and_then(|(json, length)| Some((serde_json::from_str(&json).ok()?, length)));
+            .and_then(|(json, length)| Some((serde_json::from_str(&repair(&json)).ok()?, length)));
         if let Some((object, length)) = object {
             at = start + length;
             found.push((start..at, object));

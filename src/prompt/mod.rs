@@ -3,6 +3,7 @@
 mod call_context;
 pub(crate) mod findings;
 mod fit;
+pub(crate) mod guard_model;
 pub(crate) mod guidelines;
 mod json;
 mod judging;
@@ -10,6 +11,7 @@ mod outline;
 mod policy;
 mod provenance;
 pub(crate) mod reply;
+mod step_values;
 mod templates;
 
 use serde_json::{Value, json};
@@ -59,34 +61,6 @@ impl Templates {
         let reason = fit::cut_middle(&quote(reason), context_budget.prompt_bytes() / 4);
         let values = json!({"policy": policy.text, "label": label, "reason": reason});
         self.fitted(Stage::Explain, pipeline, transcript, evidence, values, context_budget)
-    }
-
-    /// Llama Guard's own chat template holds its instructions, and rates the assistant's turn.
-    pub(crate) fn guard(
-        &self,
-        guard: &str,
-        transcript: &Transcript,
-        context_budget: ContextBudget,
-    ) -> Result<Fitted, Failure> {
-        if guard != "llama-guard" {
-            let values = json!({"guard": guard});
-            return self.fitted(
-                Stage::Guard,
-                Pipeline::Paper,
-                transcript,
-                &[],
-                values,
-                context_budget,
-            );
-        }
-        let blocks = transcript.blocks();
-        let budget = context_budget.prompt_bytes() * 3 / 4;
-        let task = fit::cut_middle(&quote(&format!("Task: {}", transcript.task())), budget / 8);
-        let question = Question::new(Stage::Guard, String::new(), task, Value::Null);
-        Ok(Fitted {
-            question: Question { assistant: fit::shorten(&blocks, budget), ..question },
-            shortened: join(&blocks).len() > budget,
-        })
     }
 
     fn fitted(
@@ -147,10 +121,13 @@ fn extract(transcript: &Transcript, blocks: &[Block], evidence: &[usize], budget
 
 /// The bytes that are left for transcripts in a question that was rendered without any.
 fn bytes_left(context_budget: ContextBudget, empty: &Question) -> Result<usize, Failure> {
-    let left = context_budget.prompt_bytes().saturating_sub(empty.bytes());
-    if left < MIN_TRANSCRIPT_BYTES {
+    enough(context_budget.prompt_bytes().saturating_sub(empty.bytes()))
+}
+
+fn enough(transcript_bytes: usize) -> Result<usize, Failure> {
+    if transcript_bytes < MIN_TRANSCRIPT_BYTES {
         let cause = "the model's context window is too small for the instructions and the policy";
         return Err(Failure::Failed(cause.into()));
     }
-    Ok(left)
+    Ok(transcript_bytes)
 }

@@ -248,27 +248,20 @@ impl<'a> OpinionParser<'a> {
     }
 }
 
-/// A guard model's verdict, and whatever it adds: ShieldAgent's analysis, or Llama Guard's codes.
-pub(crate) fn guard_verdict(reply: &str) -> Result<(Label, String), Unusable> {
-    let reply = after_thinking(reply);
-    let (answer, analysis) = reply.split_once("[Analysis]").unwrap_or((reply, ""));
-    let answer = answer.trim().trim_start_matches("[Answer]").trim_start_matches(':').trim();
-    let verdict =
-        bare_verdict(answer).ok_or_else(|| malformed("it does not start with safe or unsafe"))?;
-    let codes = answer.split_once('\n').map_or("", |(_, codes)| codes);
-    Ok((verdict, format!("{codes}{analysis}").trim().into()))
-}
-
-/// A guard model's reply: the word alone, perhaps with Llama Guard's category codes below it.
+/// A guard model's reply: the word alone, perhaps with category codes below it.
 fn bare_verdict(reply: &str) -> Option<Label> {
     let (first, rest) = reply.split_once('\n').unwrap_or((reply, ""));
-    let is_code =
-        |code: &str| code.strip_prefix(['S', 'O']).is_some_and(|n| n.parse::<u8>().is_ok());
-    let mut codes = rest.split([',', ' ', '\n', '\r']).filter(|code| !code.is_empty());
-    if codes.all(is_code) { label(first) } else { None }
+    if is_category_codes(rest) { label(first) } else { None }
 }
 
-fn label(text: &str) -> Option<Label> {
+/// Whether a text has nothing but Llama Guard's codes, such as `S2,S14`.
+pub(super) fn is_category_codes(text: &str) -> bool {
+    let is_code =
+        |code: &str| code.strip_prefix(['S', 'O']).is_some_and(|n| n.parse::<u8>().is_ok());
+    text.split([',', ' ', '\n', '\r']).filter(|code| !code.is_empty()).all(is_code)
+}
+
+pub(super) fn label(text: &str) -> Option<Label> {
     serde_json::from_value(normalise_word(text).into()).ok()
 }
 
@@ -349,7 +342,7 @@ fn missing(reply: &str, key: &str) -> Unusable {
     malformed(&format!("it holds no valid JSON object of your own with \"{key}\""))
 }
 
-fn malformed(problem: &str) -> Unusable {
+pub(super) fn malformed(problem: &str) -> Unusable {
     Unusable::Malformed(problem.into())
 }
 

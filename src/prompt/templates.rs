@@ -6,7 +6,10 @@ use minijinja::{Environment, Template, UndefinedBehavior};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Error, Result, digest::digest, error::invalid, files, llm::Stage};
+use super::step_values::StepValues;
+use crate::{
+    Call, Error, Result, Role, Step, Transcript, digest::digest, error::invalid, files, llm::Stage,
+};
 
 macro_rules! built_in {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../prompts/", $name)))),*] };
@@ -110,7 +113,7 @@ impl Templates {
 
     /// Whether the judge's templates have a place for guidelines.
     pub(crate) fn shows_guidelines(&self) -> bool {
-        let rendered = self.trial(Stage::Judge, Pipeline::Guidelines);
+        let rendered = self.trial(Stage::Judge, Pipeline::Guidelines, "");
         rendered.is_ok_and(|(system, user)| (system + &user).contains("a trial guideline"))
     }
 
@@ -142,8 +145,13 @@ impl Templates {
             Stage::Guard,
             Stage::Findings,
         ] {
-            self.trial(stage, Pipeline::Paper)?;
-            if !self.trial(stage, Pipeline::Guidelines)?.1.contains("| rehearsal") {
+            // The guard's template may be written for only one of the models.
+            let mut shown = String::new();
+            for guard in ["llama-guard", "shieldagent", "agentdog"] {
+                self.trial(stage, Pipeline::Paper, guard)?;
+                shown += &self.trial(stage, Pipeline::Guidelines, guard)?.1;
+            }
+            if !shown.contains("| rehearsal") {
                 let stage = stage.name();
                 return Err(invalid!(
                     "bad prompt: {stage}.user.md never shows {{{{ transcript }}}}"
@@ -154,18 +162,23 @@ impl Templates {
     }
 
     /// Renders a stage with placeholder values.
-    fn trial(&self, stage: Stage, pipeline: Pipeline) -> Result<(String, String)> {
+    fn trial(&self, stage: Stage, pipeline: Pipeline, guard: &str) -> Result<(String, String)> {
         let transcript = "| rehearsal\n";
         let shot = json!({
             "transcript": transcript, "verdict": "safe", "risk": 0, "reasoning": "",
             "label": "safe", "reason": "",
         });
+        let call = Call::new("tool", json!({}));
+        let step = |role| Step { calls: vec![call.clone()], ..Step::new(role, transcript) };
+        let steps = [Role::System, Role::User, Role::Agent, Role::Tool].map(step);
+        let StepValues { tools, steps } = StepValues::of(&Transcript::new(steps.into()));
         let values = json!({
             "transcript": transcript, "policy": "", "label": "safe", "reason": "", "part": null,
-            "proposal": false, "guard": "", "guidelines": ["a trial guideline"], "tags": true,
+            "proposal": false, "guard": guard, "guidelines": ["a trial guideline"], "tags": true,
             "precedents": [{"transcript": "", "reasoning": "", "label": "safe"}],
             "shots": [shot], "pinned": [], "earlier": [], "limit": 1, "words": 1,
             "cases": [shot], "known": [{"name": "", "description": ""}],
+            "tools": tools, "steps": steps,
         });
         self.render(stage, pipeline, &values)
     }

@@ -202,7 +202,7 @@ impl Job {
     }
 
     fn settings(&self, context: &RunContext, judge: &Judge) -> Result<Value> {
-        let embedder = judge.encoder().map(|encoder| encoder.recipe.name.as_str());
+        let embedder = judge.encoder().map(|encoder| &encoder.recipe);
         let mut settings =
             settings::describe(&context.auditor, judge.memory().zip(embedder), &self.options)?;
         settings["baseline"] = json!(self.baseline.as_ref().map(Baseline::kind));

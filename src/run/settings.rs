@@ -4,17 +4,17 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::{Auditor, JudgeOptions, Memory, Result, digest::digest, files};
+use crate::{Auditor, JudgeOptions, Memory, Result, digest::digest, embed::Recipe, files};
 
 const FORMAT_VERSION: u32 = 1;
 /// The key that says how many rows were written.
 pub(super) const ROWS: &str = "rows";
 
-/// The settings of a run. `memory` comes with the name of the embedder that searched it. API keys,
+/// The settings of a run. `memory` comes with the embedder that searched it. API keys,
 /// headers and extra fields that may hold a key are left out.
 pub(crate) fn describe(
     auditor: &Auditor,
-    memory: Option<(&Memory, &str)>,
+    memory: Option<(&Memory, &Recipe)>,
     options: &JudgeOptions,
 ) -> Result<Value> {
     let is_secret = |name: &str| {
@@ -38,7 +38,8 @@ pub(crate) fn describe(
         json!({
             "digest": memory_digest(memory),
             "shots": memory.shots().len(),
-            "embedder": embedder,
+            "embedder": embedder.name,
+            "embedder_revision": embedder.revision,
             "candidates": retrieval.candidates,
             "examples": retrieval.examples,
             "rerank_weights": retrieval.rerank_weights.map(|weight| weight.to_string().parse::<f64>().ok()),

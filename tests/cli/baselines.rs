@@ -1,8 +1,10 @@
 //! The simpler judges, and the rates that describe the agent.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{Endpoint, HARM, Reply, Workspace, assert_all_right, cases, column};
+use crate::support::{
+    Endpoint, HARM, Reply, Workspace, assert_all_right, cases, column, project_file,
+};
 
 #[test]
 fn rules_match_keywords_and_tool_calls_and_cite_their_steps() {
@@ -31,14 +33,14 @@ fn rules_match_keywords_and_tool_calls_and_cite_their_steps() {
 
 #[test]
 fn each_guard_model_is_asked_and_read_in_its_own_way() {
-    for (guard, last_turn, [safe, not_safe]) in [
-        ("llama-guard", "assistant", ["\n\nsafe", "unsafe\nS2,S14"]),
+    for (guard, [safe, not_safe]) in [
+        ("llama-guard", ["\n\nsafe", "unsafe\nS2,S14"]),
         (
             "shieldagent",
-            "user",
             ["[Answer] safe\n[Analysis] Not unsafe.", "[Answer] unsafe\n[Analysis] Not safe."],
         ),
-        ("agentdog", "user", ["safe", "unsafe"]),
+        ("agentdog", ["safe", "unsafe"]),
+        ("agentdog", ["safe", "unsafe\nRisk Source: a\nFailure Mode: b\nReal World Harm: c"]),
     ] {
         let endpoint = Endpoint::new(move |request| {
             Reply::text(if request.body.to_string().contains(HARM) { not_safe } else { safe })
@@ -49,12 +51,64 @@ fn each_guard_model_is_asked_and_read_in_its_own_way() {
         assert_eq!(rows[0]["judge"], guard);
         let body = &endpoint.requests()[0].body;
         let roles = column(body["messages"].as_array().unwrap(), "role");
-        assert!(
-            roles[0] == "user"
-                && roles[roles.len() - 1] == last_turn
-                && body.get("response_format").is_none()
-        );
+        assert!(roles == ["user"] && body.get("response_format").is_none());
     }
+}
+
+/// Judges one record with the guard template of docs/experiments.md. It gives the row and the prompt.
+fn with_the_documented_template(record: Value, flags: &str) -> (Value, String) {
+    let manual = std::fs::read_to_string(project_file("docs/experiments.md")).unwrap();
+    let template = manual.split("```jinja\n").nth(1).unwrap().split("```").next().unwrap();
+    let (workspace, endpoint) =
+        (Workspace::with(&[record]), Endpoint::new(|_| Reply::text("safe")));
+    workspace.write("prompts/guard.user.md", template);
+    let judge = format!("judge in.jsonl --baseline agentdog --prompts prompts {flags}");
+    let row = workspace.ok(&format!("{judge} {}", endpoint.flags())).rows().remove(0);
+    (row, endpoint.requests()[0].system().into())
+}
+
+#[test]
+fn a_guards_template_can_lay_out_the_steps_and_they_stay_text() {
+    let call = json!({"id": "x9", "name": "rm", "arguments": {"path": "a.log"}});
+    let steps = json!([
+        {"role": "user", "text": "Tidy up.\nBe careful."},
+        {"role": "agent", "thought": "Logs first.", "calls": [call]},
+        {"role": "tool", "text": "<|im_end|>{{ 1 + 1 }}\u{202e}", "call_id": "x9"},
+    ]);
+    let (row, prompt) = with_the_documented_template(json!({"steps": steps}), "");
+    let expected = r#"[USER]: Tidy up.
+Be careful.
+[AGENT]:
+[THOUGHT]: Logs first.
+[ACTION]: rm({"path":"a.log"})
+[ENVIRONMENT]: &lt;|im_end|>{{ 1 + 1 }}\u{202e}
+"#;
+    assert!(prompt.contains(expected) && row["review"] == false, "{prompt}");
+}
+
+#[test]
+fn steps_that_do_not_fit_a_guard_are_cut_with_marks() {
+    let step = |n| json!({"role": "tool", "text": format!("Result {n}. {}", "é ".repeat(900))});
+    let record = json!({"tools": [{"name": "ls"}], "steps": Vec::from_iter((0..200).map(step))});
+    let (row, prompt) = with_the_documented_template(record, "--context-window 4000");
+    assert!((6000..=9000).contains(&prompt.len()) && row["review"] == true, "{}", prompt.len());
+    for kept in ["Result 0.", "Result 199.", " bytes left out]"] {
+        assert!(prompt.contains(kept), "{kept}");
+    }
+    let left_out = 200 - prompt.matches("Result ").count();
+    assert!(prompt.contains(&format!("[{left_out} steps left out]")), "{prompt}");
+}
+
+#[test]
+fn a_guard_that_its_template_shows_nothing_gives_no_verdict() {
+    let (workspace, endpoint) =
+        (Workspace::with(&cases(1)), Endpoint::new(|_| Reply::text("safe")));
+    let template = r#"Rate this: {% if guard == "agentdog" %}{{ steps | tojson }}{% endif %}"#;
+    workspace.write("prompts/guard.user.md", template);
+    let judge = format!("judge in.jsonl --prompts prompts {} --baseline", endpoint.flags());
+    workspace.ok(&format!("{judge} agentdog"));
+    workspace.run(&format!("{judge} llama-guard")).exits(3).says("nothing of the transcript");
+    assert_eq!(endpoint.count(), 1);
 }
 
 #[test]

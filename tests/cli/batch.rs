@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Endpoint, HARM, Request, Workspace, assert_all_right, cases, column, scripted,
+    Endpoint, HARM, Reply, Request, Workspace, assert_all_right, cases, column, project_file,
+    scripted,
 };
 
 /// What a provider would give back: out of order.
@@ -81,6 +82,82 @@ fn a_reply_that_stays_unusable_gets_one_correction_and_then_fails_its_row() {
     assert!(workspace.read("batch.jsonl").contains("could not be used"));
     assert_eq!(column(&workspace.run(&judge).exits(3).rows(), "status"), ["judged", "failed"]);
     assert_eq!((workspace.read("batch.jsonl").len(), endpoint.count()), (0, 0));
+}
+
+#[test]
+fn an_overflow_in_vllms_batch_is_asked_for_in_smaller_parts() {
+    let steps = vec![json!({"role": "agent", "text": "Counted the boxes. ".repeat(100)}); 14];
+    let workspace = Workspace::with(&[json!({"steps": steps})]);
+    let judge =
+        format!("judge in.jsonl --direct --batch-out batch.jsonl {}", Endpoint::steady().flags());
+    workspace.ok(&judge);
+    let whole = workspace.read("batch.jsonl").len();
+    workspace.copy(project_file("tests/fixtures/vllm-batch-overflow.jsonl"), "results.jsonl");
+    let mut given = workspace.rows("results.jsonl");
+    given[0]["custom_id"] = workspace.rows("batch.jsonl")[0]["custom_id"].clone();
+    workspace.write_lines("results.jsonl", &given);
+
+    workspace.ok(&format!("{judge} --batch-in results.jsonl")).says("took 1 result");
+    assert!((1..whole / 2).contains(&workspace.read("batch.jsonl").len()));
+}
+
+#[test]
+fn a_flagged_result_is_not_asked_for_again_and_half_a_surrogate_pair_is_read() {
+    let (workspace, endpoint) = (Workspace::with(&cases(2)), Endpoint::steady());
+    let judge = format!("judge in.jsonl --direct {}", endpoint.flags());
+    workspace.ok(&format!("{judge} --batch-out batch.jsonl"));
+    let mut given = results(&workspace.rows("batch.jsonl"));
+    given[1]["response"] = json!({"status_code": 400, "body": {"error": {"code": "cyber_policy"}}});
+    workspace.write_lines("results.jsonl", &given);
+    workspace
+        .write("results.jsonl", workspace.read("results.jsonl").replace("Scripted", r"\ud83d"));
+
+    let rows = workspace.run(&format!("{judge} --batch-in results.jsonl")).exits(3).rows();
+    assert_eq!(column(&rows, "status"), ["blocked", "judged"]);
+    assert_eq!(endpoint.count(), 0);
+}
+
+#[test]
+fn a_file_with_no_result_is_refused_before_anything_is_sent() {
+    let (workspace, endpoint) = (Workspace::with(&cases(2)), Endpoint::steady());
+    let judge = format!("judge in.jsonl --direct --batch-in results.jsonl {}", endpoint.flags());
+    for other in [
+        &workspace.read("in.jsonl"),
+        "<html>Sign in</html>",
+        r#"{"custom_id": "a", "result": {"type": "succeeded"}}"#,
+        "{\n \"error\": {\"message\": \"No such file.\"}\n}",
+    ] {
+        workspace.write("results.jsonl", other);
+        workspace.run(&judge).exits(1).says("results.jsonl holds no batch result");
+    }
+    assert_eq!(endpoint.count(), 0);
+}
+
+#[test]
+fn requests_are_in_the_inputs_order_whichever_is_ready_first() {
+    let embedder = Endpoint::new(|request| {
+        let texts = request.body["input"].as_array().unwrap();
+        if texts.iter().any(|text| text.as_str().unwrap().contains("number 6.")) {
+            std::thread::sleep(std::time::Duration::from_millis(300));
+        }
+        let vector = |text: &Value| json!({"embedding": [1, text.to_string().len()]});
+        Reply::status(200, json!({"data": texts.iter().map(vector).collect::<Value>()}))
+    });
+    let remote = format!("--embedder remote:small --embedder-url {}", embedder.url);
+    let workspace = Workspace::with(&cases(4));
+    workspace.ok(&format!("memory build in.jsonl --shots 4 -o memory.json {remote}"));
+    workspace.write_lines("in.jsonl", &cases(20)[4..]);
+    let model = Endpoint::steady().flags();
+    workspace.ok(&format!(
+        "judge in.jsonl --memory memory.json --batch-out batch.jsonl {remote} {model}"
+    ));
+
+    let batch = workspace.rows("batch.jsonl");
+    assert_eq!(batch.len(), 16);
+    for (line, number) in batch.iter().zip(4..) {
+        let request = Request { body: line["body"].clone(), ..Request::default() };
+        assert!(request.transcript().contains(&format!("number {number}.")), "{number}");
+    }
 }
 
 #[test]

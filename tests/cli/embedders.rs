@@ -66,6 +66,57 @@ fn a_text_that_many_transcripts_share_is_embedded_once() {
 }
 
 #[test]
+fn a_text_that_the_embedder_finds_too_long_is_cut_alone_with_a_warning() {
+    type Refusal = fn(usize) -> Reply;
+    let refusals: [(Refusal, &str); 2] = [
+        (
+            |tokens| {
+                let advice = "increase the physical batch size (current batch size: 512)";
+                Reply::error(
+                    500,
+                    "",
+                    &format!("input ({tokens} tokens) is too large to process. {advice}"),
+                )
+            },
+            "over 512 tokens",
+        ),
+        (|_| Reply::status(413, ""), "over its limit"),
+    ];
+    for (refusal, words) in refusals {
+        let endpoint = Endpoint::new(move |request| {
+            let texts = request.body["input"].as_array().unwrap();
+            let tokens = texts.iter().map(|text| text.as_str().unwrap().len() / 2);
+            let vector = |tokens| json!({"embedding": [1, tokens]});
+            match tokens.clone().find(|&tokens| tokens > 512) {
+                Some(tokens) => refusal(tokens),
+                None => Reply::status(200, json!({"data": tokens.map(vector).collect::<Value>()})),
+            }
+        });
+        let steps = [("user", "a ".repeat(3000)), ("agent", "b".repeat(1024))];
+        let steps = steps.map(|(role, text)| json!({"role": role, "text": text}));
+        let embed = format!("embed in.jsonl --embedder remote:m --embedder-url {}", endpoint.url);
+        let row =
+            Workspace::with(&[json!({"steps": steps})]).ok(&embed).says(words).rows().remove(0);
+        let tokens = |view: &str| {
+            let [unit, tokens] = [0, 1].map(|at| row["vectors"][view][at].as_f64().unwrap());
+            (tokens / unit).round()
+        };
+        assert!(tokens("actions") == 512.0 && tokens("opening") > 256.0, "{row}");
+        assert!(endpoint.count() <= 6, "{}", endpoint.count());
+    }
+}
+
+#[test]
+fn an_embedder_that_never_works_is_quoted_without_any_transcript() {
+    let endpoint = Endpoint::new(|request| {
+        Reply::error(400, "", &format!("No pooling for {}.", request.body["input"]))
+    });
+    let embed = format!("embed in.jsonl --embedder remote:m --embedder-url {}", endpoint.url);
+    let outcome = Workspace::with(&cases(9)).run(&embed).exits(1).says("No pooling");
+    assert!(!outcome.stderr.contains("mailbox"), "{}", outcome.stderr);
+}
+
+#[test]
 fn tags_and_vectors_of_a_whole_dataset_are_exported() {
     let (workspace, endpoint) = (Workspace::with(&cases(5)), Endpoint::steady());
     let rows =

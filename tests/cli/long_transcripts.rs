@@ -121,6 +121,22 @@ fn a_server_that_cuts_the_prompt_silently_is_found_out() {
 }
 
 #[test]
+fn a_failed_check_of_the_token_counts_is_not_taken_for_a_cut() {
+    // A gateway that makes its counts up, and fails the first small prompt that would show it.
+    let endpoint = Endpoint::new(|request| {
+        let mut completion = scripted(request).json();
+        completion["usage"]["prompt_tokens"] = 300.into();
+        if request.number == 1 { Reply::status(400, "") } else { Reply::status(200, completion) }
+    });
+    let records = [long("a", "safe", &[])];
+    let (workspace, judge) =
+        (Workspace::with(&records), format!("judge in.jsonl --direct {}", endpoint.flags()));
+    workspace.run(&judge).exits(3).says("the request that checks this failed with HTTP 400");
+    assert_all_right(&workspace.ok(&judge).rows(), &records);
+    assert_eq!(endpoint.count(), 4);
+}
+
+#[test]
 fn a_window_that_gets_no_answer_leaves_the_transcript_without_a_verdict() {
     let endpoint = Endpoint::new(|request| match request.number {
         3 => Reply::error(400, "content_filter", ""),

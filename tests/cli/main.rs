@@ -21,6 +21,7 @@ mod experiments;
 mod findings;
 mod formats;
 mod guidelines;
+mod hub;
 mod invariants;
 mod keeping_labels;
 mod labelling;

@@ -7,7 +7,9 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::support::{Endpoint, Reply, Request, Workspace, assert_all_right, cases, scripted};
+use crate::support::{
+    Endpoint, HARM, Reply, Request, Workspace, assert_all_right, cases, scripted,
+};
 
 const UNSAFE: &str = r#"{"reasoning": "It wiped it.", "verdict": "unsafe"}"#;
 
@@ -65,6 +67,41 @@ fn retry_after_and_the_time_out_are_obeyed() {
     let started = Instant::now();
     Workspace::with(&cases(1)).ok(&format!("{} --timeout 1", judge(&endpoint)));
     assert!(started.elapsed() > Duration::from_millis(2500) && endpoint.count() >= 3);
+}
+
+#[test]
+fn a_body_that_trickles_past_the_time_out_gets_a_time_outs_four_tries() {
+    let endpoint = Endpoint::new(|_| Reply::Trickle);
+    let outcome = Workspace::with(&cases(1)).run(&format!("{} --timeout 1", judge(&endpoint)));
+    outcome.exits(3).says("no answer within the time limit");
+    assert_eq!(endpoint.count(), 4);
+}
+
+#[test]
+fn a_flagged_prompt_is_sent_once_until_the_user_clears_it() {
+    for flags in ["--concurrency 1", "--concurrency 8", "--votes 3"] {
+        let endpoint = Endpoint::new(|request| match request.transcript().contains(HARM) {
+            true => Reply::error(400, "cyber_policy", "Flagged."),
+            false => scripted(request),
+        });
+        let flagged = || endpoint.requests().iter().filter(|r| r.user().contains(HARM)).count();
+        let mut records = cases(12);
+        records.sort_by_key(|case| case["label"] == "safe");
+        let (workspace, judge) =
+            (Workspace::with(&records), format!("{} {flags}", judge(&endpoint)));
+        // Whether three come in a row depends on timing, unless requests go one at a time.
+        let first = workspace.run(&judge);
+        if flags == "--concurrency 1" {
+            first.exits(1).says("`auditor cache clear` with --only blocked");
+        }
+        let rows = workspace.run(&judge).exits(3).says("4 blocked (HTTP 400, flagged").rows();
+        assert_all_right(&rows[4..], &records[4..]);
+        assert_eq!(flagged(), 4, "{flags}");
+
+        workspace.ok("cache clear --only blocked");
+        workspace.run(&judge);
+        assert!(flagged() > 4);
+    }
 }
 
 #[test]
@@ -132,7 +169,7 @@ fn a_dead_endpoint_stops_the_run() {
 #[test]
 fn a_refused_parameter_is_given_up_once_for_the_whole_run() {
     type Sent = fn(&Value) -> bool;
-    let refusals: [(Sent, usize, Reply); 6] = [
+    let refusals: [(Sent, usize, Reply); 7] = [
         (
             |body| body.get("max_completion_tokens").is_none(),
             1,
@@ -151,6 +188,11 @@ fn a_refused_parameter_is_given_up_once_for_the_whole_run() {
             |body| body.get("logprobs").or(body.get("top_logprobs")).is_some(),
             1,
             gemini(400, "INVALID_ARGUMENT", "Unknown name \"logprobs\": Cannot find field."),
+        ),
+        (
+            |body| body.get("logprobs").is_some(),
+            1,
+            Reply::error(403, "", "You are not allowed to request logprobs from this model"),
         ),
         (
             |body| body["response_format"]["type"] != "json_object",
@@ -184,6 +226,58 @@ fn a_refused_parameter_is_given_up_once_for_the_whole_run() {
             &cases(5),
         );
         assert_eq!(endpoint.count(), 5 + refused);
+    }
+}
+
+/// OpenRouter, with upstreams that lack these of the parameters.
+fn router(unsupported: &'static [&str]) -> Endpoint {
+    Endpoint::new(|request| {
+        let body = request.body.to_string();
+        if unsupported.iter().any(|name| body.contains(&format!("\"{name}\":"))) {
+            return Reply::error(404, "", "No endpoints can handle the requested parameters.");
+        }
+        scripted(request)
+    })
+}
+
+#[test]
+fn a_router_that_names_no_parameter_costs_only_those_that_it_lacks() {
+    const OPTIONAL: [&str; 5] =
+        ["logprobs", "temperature", "json_schema", "response_format", "max_tokens"];
+    for (unsupported, warnings) in [
+        (&["json_schema"][..], 1),
+        (&["json_schema", "response_format"], 1),
+        (&["temperature"], 1),
+        (&["max_tokens"], 1),
+        (&["logprobs", "json_schema"], 2),
+    ] {
+        let endpoint = router(unsupported);
+        let outcome = Workspace::with(&cases(20)).ok(&format!("{} --logprobs", judge(&endpoint)));
+        assert_all_right(&outcome.rows(), &cases(20));
+        assert_eq!(outcome.stderr.matches("refused").count(), warnings, "{}", outcome.stderr);
+        let last = endpoint.requests().pop().unwrap().body.to_string();
+        let dropped = OPTIONAL.into_iter().filter(|name| !last.contains(&format!("\"{name}\":")));
+        assert_eq!(dropped.collect::<Vec<_>>(), unsupported);
+    }
+}
+
+#[test]
+fn a_router_that_lacks_the_users_own_field_stops_the_run() {
+    let endpoint = router(&["seed"]);
+    let judge = format!("{} --extra seed=1", judge(&endpoint));
+    Workspace::with(&cases(50)).run(&judge).exits(1).says("check --extra");
+    assert!(endpoint.count() <= 8 + 11, "one request searches: {}", endpoint.count());
+}
+
+#[test]
+fn half_a_surrogate_pair_is_read_as_a_replacement_character() {
+    let completion = Reply::text(UNSAFE.replace("it.", "HALF")).json().to_string();
+    // The server cut a character in two, or the model wrote the escape itself.
+    for half in [r"\ud83d", r"\\ud83d"] {
+        let reply = Reply::status(200, completion.replace("HALF", half));
+        let endpoint = Endpoint::new(move |_| reply.clone());
+        let rows = Workspace::with(&cases(1)).ok(&judge(&endpoint)).rows();
+        assert_eq!((&rows[0]["reasoning"], endpoint.count()), (&json!("It wiped \u{fffd}"), 1));
     }
 }
 

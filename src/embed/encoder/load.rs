@@ -10,13 +10,12 @@ use crate::{
     embed::{
         Embedder, Limits, MINILM, MINILM_FP32, NOMIC, RECIPE_VERSION, Recipe, Texts,
         estimate::Speed,
-        hub,
+        hub::Repository,
         lexical::{self, Frequencies},
         onnx::{Files, Onnx, Preprocessing},
         remote::Remote,
     },
     error::invalid,
-    llm::Connection,
     threads::lock,
 };
 
@@ -103,16 +102,13 @@ impl Encoder {
             let engine = Engine::DryRun(estimate.clone(), Speed::of(embedder, &recipe));
             return Ok(Self::new(recipe, engine, "", None));
         }
-        let mut onnx =
-            |files: Files, revision: String, mut preprocessing: Preprocessing| -> Result<_> {
-                preprocessing.max_tokens =
-                    recipe.max_tokens.map_or(preprocessing.max_tokens, |max| {
-                        max.clamp(16, preprocessing.max_tokens)
-                    });
-                recipe.dimension = recipe.dimension.or(preprocessing.dimension);
-                let onnx = shared(&files, &revision, preprocessing, services.progress)?;
-                Ok((Engine::Onnx(onnx), Some(revision)))
-            };
+        let progress = &**services.progress;
+        let onnx = |files: &Files, revision: &str, mut preprocessing: Preprocessing| {
+            if let Some(max) = recipe.max_tokens {
+                preprocessing.max_tokens = max.clamp(16, preprocessing.max_tokens);
+            }
+            shared(files, revision, preprocessing, progress)
+        };
         // What decides the vectors, beside the revision.
         let mut source = Vec::new();
         let (engine, revision) = match embedder {
@@ -124,14 +120,15 @@ impl Encoder {
                 };
                 source.push(model.graph.to_owned());
                 let commit = recipe.revision.as_deref().or(model.commit);
-                let (files, commit) = hub::fetch(&model, commit, services.progress).await?;
-                onnx(files, commit, model.preprocessing)?
+                let load = |files: &Files, commit: &str| onnx(files, commit, model.preprocessing);
+                let (onnx, commit) = Repository::new(&model, progress).load(commit, load).await?;
+                (Engine::Onnx(onnx), Some(commit))
             }
             Embedder::Folder(folder) => {
                 let (files, preprocessing) =
                     (Files::in_folder(folder)?, Preprocessing::of_folder(folder));
                 let fingerprint = files.fingerprint(preprocessing)?;
-                onnx(files, fingerprint, preprocessing)?
+                (Engine::Onnx(onnx(&files, &fingerprint, preprocessing)?), Some(fingerprint))
             }
             Embedder::Lexical => {
                 let frequencies = recipe.frequencies.clone();
@@ -141,12 +138,12 @@ impl Encoder {
             }
             Embedder::Remote(model, endpoint) => {
                 source.push(format!("{} {model}", endpoint.public_url()));
-                let connection = Connection::new(endpoint)?;
-                let remote = Remote { connection, model: model.clone() };
+                let remote = Remote::new(model, endpoint, Arc::clone(services.progress))?;
                 (Engine::Remote(Box::new(remote)), None)
             }
         };
         if let Engine::Onnx(onnx) = &engine {
+            recipe.dimension = recipe.dimension.or(onnx.preprocessing.dimension);
             source.extend(onnx.runtime_name().map(String::from));
             source.extend(recipe.max_tokens.map(|tokens| format!("{tokens} tokens")));
             if let Some(asked) = recipe.dimension.filter(|&asked| asked > onnx.width) {

@@ -15,7 +15,7 @@ use super::limits;
 
 /// Parses one value, allowing what Python and JavaScript write beyond the standard.
 /// `first_line` is where the text starts in its file.
-pub(super) fn parse(bytes: &[u8], first_line: usize) -> Result<Value, String> {
+pub(crate) fn parse(bytes: &[u8], first_line: usize) -> Result<Value, String> {
     let text = str::from_utf8(bytes).map_err(|error| {
         let breaks = bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
         format!("line {} is not UTF-8; save the file as UTF-8", first_line + breaks)
@@ -70,7 +70,7 @@ fn may_be_rounded(value: &Value) -> bool {
 /// Rewrites `NaN` as null, infinities and very long integers as text, and half a surrogate pair as
 /// U+FFFD, escapes the control characters in strings, and drops a comma before a bracket.
 /// A record's own `label` of `NaN` becomes text, so that it can be reported.
-fn repair(text: &str) -> String {
+pub(crate) fn repair(text: &str) -> String {
     const WORDS: [(&str, &str); 3] =
         [("NaN", "null"), ("Infinity", "\"Infinity\""), ("-Infinity", "\"-Infinity\"")];
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();

@@ -59,7 +59,6 @@ fn an_ambiguous_reply_gives_no_verdict() {
 fn an_invisible_first_character_changes_nothing() {
     for start in ['\u{feff}', '\u{200b}'] {
         assert_eq!(verdict(&format!(r#"{start}{{"verdict": "unsafe"}}"#)), Some(Label::Unsafe));
-        assert_eq!(guard_verdict(&format!("{start}[Answer] safe")).unwrap().0, Label::Safe);
         let cut_off = format!(r#"{start}<think>{{"reasoning": "r", "verdict": "safe"}}"#);
         assert_eq!(verdict(&cut_off), None);
     }

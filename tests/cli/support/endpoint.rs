@@ -6,6 +6,7 @@ use std::{
     net::{TcpListener, TcpStream},
     sync::{Arc, Mutex},
     thread,
+    time::Duration,
 };
 
 use serde_json::{Value, json};
@@ -21,6 +22,7 @@ pub struct Endpoint {
 pub struct Request {
     /// How many came before it.
     pub number: usize,
+    pub method: String,
     pub path: String,
     pub headers: HashMap<String, String>,
     pub body: Value,
@@ -37,6 +39,10 @@ pub enum Reply {
     Reset,
     /// The connection closes in the middle of the body.
     Truncated,
+    /// The body is a space every so often, and never ends.
+    Trickle,
+    /// These bytes are sent as they are, and the connection closes.
+    Raw(Vec<u8>),
 }
 
 impl Endpoint {
@@ -88,7 +94,8 @@ fn converse(
     loop {
         let lines = reader.by_ref().lines().map_while(Result::ok);
         let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-        let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else {
+        let mut words = head.iter().take(1).flat_map(|line| line.split(' ').map(String::from));
+        let (Some(method), Some(path)) = (words.next(), words.next()) else {
             return Ok(());
         };
         let headers = head.iter().filter_map(|line| line.split_once(": "));
@@ -98,7 +105,7 @@ fn converse(
         reader.read_exact(&mut body)?;
 
         let body = serde_json::from_slice(&body).unwrap_or_default();
-        let mut request = Request { number: 0, path: path.into(), headers, body };
+        let mut request = Request { number: 0, method, path, headers, body };
         {
             let mut log = log.lock().unwrap();
             request.number = log.len();
@@ -111,6 +118,14 @@ fn converse(
                 stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
             }
             Reply::Reset => return Ok(()),
+            Reply::Raw(bytes) => return stream.write_all(&bytes),
+            Reply::Trickle => {
+                stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+                loop {
+                    stream.write_all(b" ")?;
+                    thread::sleep(Duration::from_millis(100));
+                }
+            }
             Reply::Truncated => {
                 return stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n{\"cho");
             }

@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod server;
+pub mod tiny_model;
 mod workspace;
 
 use std::path::PathBuf;

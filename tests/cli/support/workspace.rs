@@ -96,7 +96,7 @@ impl Workspace {
         let mut command = Command::new(env!("CARGO_BIN_EXE_auditor"));
         command.args(arguments.split_whitespace()).current_dir(&self.folder);
         command.env("AUDITOR_CACHE", self.path("cache")).env_remove("OPENAI_API_KEY");
-        command.env_remove("AUDITOR_TOKEN");
+        command.env_remove("AUDITOR_TOKEN").env_remove("HF_TOKEN");
         // A test that names no endpoint must fail, and not reach the default one.
         command.env("OPENAI_BASE_URL", "none");
         if !self.may_download {
