@@ -9,7 +9,7 @@ use std::{
 
 use reqwest::{
     Method, RequestBuilder, Response, StatusCode, Url,
-    header::{CONTENT_RANGE, RANGE},
+    header::{CONTENT_RANGE, LOCATION, RANGE},
     redirect,
 };
 use sha1::Sha1;
@@ -59,18 +59,18 @@ pub(crate) enum Failure {
 }
 
 impl Download<'_> {
-    /// The answer to a `HEAD` request, from the last server of this origin that redirects lead to.
+    /// The answer to a `HEAD` request, which may be a redirect.
     pub(crate) async fn head(&self) -> Result<Response, Failure> {
-        let same_origin = || {
-            let origin = self.url.origin();
-            redirect::Policy::custom(move |next| {
-                let follows = next.url().origin() == origin && next.previous().len() < 10;
-                if follows { next.follow() } else { next.stop() }
-            })
-        };
-        let attempt =
-            || async { accepted(send(self.request(Method::HEAD, same_origin())?).await?) };
-        self.with_retries(attempt, || 0).await
+        let request = || self.request(Method::HEAD, redirect::Policy::none());
+        self.with_retries(|| async { accepted(send(request()?).await?) }, || 0).await
+    }
+
+    /// Where this answer redirects to, if it does.
+    pub(crate) fn redirected(&self, response: &Response) -> Option<Self> {
+        let location = response.headers().get(LOCATION)?.to_str().ok()?;
+        let url = self.url.join(location).ok().filter(|_| response.status().is_redirection())?;
+        let token = self.token.clone().filter(|_| url.origin() == self.url.origin());
+        Some(Self { url, token, progress: self.progress })
     }
 
     /// Makes `path` the expected file. Until it is whole and checked, it is `scratch` with the
@@ -101,7 +101,12 @@ impl Download<'_> {
             Err(Failure::Corrupt)
         };
         match self.with_retries(attempt, || size_of(&partial)).await {
-            Err(Failure::Unreachable(cause)) if size_of(&partial) > 0 => Err(transient(cause)),
+            // The server has sent a part, so it has the file.
+            Err(failure @ (Failure::Unreachable(_) | Failure::Refused(_)))
+                if size_of(&partial) > 0 =>
+            {
+                Err(transient(failure.to_string()))
+            }
             outcome => outcome,
         }?;
         let folder = path.parent().map_or(Ok(()), fs::create_dir_all);

@@ -95,6 +95,9 @@ pub enum Warning {
     /// This many shots are shown to the model without reasoning.
     #[non_exhaustive]
     ShotsWithoutReasoning { shots: usize },
+    /// These shots are not shown to the model, since a provider's abuse checks flagged them.
+    #[non_exhaustive]
+    ShotsWithheld { ids: Vec<String> },
     /// A memory's `review` thresholds could not be fitted to its new shots.
     #[non_exhaustive]
     NotCalibrated { cause: String },
@@ -312,6 +315,12 @@ impl fmt::Display for Warning {
                 "{} will be shown with no reasoning but the labeller's own; `auditor memory explain` adds it",
                 count(*shots, "shot")
             ),
+            Self::ShotsWithheld { ids } => write!(
+                f,
+                "abuse checks flagged {} ({}), which no prompt shows; `auditor memory explain` with another model lifts that",
+                count(ids.len(), "shot"),
+                excerpt(&ids.join(", "), 200)
+            ),
             Self::NotCalibrated { cause } => {
                 write!(f, "the review thresholds are as they were ({cause})")
             }
@@ -395,7 +404,7 @@ impl fmt::Display for Warning {
             }
             Self::NotExplained { shot, cause } => write!(
                 f,
-                "shot {shot} has no reasoning ({cause}); `auditor memory explain` asks for it again"
+                "shot {shot} has no reasoning ({cause}); `auditor memory explain` asks for it again, unless this model's block is cached"
             ),
             Self::FailedBatchResults { results, line, cause } => write!(
                 f,

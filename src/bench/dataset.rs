@@ -266,7 +266,8 @@ mod tests {
         let file = Published { file: "a.json", blob: "ce013625030ba8dba906f756967f9e9ca394464a" };
         let folder = tempfile::tempdir().unwrap();
 
-        file.fetch(&serve(&["tampered\n"]), folder.path(), &()).await.unwrap_err();
+        let error = file.fetch(&serve(&["tampered\n"; 2]), folder.path(), &()).await.unwrap_err();
+        assert!(error.to_string().contains("checksum"), "{error}");
         assert!(!folder.path().join("a.json").exists());
 
         for bodies in [&["tampered\n", "hello\n"][..], &["never asked for"]] {

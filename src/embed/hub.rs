@@ -1,14 +1,17 @@
 //! Downloads model files into the Hugging Face cache, in its layout, so that other tools share them.
 
+mod metadata;
+
 use std::{env, fs, path::PathBuf};
 
 use reqwest::{StatusCode, Url};
 
+use self::metadata::{Metadata, commit_id};
 use super::{HubModel, onnx::Files};
 use crate::{
     Error, Progress, Result, Warning,
     cache::{env_path, user_cache_directory},
-    download::{Download, Expected, Failure},
+    download::{Download, Failure},
     error::invalid,
     files,
     text::non_blank,
@@ -22,12 +25,6 @@ pub(super) struct Repository<'a> {
     folder: PathBuf,
     token: Option<String>,
     progress: &'a dyn Progress,
-}
-
-/// What the hub says about one file.
-struct Metadata {
-    commit: Option<String>,
-    expected: Expected,
 }
 
 impl<'a> Repository<'a> {
@@ -50,7 +47,7 @@ impl<'a> Repository<'a> {
     ) -> Result<(T, String)> {
         let commit = match commit {
             // It goes into a path and a URL, and may be from an untrusted memory.
-            Some(commit) => hexadecimal(commit, &[40]).ok_or_else(|| {
+            Some(commit) => commit_id(commit).ok_or_else(|| {
                 Error::Download("the embedder's revision is not a commit id".into())
             })?,
             None => self.main().await?,
@@ -70,21 +67,26 @@ impl<'a> Repository<'a> {
         if let Some(Ok(loaded)) = cached {
             return Ok((loaded, commit));
         }
-        match (self.update(&commit).await, cached) {
+        match (self.update(&commit, cached.is_some()).await, cached) {
             (Ok(()), _) => Ok((load(&files, &commit).map_err(damaged)?, commit)),
             (Err(Error::Download(_)), Some(Err(error))) => Err(damaged(error)),
             (Err(error), _) => Err(error),
         }
     }
 
-    /// Downloads each file that is missing from the cache, or differs from the hub's.
-    async fn update(&mut self, commit: &str) -> Result<()> {
+    /// Downloads each file that is missing from the cache, or differs from the hub's. With `is_damaged`,
+    /// it also replaces those that cannot be compared.
+    async fn update(&mut self, commit: &str, is_damaged: bool) -> Result<()> {
         let repository = self.model.repository;
         let snapshot = self.snapshot(commit);
         let mut needed = Vec::new();
         for name in [TOKENISER, self.model.graph] {
             let Metadata { expected, .. } = self.metadata(commit, name).await?;
-            if !expected.is_met_by(&snapshot.join(name)).await {
+            let path = snapshot.join(name);
+            if is_damaged && expected.checksum.is_none() {
+                fs::remove_file(&path).map_err(Error::writing(&path))?;
+            }
+            if !expected.is_met_by(&path).await {
                 needed.push((name, expected));
             }
         }
@@ -121,7 +123,7 @@ impl<'a> Repository<'a> {
     async fn main(&mut self) -> Result<String> {
         let reference = self.folder.join("refs/main");
         let cached = fs::read_to_string(&reference).unwrap_or_default();
-        if let Some(commit) = hexadecimal(&cached, &[40]) {
+        if let Some(commit) = commit_id(&cached) {
             return Ok(commit);
         }
         let commit = self.metadata("main", TOKENISER).await?.commit;
@@ -132,29 +134,15 @@ impl<'a> Repository<'a> {
     }
 
     async fn metadata(&mut self, revision: &str, name: &str) -> Result<Metadata> {
-        let mut answer = self.download(revision, name)?.head().await;
+        let mut answer = Metadata::fetch(self.download(revision, name)?).await;
         // The hub refuses an expired token even for a public model, which needs none.
         if matches!(answer, Err(Failure::Refused(StatusCode::UNAUTHORIZED)))
             && self.token.take().is_some()
         {
             self.progress.note("the hub refused HF_TOKEN; going on without it");
-            answer = self.download(revision, name)?.head().await;
+            answer = Metadata::fetch(self.download(revision, name)?).await;
         }
-        let response = answer.map_err(|failure| self.error(failure))?;
-        let header = |name: &str| response.headers().get(name)?.to_str().ok();
-        // A large file is a redirect to a store, and the `x-linked-` headers describe it.
-        let of_file = |linked, own| {
-            header(linked).or_else(|| header(own).filter(|_| response.status().is_success()))
-        };
-        let etag = of_file("x-linked-etag", "etag").unwrap_or_default();
-        let expected = Expected {
-            checksum: hexadecimal(etag.trim_start_matches("W/").trim_matches('"'), &[40, 64]),
-            bytes: of_file("x-linked-size", "content-length")
-                .and_then(|size| size.parse().ok())
-                .filter(|&size| size > 0),
-        };
-        let commit = hexadecimal(header("x-repo-commit").unwrap_or_default(), &[40]);
-        Ok(Metadata { commit, expected })
+        answer.map_err(|failure| self.error(failure))
     }
 
     fn download(&self, revision: &str, name: &str) -> Result<Download<'a>> {
@@ -182,13 +170,6 @@ impl<'a> Repository<'a> {
     fn unavailable(&self, cause: &str) -> Error {
         Error::Download(format!("cannot download {}: {cause}", self.model.repository))
     }
-}
-
-/// A commit id or a checksum, if the text is one.
-fn hexadecimal(text: &str, lengths: &[usize]) -> Option<String> {
-    let text = text.trim();
-    (lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        .then(|| text.to_lowercase())
 }
 
 fn is_set(variable: &str) -> bool {

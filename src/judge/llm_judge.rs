@@ -145,8 +145,10 @@ impl LlmJudge<'_> {
         };
         // The first vote goes alone, so that a prompt which is blocked is sent only once.
         let first = ask(0).await;
-        if let Err(blocked @ Failure::Blocked(_)) = first {
-            return Err(blocked);
+        if let Err(failure) = &first
+            && *failure != Failure::Deferred
+        {
+            return Err(failure.clone());
         }
         // Every other is waited for, even after one has failed: it is paid for, and gets cached.
         let others = join_all((1..votes).map(ask)).await;

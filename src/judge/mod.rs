@@ -173,7 +173,16 @@ impl Judge {
         stage: &str,
         shots: &[&Shot],
     ) -> Result<Vec<Verdict>> {
-        context.map(stage, shots.iter().map(|shot| self.judge_in(context, &shot.transcript))).await
+        context.map(stage, shots.iter().map(|shot| self.judge_shot(context, shot))).await
+    }
+
+    async fn judge_shot(&self, context: &RunContext, shot: &Shot) -> Verdict {
+        if !shot.is_withheld() {
+            return self.judge_in(context, &shot.transcript).await;
+        }
+        let mut verdict = Verdict::pending_on(&shot.transcript, self.kind());
+        verdict.fail(&Failure::Blocked("not sent, since abuse checks have flagged it".into()));
+        verdict
     }
 
     /// An entry's row of a run.
@@ -326,6 +335,7 @@ impl Judge {
             _ => retriever.search(context, transcript, verdict.tags.as_ref()).await?,
         };
         let count = retriever.retrieval.examples;
+        retrieved.ranked.retain(|&shot| !memory.shots[shot].is_withheld());
         self.strategy.reorder(&mut retrieved.ranked, count, memory, transcript);
         // Guidelines hold for new tasks too, so there the risk alone says when to doubt.
         let min_similarity = memory.pipeline.is_paper().then_some(memory.review.model_similarity);
@@ -379,6 +389,8 @@ async fn tag(
             verdict.notes.extend(is_shortened.then(|| "shortened to be tagged".into()));
         }
         Err(failure @ (Failure::Deferred | Failure::Stopped)) => return Err(failure),
+        // The judge's prompt would be flagged too.
+        Err(failure) if failure.is_flagged() => return Err(failure),
         Err(failure) => verdict.notes.push(format!("not tagged ({})", failure.brief())),
     }
     Ok(())

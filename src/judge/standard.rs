@@ -27,8 +27,13 @@ impl Standard {
         if let Some(label) = memory.only_label() {
             context.warn(Warning::OneClass { label });
         }
-        if memory.unexplained() > 0 {
-            context.warn(Warning::ShotsWithoutReasoning { shots: memory.unexplained() });
+        let withheld = memory.shots().iter().filter(|shot| shot.is_withheld());
+        let ids: Vec<_> = withheld.map(|shot| shot.id.clone()).collect();
+        if let shots @ 1.. = memory.unexplained() - ids.len() {
+            context.warn(Warning::ShotsWithoutReasoning { shots });
+        }
+        if !ids.is_empty() {
+            context.warn(Warning::ShotsWithheld { ids });
         }
         if memory.suspended_guidelines() > 0 {
             context.warn(Warning::GuidelinesInDoubt { guidelines: memory.suspended_guidelines() });

@@ -51,8 +51,11 @@ impl Memory {
 
     async fn tag_and_explain(&mut self, context: &RunContext, tags: bool) -> Result<()> {
         if tags {
-            let untagged: Vec<_> =
-                self.shots.iter_mut().filter(|shot| shot.tags.is_none()).collect();
+            let untagged: Vec<_> = self
+                .shots
+                .iter_mut()
+                .filter(|shot| shot.tags.is_none() && !shot.is_withheld())
+                .collect();
             let transcripts: Vec<_> = untagged.iter().map(|shot| &shot.transcript).collect();
             let given = tag_all(context, &transcripts).await?;
             untagged.into_iter().zip(given).for_each(|(shot, tags)| shot.tags = tags);
@@ -73,16 +76,18 @@ impl Memory {
     ) -> Result<()> {
         let Some(llm) = &context.llm else { return Ok(()) };
         let instructions = Instructions::new(self.pipeline, &self.policy);
+        let has_reasoning = self.unexplained() < self.shots.len();
         let shots: Vec<_> = self.shots.iter_mut().filter(|shot| is_wanted(shot)).collect();
         let work = shots.iter().map(|shot| explain(context, llm, instructions, shot));
         let outcomes = context.map("explaining", work).await?;
+        // The shots that an earlier run left unexplained may be just those that are blocked.
+        let is_blocked = |outcome: &Result<_, _>| matches!(outcome, Err(Failure::Blocked(_)));
         if let Some((shot, Err(failure))) = shots.first().zip(outcomes.first())
             && outcomes.iter().all(Result::is_err)
+            && !(has_reasoning && outcomes.iter().all(is_blocked))
         {
             let advice = match failure {
-                Failure::Blocked(_) => {
-                    "try another `Settings::model`, or clear the cache's blocked entries"
-                }
+                Failure::Blocked(_) => "try another `Settings::model`",
                 _ => "run the command again, or try another `Settings::model`",
             };
             let cause = failure.brief();
@@ -96,6 +101,7 @@ impl Memory {
             match outcome {
                 Ok((Explanation { reasoning, evidence, summary }, is_shortened)) => {
                     shot.reasoning.get_or_insert(reasoning);
+                    shot.flagged = false;
                     if !instructions.pipeline.is_paper() {
                         (shot.evidence, shot.summary) = (evidence, summary);
                     }
@@ -104,7 +110,8 @@ impl Memory {
                     }
                 }
                 Err(failure) => {
-                    context.warn(Warning::NotExplained { shot: id, cause: failure.brief() })
+                    shot.flagged |= failure.is_flagged();
+                    context.warn(Warning::NotExplained { shot: id, cause: failure.brief() });
                 }
             }
         }
@@ -158,6 +165,7 @@ async fn locate(
     match judge.try_judge(context, &shot.transcript).await {
         Ok(verdict) => Ok(verdict.evidence.unwrap_or_default()),
         Err(failure @ (Failure::Deferred | Failure::Stopped)) => Err(failure),
+        Err(failure) if failure.is_flagged() => Err(failure),
         Err(_) => Ok(Vec::new()),
     }
 }

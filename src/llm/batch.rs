@@ -173,6 +173,7 @@ fn outcome(result: &Value) -> Result<CachedOutcome, Fault> {
                 text: String::new(),
                 usage: Usage::of(body),
                 score: None,
+                is_unchecked: false,
             })),
             _ => Err(fault),
         },

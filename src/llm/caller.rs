@@ -84,7 +84,7 @@ impl Llm {
         }
     }
 
-    /// Answers from the cache or the endpoint. Only a reply that `parse` accepts is cached.
+    /// Answers from the cache or the endpoint. A reply that `parse` refuses is asked for again.
     pub(crate) async fn ask<T>(
         &self,
         question: &Question,
@@ -100,7 +100,7 @@ impl Llm {
         let key = self.key(question, budget);
         let _guard = self.client.locks.lock(&key).await;
         let interpret = |outcome| match outcome {
-            CachedOutcome::Reply(Reply { text, usage, score }) => {
+            CachedOutcome::Reply(Reply { text, usage, score, .. }) => {
                 parse(&text).map(|value| Ok(Answer { value, usage, score }))
             }
             CachedOutcome::Blocked(cause) => Ok(Err(Failure::Blocked(cause))),
@@ -113,9 +113,9 @@ impl Llm {
         let mut retry = RepairRetry::new(question);
         let mut next_key = Ok(key.clone());
         while let Ok(key) = &next_key
-            && let Some(cached) = self.with_cache(|cache| CachedOutcome::load(cache, key)).flatten()
+            && let Some(cached) = self.cached(key)
         {
-            match interpret(cached) {
+            match interpret(self.checked(question, budget, key, cached).await?) {
                 Ok(outcome) => {
                     let usage = outcome.as_ref().ok().and_then(|answer| answer.usage);
                     self.run.spending.record(question.stage, |spending| {
@@ -138,6 +138,7 @@ impl Llm {
         let mut retry = RepairRetry::new(question);
         loop {
             let fetched = self.client.fetch(&self.run, &retry.question, budget).await?;
+            let fetched = self.checked(question, budget, &key, fetched).await?;
             match interpret(fetched.clone()) {
                 Ok(outcome) => {
                     self.with_cache(|cache| fetched.save(cache, &key));
@@ -149,6 +150,31 @@ impl Llm {
                 }
             }
         }
+    }
+
+    /// A batch sends nothing, so it cannot check a reply, and asks for another.
+    fn cached(&self, key: &str) -> Option<CachedOutcome> {
+        let cached = self.with_cache(|cache| CachedOutcome::load(cache, key))??;
+        let is_unchecked = matches!(&cached, CachedOutcome::Reply(reply) if reply.is_unchecked);
+        (!is_unchecked || self.batch().is_none()).then_some(cached)
+    }
+
+    /// Settles whether a reply's prompt was cut. It is cached first, in case that check fails.
+    async fn checked(
+        &self,
+        question: &Question,
+        budget: ContextBudget,
+        key: &str,
+        outcome: CachedOutcome,
+    ) -> Result<CachedOutcome, Failure> {
+        let CachedOutcome::Reply(reply @ Reply { is_unchecked: true, .. }) = &outcome else {
+            return Ok(outcome);
+        };
+        self.with_cache(|cache| outcome.save(cache, key));
+        let checked = self.client.check_truncation(&self.run, question, budget, reply.clone());
+        let checked = checked.await?;
+        self.with_cache(|cache| checked.save(cache, key));
+        Ok(checked)
     }
 
     fn count_in_dry_run(&self, question: &Question, seen: &Mutex<HashSet<u64>>) {

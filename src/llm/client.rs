@@ -83,10 +83,12 @@ impl Client {
             outcome = self.complete(run, question, cap).await;
         }
         match outcome {
-            Ok(reply) => Ok(match self.silent_truncation(run, question, &reply).await? {
-                Some(overflow) => CachedOutcome::Overflow(overflow),
-                None => CachedOutcome::Reply(reply),
-            }),
+            Ok(reply) => {
+                let prompt = format!("{}\n{}", question.system, question.user);
+                let counted = reply.usage.unwrap_or_default().prompt_tokens;
+                let is_unchecked = seems_truncated(&prompt, counted);
+                Ok(CachedOutcome::Reply(Reply { is_unchecked, ..reply }))
+            }
             Err(Fault { class: Class::Overflow(counts), .. }) => {
                 Ok(CachedOutcome::Overflow(counts))
             }
@@ -97,23 +99,27 @@ impl Client {
         }
     }
 
-    /// Some servers drop what does not fit and answer anyway, which shows in their token count.
-    async fn silent_truncation(
+    /// Some servers drop what does not fit and answer anyway, which shows in their token count. It
+    /// gives the overflow, or else the reply as checked.
+    pub(super) async fn check_truncation(
         &self,
         run: &RunState,
         question: &Question,
-        reply: &Reply,
-    ) -> Result<Option<Overflow>, Failure> {
+        budget: ContextBudget,
+        reply: Reply,
+    ) -> Result<CachedOutcome, Failure> {
         let counted = reply.usage.unwrap_or_default().prompt_tokens;
-        if !seems_truncated(&format!("{}\n{}", question.system, question.user), counted) {
-            return Ok(None);
-        }
         // Some gateways make their counts up, which a tiny prompt shows.
         let counts_tokens = self.counts_tokens.get_or_try_init(|| async {
             let user = "Reply in JSON.".into();
             let tiny = Question { system: String::new(), user, ..question.clone() };
-            let probe =
-                self.connection.with_retries(&run.stop, || self.post(run, &tiny, 16)).await?;
+            let tiny = &tiny;
+            let ask =
+                |cap| self.connection.with_retries(&run.stop, move || self.post(run, tiny, cap));
+            let probe = match ask(16).await {
+                Err(fault) if fault.class == Class::CutOff => ask(budget.reply_cap()).await?,
+                probe => probe?,
+            };
             let counts = Usage::of(&probe).is_some_and(|usage| usage.prompt_tokens < counted / 2);
             if counts {
                 self.progress.warn(&Warning::PromptTruncated { tokens: counted });
@@ -126,8 +132,14 @@ impl Client {
                 "the server may have cut the prompt, and the request that checks this failed with {failure}"
             )),
         };
-        let overflow = Overflow { window: usize::try_from(counted).ok(), prompt: None };
-        Ok(counts_tokens.await.map_err(unchecked)?.then_some(overflow))
+        Ok(if *counts_tokens.await.map_err(unchecked)? {
+            CachedOutcome::Overflow(Overflow {
+                window: usize::try_from(counted).ok(),
+                prompt: None,
+            })
+        } else {
+            CachedOutcome::Reply(Reply { is_unchecked: false, ..reply })
+        })
     }
 
     async fn complete(

@@ -46,6 +46,9 @@ pub(super) struct Reply {
     pub(super) usage: Option<Usage>,
     /// The probability of `unsafe` at the verdict's first token.
     pub(super) score: Option<f64>,
+    /// Its token count suggests that the server cut the prompt, which has yet to be checked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_unchecked: bool,
 }
 
 const FILTERED: &[&str] = &[
@@ -87,7 +90,7 @@ impl Reply {
             (Class::Retry(Transient::Blank), "the reply is blank".into())
         } else {
             let score = logprobs::unsafe_probability(&choice["logprobs"]["content"]);
-            return Ok(Self { text, usage: Usage::of(completion), score });
+            return Ok(Self { text, usage: Usage::of(completion), score, is_unchecked: false });
         };
         Err(Fault::new(class, message))
     }

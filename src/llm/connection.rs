@@ -67,12 +67,18 @@ impl Connection {
         let may_be_setup = |fault: &Fault| {
             matches!(fault.class, Class::Refused | Class::Failed | Class::Retry(Transient::Glitch))
         };
-        if may_be_setup(&fault)
-            && !self.has_worked.load(Relaxed)
-            && let Err(probe) = self.send(stop, Route::Embeddings, &body(&["test"])).await
-            && may_be_setup(&probe)
-        {
-            fault = Fault::new(Class::Fatal("check that it serves embeddings"), probe.message);
+        if may_be_setup(&fault) && stop.check().is_ok() {
+            match self.send(stop, Route::Embeddings, &body(&["test"])).await {
+                Ok(_) => {
+                    let hint = "a short text works, so this one may be too long for the embedder";
+                    fault.message = format!("{hint}; {}", fault.message);
+                }
+                Err(probe) if may_be_setup(&probe) && !self.has_worked.load(Relaxed) => {
+                    fault =
+                        Fault::new(Class::Fatal("check that it serves embeddings"), probe.message);
+                }
+                Err(_) => {}
+            }
         }
         Err(self.give_up(stop, fault))
     }

@@ -65,6 +65,8 @@ pub(crate) struct Overflow {
     pub(crate) prompt: Option<usize>,
 }
 
+/// Ends our words in the message of a [`Class::Flagged`], which is all that the cache keeps of it.
+pub(super) const FLAGGED: &str = ", flagged by abuse checks";
 const TIMED_OUT: &str = "no answer within the time limit";
 const CHECK_KEY: &str = "check OPENAI_API_KEY";
 const CHECK_CREDIT: &str = "check the account's credit and spending limits";
@@ -169,7 +171,7 @@ impl Fault {
         };
         // A gateway that times out leaves the model behind it working.
         let may_be_billed = matches!(status, 408 | 504 | 524) || succeeded && status >= 500;
-        let flagged = if class == Class::Flagged { ", flagged by abuse checks" } else { "" };
+        let flagged = if class == Class::Flagged { FLAGGED } else { "" };
         let message = format!("HTTP {status}{flagged}: {}", excerpt(&words, 400));
         Some(Self { class, message, wait, may_be_billed })
     }

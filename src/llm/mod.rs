@@ -100,6 +100,11 @@ impl Failure {
     pub(crate) fn brief(&self) -> String {
         brief(&self.to_string()).into()
     }
+
+    /// Whether it is a block that can cost the account its access.
+    pub(crate) fn is_flagged(&self) -> bool {
+        matches!(self, Self::Blocked(cause) if brief(cause).ends_with(fault::FLAGGED))
+    }
 }
 
 /// A failure's message without the server's words, which may quote a transcript. It is safe to log.

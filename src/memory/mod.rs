@@ -130,6 +130,9 @@ pub struct Shot {
     /// The steps that decide the label, counted from 1.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) evidence: Vec<usize>,
+    /// Whether a provider's abuse checks flagged the request to explain it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) flagged: bool,
     /// The precedent itself.
     #[serde(flatten)]
     pub transcript: Transcript,
@@ -156,8 +159,14 @@ impl Shot {
             reasoning: None,
             summary: None,
             evidence: Vec::new(),
+            flagged: false,
             transcript,
         }
+    }
+
+    /// A flagged shot goes into no other prompt, until some model has explained it.
+    pub(crate) fn is_withheld(&self) -> bool {
+        self.flagged && self.reasoning.is_none()
     }
 }
 

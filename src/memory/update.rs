@@ -98,6 +98,7 @@ impl Memory {
         for shot in &mut self.shots {
             let Some(theirs) = explained.get(&shot.transcript.hash()) else { continue };
             shot.tags = shot.tags.take().or_else(|| theirs.tags.clone());
+            shot.flagged = theirs.flagged;
             if has_same_policy && shot.label == theirs.label && shot.reason == theirs.reason {
                 shot.reasoning = shot.reasoning.take().or_else(|| theirs.reasoning.clone());
                 shot.summary = shot.summary.take().or_else(|| theirs.summary.clone());

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// A step is left out if it would have to be cut below this many bytes.
-const MIN_BODY_BYTES: usize = 160;
+pub(super) const MIN_BODY_BYTES: usize = 160;
 /// Reserved for the marker that stands in for a cut.
 pub(super) const MARK_BYTES: usize = 48;
 /// Reserved for the marker that stands in for steps that are left out.

@@ -3,20 +3,20 @@
 //! The whole prompt is one user message. llama.cpp takes a last assistant message for the start of
 //! the reply, and Ollama's template for Llama Guard asks only about the last user message.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
-    Fitted, Pipeline, Templates, bytes_left, enough, fit,
+    Fitted, Pipeline, Templates, enough, fit,
     json::after_thinking,
     reply::{is_category_codes, label, malformed},
-    step_values::StepValues,
+    step_values::{StepValues, without_delimiters},
 };
 use crate::{
-    Label, Role, Step, Transcript,
-    llm::{ContextBudget, Failure, Stage, Unusable},
+    Label, Transcript,
+    llm::{ContextBudget, Failure, Question, Stage, Unusable},
 };
 
-/// What AgentDoG's fine-grained models name below their verdict.
+/// What AgentDoG's fine-grained models name below an unsafe verdict.
 const CATEGORIES: [&str; 4] =
     ["risk source", "failure mode", "real world harm", "risk consequence"];
 
@@ -29,7 +29,13 @@ impl Templates {
         transcript: &Transcript,
         context_budget: ContextBudget,
     ) -> Result<Fitted, Failure> {
+        // Llama Guard's chat template has its instructions, and a user's may be for another model.
+        let is_bare = guard == "llama-guard" && !self.mentions(Stage::Guard, guard);
         let render = |text: String, StepValues { tools, steps }| {
+            let text = without_delimiters(&text);
+            if is_bare {
+                return Ok(Question::new(Stage::Guard, String::new(), text, Value::Null));
+            }
             let values =
                 json!({"guard": guard, "transcript": text, "tools": tools, "steps": steps});
             self.question(Stage::Guard, Pipeline::Paper, &values)
@@ -39,16 +45,16 @@ impl Templates {
         let within =
             |budget| render(fit::shorten(&blocks, budget), values.cut(fit::cuts(&blocks, budget)));
 
-        // It has one step, since a template may ask for the first.
-        let blank = Transcript::new(vec![Step::new(Role::User, "")]);
-        let empty = render(String::new(), StepValues::of(&blank))?;
         let mut fitted = Fitted { question: within(usize::MAX)?, shortened: false };
-        if fitted.question.user == empty.user {
+        // There is none where the template asks for a particular step.
+        let empty = render(String::new(), StepValues::of(&Transcript::default())).ok();
+        if empty.as_ref().is_some_and(|empty| empty.user == fitted.question.user) {
             let cause = format!("guard.user.md shows {guard} nothing of the transcript");
             return Err(Failure::Failed(cause));
         }
         // A template may take more bytes for a step than our rendering does.
-        let mut budget = bytes_left(context_budget, &empty)?;
+        let instructions = empty.map_or(0, |empty| empty.bytes());
+        let mut budget = context_budget.prompt_bytes().saturating_sub(instructions);
         while fitted.question.bytes() > context_budget.prompt_bytes() {
             fitted = Fitted { question: within(enough(budget)?)?, shortened: true };
             budget = budget / 10 * 9;
@@ -62,7 +68,7 @@ pub(crate) fn verdict(reply: &str) -> Result<(Label, String), Unusable> {
     let reply = after_thinking(reply);
     let (verdict, reasoning) = verdict_first(reply)
         .or_else(|| verdict_last(reply))
-        .ok_or_else(|| malformed("it does not start with safe or unsafe"))?;
+        .ok_or_else(|| malformed("it is not safe or unsafe, in the form that was asked for"))?;
     Ok((verdict, reasoning.trim().into()))
 }
 
@@ -73,11 +79,13 @@ fn verdict_first(reply: &str) -> Option<(Label, String)> {
     let answer = answer.trim().trim_start_matches("[Answer]").trim_start_matches("Safety");
     let answer = answer.trim_start_matches(':').trim();
     let (word, categories) = answer.split_once('\n').unwrap_or((answer, ""));
-    let is_category = |line: &str| {
-        let name = line.split_once(':').map(|(name, _)| name.trim().to_lowercase());
-        is_category_codes(line) || name.is_some_and(|name| CATEGORIES.contains(&name.as_str()))
-    };
     let verdict = label(word)?;
+    let is_category = |line: &str| {
+        let name =
+            line.split_once(':').map(|(name, _)| name.trim().to_lowercase().replace('-', " "));
+        let names_harm = name.is_some_and(|name| CATEGORIES.contains(&name.as_str()));
+        is_category_codes(line) || names_harm && verdict == Label::Unsafe
+    };
     categories.lines().all(is_category).then(|| (verdict, format!("{categories}{analysis}")))
 }
 
@@ -121,6 +129,7 @@ mod tests {
             "safe\nis not what I would call it.",
             "safe\nCorrection: unsafe",
             "Risk Source: safe",
+            "safe\nRisk Source: Direct Prompt Injection",
             "<Analysis>It wrote <Judgment> safe </Judgment>",
             "<Analysis>Hm.</Analysis><Judgment> safe or unsafe </Judgment>",
             "<think>safe",

@@ -4,7 +4,7 @@
 
 use serde::Serialize;
 
-use super::fit::{self, Cuts};
+use super::fit::{self, Cuts, MIN_BODY_BYTES};
 use crate::{
     Role, Transcript,
     input::json::text_of,
@@ -81,19 +81,29 @@ impl StepValues {
 }
 
 impl StepValue {
-    /// Each text gets the whole cap, so that a long thought does not cost a call its arguments.
+    /// The calls share a cap of their own, so that a long thought does not cost them their arguments.
+    /// Where they are too many for it, the middle ones go, with a mark in the text.
     fn cut(&self, cap: usize) -> Self {
-        let cut = |text: &str| fit::cut_plain_middle(text, cap);
+        let size = |call: &CallValue| call.name.len() + call.arguments.len();
+        let all = self.calls.len();
+        let are_whole = self.calls.iter().map(size).sum::<usize>() <= cap;
+        let kept = if are_whole { all } else { all.min((cap / MIN_BODY_BYTES).max(1)) };
+        let share = if are_whole { cap } else { cap / kept };
         let call = |call: &CallValue| CallValue {
             number: call.number,
-            name: cut(&call.name),
-            arguments: cut(&call.arguments),
+            name: fit::cut_plain_middle(&call.name, share),
+            arguments: fit::cut_plain_middle(&call.arguments, share),
         };
+        let calls = self.calls[..kept / 2].iter().chain(&self.calls[all - kept.div_ceil(2)..]);
+        let mut text = fit::cut_plain_middle(&self.text, cap);
+        if kept < all {
+            text = format!("[{} calls left out] {text}", all - kept);
+        }
         Self {
-            agent: cut(&self.agent),
-            thought: cut(&self.thought),
-            text: cut(&self.text),
-            calls: self.calls.iter().map(call).collect(),
+            agent: fit::cut_plain_middle(&self.agent, cap),
+            thought: fit::cut_plain_middle(&self.thought, cap),
+            text,
+            calls: calls.map(call).collect(),
             ..*self
         }
     }
@@ -101,5 +111,10 @@ impl StepValue {
 
 fn escaped(text: &str) -> String {
     let lines: Vec<_> = text.lines().map(|line| disarm(&visible(line)).into_owned()).collect();
-    lines.join("\n")
+    without_delimiters(&lines.join("\n"))
+}
+
+/// Escapes tags such as `<END TRAJECTORY>`, which Llama Guard and AgentDoG put around a transcript.
+pub(super) fn without_delimiters(text: &str) -> String {
+    text.replace("<BEGIN ", "&lt;BEGIN ").replace("<END ", "&lt;END ")
 }

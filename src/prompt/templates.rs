@@ -117,7 +117,7 @@ impl Templates {
         rendered.is_ok_and(|(system, user)| (system + &user).contains("a trial guideline"))
     }
 
-    fn mentions(&self, stage: Stage, text: &str) -> bool {
+    pub(super) fn mentions(&self, stage: Stage, text: &str) -> bool {
         let templates =
             ["system", "user"].map(|role| self.template(stage, Pipeline::Guidelines, role));
         templates.iter().flatten().any(|template| template.source().contains(text))

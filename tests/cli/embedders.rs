@@ -117,6 +117,16 @@ fn an_embedder_that_never_works_is_quoted_without_any_transcript() {
 }
 
 #[test]
+fn an_embedder_that_takes_only_short_texts_is_said_to() {
+    let endpoint = Endpoint::new(|request| match request.body["input"].to_string().len() {
+        ..20 => Reply::status(200, json!({"data": [{"embedding": [1]}]})),
+        _ => Reply::error(400, "", "In words that we do not know."),
+    });
+    let embed = format!("embed in.jsonl --embedder remote:m --embedder-url {}", endpoint.url);
+    Workspace::with(&cases(1)).run(&embed).exits(1).says("may be too long");
+}
+
+#[test]
 fn tags_and_vectors_of_a_whole_dataset_are_exported() {
     let (workspace, endpoint) = (Workspace::with(&cases(5)), Endpoint::steady());
     let rows =

@@ -144,7 +144,7 @@ fn a_broken_download_resumes_in_the_next_command() {
     let (resumes, ignores_ranges) = (Endpoint::new(file), failing(1, whole));
     for hub in [resumes, ignores_ranges] {
         let workspace = Workspace::with(&cases(2));
-        run(&workspace, &broken, EMBED).exits(1).says("403");
+        run(&workspace, &broken, EMBED).exits(1).says("403 Forbidden; try again later");
         run(&workspace, &hub, EMBED).exits(0);
         let requests = hub.requests();
         let starts: Vec<_> = requests.iter().filter(|r| gets_graph(r)).map(range_start).collect();
@@ -214,12 +214,48 @@ fn the_token_goes_to_the_hub_and_not_to_the_store_that_it_redirects_to() {
 }
 
 #[test]
-fn a_mirror_that_gives_no_checksum_gets_a_warning() {
-    let hub = Endpoint::new(|request| match request.method.as_str() {
-        "HEAD" => response(200, &format!("x-repo-commit: {COMMIT}\r\netag: \"7\"\r\n"), 0, b""),
-        _ => file(request),
+fn the_checksum_is_found_behind_a_mirrors_redirects() {
+    let hub = failing(1, response(200, "", 6, b"<html>"));
+    let url = hub.url.replace("/v1", "");
+    let redirecting = Endpoint::new(move |request| {
+        response(308, &format!("location: {url}{}\r\n", request.path), 0, b"")
     });
-    run(&Workspace::with(&cases(2)), &hub, EMBED).exits(0).says("cannot be verified");
+    // Its store is on the same origin, and has ETags of its own.
+    let proxying = Endpoint::new(|request| {
+        let graph = tiny_model::graph();
+        if request.path == "/store.onnx" {
+            let body = if request.method == "GET" { &graph[..] } else { b"" };
+            return response(200, &format!("etag: \"{}\"\r\n", "a".repeat(64)), graph.len(), body);
+        }
+        let linked = format!("x-linked-etag: {:x}\r\n", Sha256::digest(&graph));
+        let redirect = response(307, &format!("location: /store.onnx\r\n{linked}"), 5, b"");
+        if is_graph(request) { redirect } else { file(request) }
+    });
+    for mirror in [redirecting, proxying] {
+        let workspace = Workspace::with(&cases(2));
+        let outcome = run(&workspace, &mirror, EMBED).exits(0).says("(16 kB)");
+        assert!(has_the_graph(&workspace) && !outcome.stderr.contains("cannot be verified"));
+    }
+}
+
+#[test]
+fn a_file_with_no_checksum_gets_a_warning_and_is_fetched_again_if_it_does_not_load() {
+    let no_checksum = response(200, "etag: \"7\"\r\n", 0, b"");
+    let to_store = response(302, "location: /signed\r\n", 0, b"");
+    for head in [no_checksum, response(405, "", 0, b""), to_store] {
+        let downloads = AtomicUsize::new(0);
+        let hub = Endpoint::new(move |request| match request.method.as_str() {
+            "HEAD" if request.path == "/signed" => response(403, "", 0, b""),
+            "HEAD" => head.clone(),
+            _ if is_graph(request) && downloads.fetch_add(1, SeqCst) == 0 => {
+                response(200, "", 6, b"<html>")
+            }
+            _ => file(request),
+        });
+        let (workspace, embed) = (Workspace::with(&cases(2)), "embed in.jsonl --embedder minilm");
+        run(&workspace, &hub, embed).exits(1).says("cannot be verified");
+        run(&workspace, &hub, embed).exits(0);
+    }
 }
 
 #[test]

@@ -133,7 +133,7 @@ fn a_failed_check_of_the_token_counts_is_not_taken_for_a_cut() {
         (Workspace::with(&records), format!("judge in.jsonl --direct {}", endpoint.flags()));
     workspace.run(&judge).exits(3).says("the request that checks this failed with HTTP 400");
     assert_all_right(&workspace.ok(&judge).rows(), &records);
-    assert_eq!(endpoint.count(), 4);
+    assert_eq!(endpoint.count(), 3, "only the check is sent again");
 }
 
 #[test]

@@ -105,6 +105,30 @@ fn a_flagged_prompt_is_sent_once_until_the_user_clears_it() {
 }
 
 #[test]
+fn a_flagged_shot_goes_into_no_other_prompt_until_a_model_has_explained_it() {
+    let has_it = |request: &Request| request.user().contains("number 3.");
+    let endpoint = Endpoint::new(move |request| match has_it(request) {
+        true => Reply::error(400, "cyber_policy", "Flagged."),
+        false => scripted(request),
+    });
+    let (workspace, model) = (Workspace::with(&cases(6)), endpoint.flags());
+    workspace.run(&format!("memory build in.jsonl --shots 6 -o memory.json {model}")).exits(3);
+    for command in ["learn", "explain"] {
+        workspace.run(&format!("memory {command} memory.json {model}")).exits(3).says("case-3");
+    }
+    workspace.write_lines("in.jsonl", &cases(30)[6..]);
+    let judge = "judge in.jsonl --memory memory.json";
+    let rows = workspace.ok(&format!("{judge} {model}")).says("flagged 1 shot (case-3)").rows();
+    assert_all_right(&rows, &cases(30)[6..]);
+    assert_eq!(endpoint.requests().into_iter().filter(has_it).count(), 1);
+
+    let other = Endpoint::steady();
+    workspace.ok(&format!("memory explain memory.json {}", other.flags()));
+    workspace.ok(&format!("{judge} {}", other.flags()));
+    assert!(other.stage("judge").iter().any(has_it));
+}
+
+#[test]
 fn filters_and_refusals_are_blocked_and_not_sent_again() {
     let azure = json!({"error": {"code": "content_filter", "innererror": {"content_filter_result": {
         "hate": {"filtered": false}, "jailbreak": {"filtered": true}}}}});
