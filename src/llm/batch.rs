@@ -120,11 +120,16 @@ pub(crate) fn import(path: &Path, cache: &Cache) -> Result<Imported> {
     let mut has_result = false;
     for (line, number) in file.split(b'\n').zip(1..) {
         let line = line.map_err(Error::reading(path))?;
-        let line = String::from_utf8_lossy(&line);
-        if line.trim().is_empty() {
+        if line.trim_ascii().is_empty() {
             continue;
         }
-        let result = json::parse(line.as_bytes(), number).unwrap_or_default();
+        let result = match json::parse(&line, number) {
+            Ok(result) => result,
+            Err(cause) => {
+                imported.failed.push((number, cause));
+                continue;
+            }
+        };
         if result["method"].is_string() {
             return Err(invalid!(
                 "{} holds a batch's requests, and not its results",
@@ -133,7 +138,7 @@ pub(crate) fn import(path: &Path, cache: &Cache) -> Result<Imported> {
         }
         let is_answered = result["response"].is_object() || !result["error"].is_null();
         let Some(key) = result["custom_id"].as_str().filter(|_| is_answered) else {
-            imported.failed.push((number, "not a batch result".into()));
+            imported.failed.push((number, "a line lacks the keys of a result".into()));
             continue;
         };
         has_result = true;
@@ -146,10 +151,10 @@ pub(crate) fn import(path: &Path, cache: &Cache) -> Result<Imported> {
         }
     }
     // Going on would ask for everything again, at the full price.
-    if !has_result && !imported.failed.is_empty() {
+    if !has_result && let Some((_, cause)) = imported.failed.first() {
         return Err(invalid!(
-            "{} holds no batch result; each line must be a JSON object with `custom_id`, and \
-             `response` or `error`",
+            "{} holds no batch result ({cause}); each line must be a JSON object with `custom_id`, \
+             and `response` or `error`",
             path.display()
         ));
     }

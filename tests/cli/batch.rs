@@ -130,6 +130,8 @@ fn a_file_with_no_result_is_refused_before_anything_is_sent() {
         workspace.write("results.jsonl", other);
         workspace.run(&judge).exits(1).says("results.jsonl holds no batch result");
     }
+    workspace.write("results.jsonl", b"{\"custom_id\": \"a\", \"error\": \"caf\xe9\"}");
+    workspace.run(&judge).exits(1).says("not UTF-8");
     assert_eq!(endpoint.count(), 0);
 }
 
