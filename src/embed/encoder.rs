@@ -125,7 +125,7 @@ impl Encoder {
     async fn compute(&self, stop: &Stop, texts: &[&str]) -> Result<Vec<Vec<f32>>, Failure> {
         stop.check().map_err(|_| Failure::Stopped)?;
         let vectors = match &self.engine {
-            Engine::Remote(remote) => remote.embed(stop, texts).await?,
+            Engine::Remote(remote) => Box::pin(remote.embed(stop, texts)).await?,
             Engine::Onnx(onnx) => {
                 try_join_all(texts.iter().map(|&text| {
                     let (onnx, text, stop) = (Arc::clone(onnx), text.to_owned(), stop.clone());

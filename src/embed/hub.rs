@@ -67,7 +67,7 @@ impl<'a> Repository<'a> {
         if let Some(Ok(loaded)) = cached {
             return Ok((loaded, commit));
         }
-        match (self.update(&commit, cached.is_some()).await, cached) {
+        match (Box::pin(self.update(&commit, cached.is_some())).await, cached) {
             (Ok(()), _) => Ok((load(&files, &commit).map_err(damaged)?, commit)),
             (Err(Error::Download(_)), Some(Err(error))) => Err(damaged(error)),
             (Err(error), _) => Err(error),

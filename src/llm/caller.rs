@@ -137,7 +137,8 @@ impl Llm {
 
         let mut retry = RepairRetry::new(question);
         loop {
-            let fetched = self.client.fetch(&self.run, &retry.question, budget).await?;
+            // Boxed, or a caller's future is nested more deeply than rustc's recursion limit allows.
+            let fetched = Box::pin(self.client.fetch(&self.run, &retry.question, budget)).await?;
             let fetched = self.checked(question, budget, &key, fetched).await?;
             match interpret(fetched.clone()) {
                 Ok(outcome) => {
@@ -172,7 +173,7 @@ impl Llm {
         };
         self.with_cache(|cache| outcome.save(cache, key));
         let checked = self.client.check_truncation(&self.run, question, budget, reply.clone());
-        let checked = checked.await?;
+        let checked = Box::pin(checked).await?;
         self.with_cache(|cache| checked.save(cache, key));
         Ok(checked)
     }
