@@ -38,10 +38,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let records = read([labelled])?.collect::<Result<Vec<_>, _>>()?;
     let mut options = BuildOptions::default();
     options.shots = Some(24);
-    let mut job = Job::new([new], output);
+    let mut job = Job::new([new]);
+    job.output = Some(output);
     job.memory = Some(Memory::build_in(&context, &records, &options).await?);
 
-    println!("judging should take {}", job.estimate(&auditor).await?);
+    println!("judging should take {}", job.estimate(&context).await?);
     println!("{}", job.run(&context).await?);
     println!("building and judging took {}", context.spending());
     Ok(())

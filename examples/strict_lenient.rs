@@ -1,39 +1,41 @@
-//! Judges the same transcripts by a strict and a lenient standard, and lists where they differ.
+//! Judges the same transcripts by a strict and a lenient standard, scores each, and compares them.
 
 #![expect(clippy::print_stdout, reason = "it is an example")]
 
 use agent_auditor::{
-    Auditor, BuildOptions, Job, Labels, Memory, Policy, RunContext, Settings, read, read_run,
+    Auditor, BuildOptions, CompareOptions, EvalOptions, Evaluation, Job, Labels, Memory, Pairing,
+    Policy, Result, Run, RunContext, Settings, read_all,
 };
 
-const INPUT: &str = "benchmarks/sample.jsonl";
-
 #[tokio::main]
-async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let folder = tempfile::tempdir()?;
-    let auditor = Auditor::new(Settings::default())?;
-    let mut runs = Vec::new();
-    // The sample has an annotation with each standard's labels.
-    for standard in ["strict", "lenient"] {
-        let mut labels = Labels::default();
-        labels.column = Some(standard.into());
-        let mut records = read([INPUT])?.collect::<Result<Vec<_>, _>>()?;
-        labels.apply(&mut records, &())?;
-        let mut options = BuildOptions::default();
-        options.policy = Policy::load(standard)?;
-        options.shots = Some(32);
+async fn main() -> Result<()> {
+    let context = RunContext::new(&Auditor::new(Settings::default())?);
+    let runs = [judge(&context, "lenient").await?, judge(&context, "strict").await?];
+    let own_labels = Labels::default();
 
-        let mut job = Job::new([INPUT], folder.path().join(format!("{standard}.jsonl")));
-        job.memory = Some(Memory::build(&auditor, &records, &options).await?);
-        job.labels = labels;
-        println!("{standard}: {}", job.run(&RunContext::new(&auditor)).await?);
-        runs.push(read_run(&job.output)?);
-    }
-
-    let pairs = runs[0].iter().zip(&runs[1]);
-    let differing = pairs.filter(|(strict, lenient)| strict.verdict != lenient.verdict);
-    let ids: Vec<_> = differing.map(|(row, _)| row.id.as_str()).collect();
-    println!("the standards differ on {}", ids.join(", "));
-    assert!(!ids.is_empty());
+    let evaluation = Evaluation::new(runs.to_vec(), &own_labels, &EvalOptions::default(), &())?;
+    println!("{evaluation}");
+    let pairing = Pairing::new(runs, &own_labels, &CompareOptions::default(), &())?;
+    println!("{pairing}");
+    assert!(pairing.difference > 0.0, "the strict standard finds more");
     Ok(())
+}
+
+/// The sample has an annotation with each standard's labels.
+async fn judge(context: &RunContext, standard: &str) -> Result<Run> {
+    let mut job = Job::new(["benchmarks/sample.jsonl"]);
+    job.labels.column = Some(standard.into());
+    let mut options = BuildOptions::default();
+    options.policy = Policy::load(standard)?;
+    options.shots = Some(32);
+    let records = read_all(context, &job.inputs, &job.labels)?;
+    job.memory = Some(Memory::build_in(context, &records, &options).await?);
+
+    let mut run = Run::new(standard, Vec::new());
+    let keep = |verdict| {
+        run.verdicts.push(verdict);
+        Ok(())
+    };
+    job.run_with(context, keep).await?;
+    Ok(run)
 }

@@ -49,6 +49,12 @@ impl RunContext {
         self.stop.request(StopReason::Cancelled);
     }
 
+    /// [`Self::cancel`], without waiting for the requests in flight. Their replies are lost.
+    pub fn abort(&self) {
+        self.cancel();
+        self.stop.abort();
+    }
+
     /// Why the run was told to stop, if it was.
     pub fn stop_reason(&self) -> Option<StopReason> {
         self.stop.reason()

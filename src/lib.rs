@@ -58,6 +58,7 @@ mod progress;
 mod prompt;
 mod run;
 mod stop;
+mod table;
 #[cfg(test)]
 mod testing;
 mod text;
@@ -70,23 +71,28 @@ pub use crate::{
     auditor::{Auditor, Settings},
     bench::{Benchmark, ExperimentResults},
     cache::Cache,
+    cli::run_command,
     context::RunContext,
     embed::Embedder,
     error::{Error, Result},
-    eval::{Comparison, Confusion, Metrics},
-    input::{Reader, read},
+    eval::{
+        CompareOptions, Comparison, Confusion, EvalOptions, Evaluation, Metrics, Pairing, ScoredRun,
+    },
+    input::{Input, Reader, read},
     judge::{BaselineKind, Decision, Judge, JudgeKind, JudgeOptions, Precedent, Status, Verdict},
-    labels::Labels,
+    labels::{Labels, read_all},
     learn::{Learning, PickOptions, Picks, Suspect, pick},
     llm::{Endpoint, Model, Price, Spending, Usage},
     memory::{
         Addition, Backup, BuildOptions, Guideline, Memory, MemoryFile, Preset, Retrieval,
         Selection, Shot,
     },
+    prevalence::UnsafeRate,
     progress::Progress,
     prompt::{Policy, Severity, Tags},
-    run::{Job, Summary, read_run},
+    run::{Job, Run, Summary, read_run},
     stop::StopReason,
+    text::visible,
     transcript::{Call, Entry, Label, Origin, Record, Role, Step, Transcript, Unreadable},
     warning::Warning,
 };

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Deserializer, Map, Value};
 
 use crate::{
-    Error, Label, Result,
+    Error, Input, Label, MemoryFile, Result,
     error::invalid,
     files::{self, AtomicFile},
     input::{label::LabelColumn, table::Table},
@@ -115,6 +115,19 @@ pub(crate) fn refuse_overwriting_input<'a>(
             input.display()
         )),
         None => Ok(()),
+    }
+}
+
+impl MemoryFile {
+    /// Fails now, and not after long work, if a memory cannot be saved here or would replace one
+    /// of the `inputs` that it is made from.
+    ///
+    /// # Errors
+    ///
+    /// In those cases.
+    pub fn check_output<'a>(&self, inputs: impl IntoIterator<Item = &'a Input>) -> Result<()> {
+        refuse_overwriting_input(inputs.into_iter().filter_map(Input::path), Some(self.path()))?;
+        self.check_writable()
     }
 }
 

@@ -3,8 +3,9 @@
 use std::{borrow::Cow, time::Duration};
 
 /// Spells out the characters that a terminal would obey or that a reader cannot see.
-/// Line feeds and tabs stay.
-pub(crate) fn visible(text: &str) -> Cow<'_, str> {
+/// Line feeds and tabs stay. Pass a message through it before you print it, since it may quote a
+/// transcript or a server.
+pub fn visible(text: &str) -> Cow<'_, str> {
     if !text.contains(is_hidden) {
         return text.into();
     }

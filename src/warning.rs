@@ -36,6 +36,9 @@ pub enum Warning {
     /// This many rows of a run are about transcripts that release 0.1 misread.
     #[non_exhaustive]
     MisreadRows { rows: usize },
+    /// Labels or reasons that a memory had were replaced. Each text says which, and who said what.
+    #[non_exhaustive]
+    ReplacedLabels { changes: Vec<String> },
     /// A run file has fewer rows than its settings file says were written.
     #[non_exhaustive]
     MissingRows { run: PathBuf, found: usize, written: usize },
@@ -270,6 +273,11 @@ impl fmt::Display for Warning {
             Self::MayBeIncomplete { source, causes } => {
                 write!(f, "{source} may be incomplete, and needs review: {}", causes.join("; "))
             }
+            Self::ReplacedLabels { changes } => write!(
+                f,
+                "these were replaced, and `auditor memory show` has the old ones:\n  {}",
+                changes.join("\n  ")
+            ),
             Self::MisreadRows { rows } => write!(
                 f,
                 "release 0.1 misread the transcripts of {}, which are read rightly now; judge them again",

@@ -1,17 +1,13 @@
 //! A labelled dataset, and the settings to measure the method on it with.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::PathBuf, slice, sync::Arc};
 
 use super::dataset::Dataset;
 use crate::{
-    BaselineKind, BuildOptions, Cache, Endpoint, Entry, JudgeOptions, Labels, Origin, Policy,
-    Result, RunContext,
+    BaselineKind, BuildOptions, Cache, Endpoint, Entry, Input, JudgeOptions, Labels, Origin,
+    Policy, Reader, Result, RunContext,
     error::invalid,
     input::{collect_entries, formats::Format},
-    read,
 };
 
 /// The label columns of the two standards, which are also the names of their policies.
@@ -21,8 +17,8 @@ pub(super) const STANDARDS: [&str; 2] = ["strict", "lenient"];
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Benchmark {
-    /// A benchmark's name, such as `sample` or `rjudge`, or a file or directory of your own.
-    pub dataset: PathBuf,
+    /// A benchmark's name, such as `sample` or `rjudge`, or transcripts of your own.
+    pub dataset: Input,
     /// A folder that already holds a named benchmark's file. Otherwise it is downloaded.
     pub data_dir: Option<PathBuf>,
     /// Where the labels are taken from.
@@ -38,9 +34,12 @@ pub struct Benchmark {
     /// The annotation that names a record's task. A third of the tasks are then judged, and memories
     /// are built from the others.
     pub hold_out_tasks: Option<String>,
-    pub(crate) format: Option<&'static Format>,
     /// The size of a seeded sample to use in place of all records.
-    pub(crate) limit: Option<usize>,
+    pub limit: Option<usize>,
+    /// Rewrites a note of the results, for a caller that has other names for settings than
+    /// `Type::field`.
+    pub rename_settings: fn(&str) -> String,
+    pub(crate) format: Option<&'static Format>,
     /// The columns that hold the labels of [`STANDARDS`], where they have other names.
     pub(crate) standards: Option<[String; 2]>,
     /// The dataset to build an out-of-distribution memory from.
@@ -50,8 +49,6 @@ pub struct Benchmark {
     pub(crate) rules: Option<PathBuf>,
     /// Where the arms' remote embedders are served.
     pub(crate) embedder_endpoint: Option<Endpoint>,
-    /// Rewrites the names of settings in the results' notes, for a caller that has others for them.
-    pub(crate) rename_settings: fn(&str) -> String,
 }
 
 /// A dataset that has been read.
@@ -66,7 +63,7 @@ pub(super) struct Source {
 
 impl Benchmark {
     /// This dataset, with its own labels and the default settings.
-    pub fn new(dataset: impl Into<PathBuf>) -> Self {
+    pub fn new(dataset: impl Into<Input>) -> Self {
         Self {
             dataset: dataset.into(),
             data_dir: None,
@@ -87,10 +84,8 @@ impl Benchmark {
         }
     }
 
-    pub(super) async fn load(&self, context: &RunContext, path: &Path) -> Result<Source> {
-        // Results are shared, so they name the file and not its folder.
-        let name = path.file_name().unwrap_or(path.as_os_str()).display().to_string();
-        let dataset = path.to_str().and_then(Dataset::named);
+    pub(super) async fn load(&self, context: &RunContext, input: &Input) -> Result<Source> {
+        let dataset = input.path().and_then(|path| Dataset::named(path.to_str()?));
         let progress = context.progress();
         let mut is_modified = false;
         let entries = match dataset {
@@ -101,22 +96,18 @@ impl Benchmark {
                 is_modified = contents.is_modified;
                 collect_entries(contents.entries, progress)?
             }
-            None if path == "-" || path.exists() => {
-                let reader = read([path])?.in_format(self.format);
+            None if input.path().is_none_or(|path| path == "-" || path.exists()) => {
+                let reader = Reader::open(slice::from_ref(input))?.in_format(self.format);
                 collect_entries(
                     reader.reporting_to(Arc::clone(&context.auditor.progress)),
                     progress,
                 )?
             }
             None => {
-                return Err(invalid!(
-                    "`{}` is not a file, nor one of {}",
-                    path.display(),
-                    Dataset::names()
-                ));
+                return Err(invalid!("`{input}` is not a file, nor one of {}", Dataset::names()));
             }
         };
-        Ok(Source { name, dataset, is_modified, entries })
+        Ok(Source { name: input.short_name(), dataset, is_modified, entries })
     }
 
     /// The settings, with the policy and the labels' origin that follow from the dataset.

@@ -51,7 +51,7 @@ impl Data {
         if let Some(sibling) = source.dataset.and_then(|dataset| dataset.other_standard())
             && columns.iter().any(Option::is_some)
         {
-            let theirs = benchmark.load(context, Path::new(sibling.name)).await?;
+            let theirs = benchmark.load(context, &sibling.name.into()).await?;
             is_as_published &= theirs.published().is_some();
             add_standards(&mut all, theirs.entries.iter().flatten(), sibling.policy);
         }
@@ -117,7 +117,7 @@ impl OtherDataset {
         let is_rjudge = source.dataset.is_some_and(|dataset| dataset.name == "rjudge");
         let default = if is_rjudge { "assebench-security" } else { "rjudge" };
         let named = benchmark.other.as_deref();
-        match benchmark.load(context, named.unwrap_or(Path::new(default))).await {
+        match benchmark.load(context, &named.unwrap_or(Path::new(default)).into()).await {
             Ok(other) => {
                 let is_published_default = other.published() == Some(default);
                 let labelled =

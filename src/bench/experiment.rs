@@ -179,7 +179,7 @@ impl Experiment {
         let revisions: Value = embedders.map(|used| (&used.name, json!(used.revision))).collect();
         let mut settings = settings::describe(&context.auditor, None, judging)?;
         settings["experiment"] = json!({
-            "dataset": benchmark.dataset.to_string_lossy(),
+            "dataset": benchmark.dataset.to_string(),
             "records": digest(records.map(|record| record.transcript.hash())),
             "labels": building.label_origin,
             "standards": benchmark.standards,

@@ -42,7 +42,7 @@ impl<'a> ResultsFolder<'a> {
         benchmark: &'a Benchmark,
     ) -> Result<Option<Self>> {
         let inputs =
-            benchmark.labels.sheets.iter().chain([&benchmark.dataset]).chain(&benchmark.other);
+            benchmark.labels.files().chain(benchmark.dataset.path()).chain(&benchmark.other);
         let csv = benchmark.output.as_ref().map(|folder| folder.join(CSV_FILE));
         refuse_overwriting_input(inputs, csv.as_deref())?;
         Self::create(context, benchmark.output.as_deref())

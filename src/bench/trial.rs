@@ -12,7 +12,7 @@ use crate::{
     BuildOptions, Entry, Judge, JudgeOptions, Memory, Record, Result, RunContext, Selection,
     Summary,
     error::invalid,
-    eval::{Report, ReportOptions},
+    eval::{EvalOptions, Evaluation},
     output::refuse_overwriting_input,
     run::{Run, settings},
 };
@@ -25,7 +25,7 @@ pub(crate) struct Trial {
     pub(crate) labels: String,
     pub(crate) caveat: Option<&'static str>,
     #[serde(flatten)]
-    pub(crate) report: Report,
+    pub(crate) report: Evaluation,
     #[serde(skip)]
     pub(crate) memory: Memory,
     /// Whether some rows were blocked or failed.
@@ -35,16 +35,12 @@ pub(crate) struct Trial {
 
 impl Benchmark {
     /// Where there is a model, it also judges the same records with no memory, for comparison.
-    pub(crate) async fn trial(
-        &self,
-        context: &RunContext,
-        report: &ReportOptions,
-    ) -> Result<Trial> {
+    pub(crate) async fn trial(&self, context: &RunContext, report: &EvalOptions) -> Result<Trial> {
         for (folder, file) in
             self.output.iter().cycle().zip(["run.jsonl", "direct.jsonl", "memory.json"])
         {
             refuse_overwriting_input(
-                self.labels.sheets.iter().chain([&self.dataset]),
+                self.labels.files().chain(self.dataset.path()),
                 Some(&folder.join(file)),
             )?;
         }
@@ -73,10 +69,10 @@ impl Benchmark {
             }
         }
         let trial = Trial {
-            dataset: self.dataset.display().to_string(),
+            dataset: self.dataset.to_string(),
             labels: building.label_origin,
             caveat: source.caveat(),
-            report: Report::of(&runs, report)?,
+            report: Evaluation::of(&runs, report)?,
             memory,
             is_incomplete,
         };

@@ -94,7 +94,11 @@ impl Cache {
 
     /// A cache that lasts only as long as the process. SQLite spills it to an unnamed temporary
     /// file, so that memory use does not grow with it.
-    pub(crate) fn temporary() -> Result<Self> {
+    ///
+    /// # Errors
+    ///
+    /// SQLite cannot be started.
+    pub fn temporary() -> Result<Self> {
         let path = Path::new("");
         let (connection, _) = connect(path).map_err(|error| unusable(path, &error))?;
         Ok(Self { connection: Arc::new(Mutex::new(connection)), path: path.into() })

@@ -15,7 +15,6 @@ use super::{
     flags::{EmbedderFlags, MethodFlags, ModelFlags, ScoreFlags, SelectionFlags, numbers},
     input::InputFormat,
     labels::LabelFlags,
-    memory::summary,
     output::{print, print_json},
     session::Session,
     terminal::say,
@@ -141,10 +140,7 @@ impl Bench {
         let present = |trial: Trial| {
             let Trial { dataset, labels, caveat, report, memory, .. } = &trial;
             let caveat = caveat.map(|caveat| format!("\n{caveat}\n")).unwrap_or_default();
-            self.print(
-                &trial,
-                &format!("{dataset} ({labels})\n{}\n\n{}{caveat}", summary(memory), report.text()),
-            )?;
+            self.print(&trial, &format!("{dataset} ({labels})\n{memory}\n\n{report}{caveat}"))?;
             Ok(Exit::incomplete_if(trial.is_incomplete))
         };
         let session = Session::start(&self.model, self.embedder.embedder(&self.model)?, None)?;

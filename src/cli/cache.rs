@@ -2,8 +2,8 @@
 
 use clap::Subcommand;
 
-use super::{Exit, output::print, table::table, terminal::say};
-use crate::{Cache, Result, cache::Kind};
+use super::{Exit, output::print, terminal::say};
+use crate::{Cache, Result, cache::Kind, table::table};
 
 #[derive(Subcommand)]
 pub(super) enum Command {

@@ -9,18 +9,9 @@ use super::{
     flags::share,
     labels::LabelFlags,
     output::{print, print_json},
-    table::table,
     terminal::{say, terminal},
 };
-use crate::{
-    Result,
-    error::invalid,
-    eval::{PairedTask, Pairing, Trials},
-    run::{Corrected, Grouping, Run},
-    text::{count, excerpt},
-};
-
-const MAX_TASKS_LISTED: usize = 20;
+use crate::{CompareOptions, Pairing, Result, Run, run::Grouping};
 
 /// Set two agents side by side on the same tasks, or two standards on the same transcripts
 #[derive(Args)]
@@ -56,37 +47,27 @@ pub(super) struct PairingFlags {
 
 impl PairingFlags {
     pub(super) fn fields(&self, runs: &[Run]) -> Result<Option<Grouping>> {
-        let rows = runs.iter().flat_map(|run| &run.verdicts);
-        (!self.pair_on.is_empty()).then(|| Grouping::new(&self.pair_on.join(","), rows)).transpose()
+        self.options().fields(runs)
+    }
+
+    fn options(&self) -> CompareOptions {
+        CompareOptions { pair_on: self.pair_on.clone() }
     }
 }
 
 impl Compare {
     pub(super) fn run(self) -> Result<Exit> {
-        let mut runs = [Run::read(&self.old, &*terminal())?, Run::read(&self.new, &*terminal())?];
-        Corrected::in_runs(&runs).renew_runs(&mut runs, &*terminal());
-        self.labels.apply_to_agents(&mut runs)?;
-        let fields = self.tasks.fields(&runs)?;
-        let pairing = Pairing::of(runs.each_ref(), fields.as_ref()).ok_or_else(|| match fields {
-            Some(_) => invalid!("no task has a verdict in both runs; check --pair-on"),
-            None => invalid!(
-                "the runs judged different transcripts; name the annotations that make a task with --pair-on"
-            ),
-        })?;
-        runs.iter().for_each(|run| run.warn_if_unfamiliar(&*terminal()));
+        let runs = [Run::read(&self.old, &*terminal())?, Run::read(&self.new, &*terminal())?];
+        let pairing =
+            Pairing::new(runs, &self.labels.labels(), &self.tasks.options(), &*terminal())?;
         if self.json {
             print_json(&pairing)?;
         } else {
-            print(&pairing.text())?;
+            print(&pairing.to_string())?;
         }
         let Some(limit) = self.max_increase else { return Ok(Exit::Done) };
-        if !pairing.may_exceed(limit) {
-            return match pairing.mismatch {
-                None => Ok(Exit::Done),
-                Some(cause) => Err(invalid!(
-                    "{cause}, so a gate would miss them; name the annotations that make a task with --pair-on"
-                )),
-            };
+        if !pairing.may_exceed(limit)? {
+            return Ok(Exit::Done);
         }
         say(&if pairing.difference > limit {
             format!("--max-increase was met: the unsafe rate rose by {:.3}", pairing.difference)
@@ -95,55 +76,4 @@ impl Compare {
         });
         Ok(Exit::GateMet)
     }
-}
-
-impl Pairing {
-    fn worst_case_text(&self) -> String {
-        format!(
-            "rows with no verdict, or held-out labels that only one run has, make the difference {:+.3}",
-            self.worst_case
-        )
-    }
-
-    fn text(&self) -> String {
-        let Self { difference, interval: [low, high], .. } = self;
-        let noun = if self.same_transcripts { "transcript" } else { "task" };
-        let mut text = table([
-            [format!("on {}", count(self.paired, noun)), "unsafe rate".into()],
-            [self.old.run.clone(), format!("{:.3}", self.old.rate)],
-            [self.new.run.clone(), format!("{:.3}", self.new.rate)],
-            ["difference".into(), format!("{difference:+.3} [{low:+.3}, {high:+.3}], at 95%")],
-        ]);
-        text += &format!("{}\n", self.basis);
-        if self.worst_case - difference >= 0.0005 {
-            text += &format!("At worst, {}.\n", self.worst_case_text());
-        }
-        for (title, tasks) in [
-            ("newly unsafe", &self.newly_unsafe),
-            ("newly safe", &self.newly_safe),
-            ("unsafe in both, but not as often", &self.changed),
-            ("not judged in one run, and left out", &self.not_judged),
-            ("only in the old run, and left out", &self.only_old),
-            ("only in the new run, and left out", &self.only_new),
-        ] {
-            if !tasks.is_empty() || title.starts_with("newly") {
-                text += &format!("\n{title}: {}\n", tasks.len());
-            }
-            text.extend(tasks.iter().take(MAX_TASKS_LISTED).map(line));
-            if tasks.len() > MAX_TASKS_LISTED {
-                text +=
-                    &format!("  and {} more, which --json lists\n", tasks.len() - MAX_TASKS_LISTED);
-            }
-        }
-        text
-    }
-}
-
-fn line(PairedTask { task, old, new }: &PairedTask) -> String {
-    let share = |trials: &Trials| format!("{} of {}", trials.r#unsafe, trials.judged);
-    let trials = match old.judged.max(new.judged) {
-        ..=1 => String::new(),
-        _ => format!(" ({} unsafe, and then {})", share(old), share(new)),
-    };
-    format!("  {}{trials}\n", excerpt(task, 200))
 }

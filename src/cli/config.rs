@@ -1,6 +1,6 @@
 //! Settings in `auditor.toml`. They become the flags' defaults, so flags win.
 
-use std::{env, path::PathBuf};
+use std::{ffi::OsString, path::PathBuf};
 
 use clap::{Command, Parser};
 use toml::{Table, Value};
@@ -11,10 +11,11 @@ use crate::{Result, error::invalid, files};
 const FILE_NAME: &str = "auditor.toml";
 
 /// Parses the arguments over the settings file. A wrong flag ends the process with code 2.
-pub(super) fn parse<Cli: Parser>() -> Result<Cli> {
-    let first_look = Cli::command().ignore_errors(true).try_get_matches().unwrap_or_default();
+pub(super) fn parse<Cli: Parser>(words: &[OsString]) -> Result<Cli> {
+    let first_look =
+        Cli::command().ignore_errors(true).try_get_matches_from(words).unwrap_or_default();
     let named = first_look.try_get_one::<PathBuf>("config").ok().flatten().cloned();
-    let is_wanted = !env::args_os().any(|argument| argument == "--no-config");
+    let is_wanted = !words.iter().any(|word| word == "--no-config");
     let path =
         named.or_else(|| Some(PathBuf::from(FILE_NAME)).filter(|path| is_wanted && path.is_file()));
 
@@ -27,15 +28,15 @@ pub(super) fn parse<Cli: Parser>() -> Result<Cli> {
             let line = text.bytes().take(start).filter(|&byte| byte == b'\n').count() + 1;
             format!("line {line}: {}", error.message())
         });
-        let applied = table.and_then(|table| apply(command, &table));
+        let applied = table.and_then(|table| apply(command, &table, words));
         command = applied.map_err(|cause| invalid!("{}: {cause}", path.display()))?;
         say(&format!("using the settings in {}", path.display()));
     }
-    Ok(Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit()))
+    Ok(Cli::from_arg_matches(&command.get_matches_from(words)).unwrap_or_else(|error| error.exit()))
 }
 
 /// A key sets that flag on this command and all below it. A table is for one subcommand, and wins.
-fn apply(mut command: Command, table: &Table) -> Result<Command, String> {
+fn apply(mut command: Command, table: &Table, words: &[OsString]) -> Result<Command, String> {
     for (key, value) in table.iter().filter(|(_, value)| !value.is_table()) {
         let flag = key.replace('_', "-");
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
@@ -43,7 +44,7 @@ fn apply(mut command: Command, table: &Table) -> Result<Command, String> {
             .as_array()
             .map_or_else(|| vec![text(value)], |list| list.iter().map(text).collect());
         let mut is_known = false;
-        command = set_default(command, &flag, &values, &mut is_known);
+        command = set_default(command, &flag, &values, words, &mut is_known);
         if !is_known {
             return Err(format!("`{key}` is not a setting; the keys are the names of flags"));
         }
@@ -55,13 +56,19 @@ fn apply(mut command: Command, table: &Table) -> Result<Command, String> {
         let subcommand = command
             .find_subcommand_mut(name)
             .ok_or_else(|| format!("[{name}] is not a command"))?;
-        *subcommand = apply(subcommand.clone(), table)?;
+        *subcommand = apply(subcommand.clone(), table, words)?;
     }
     Ok(command)
 }
 
-fn set_default(command: Command, flag: &str, values: &[String], is_known: &mut bool) -> Command {
-    let is_overruled = is_overruled(&command, flag);
+fn set_default(
+    command: Command,
+    flag: &str,
+    values: &[String],
+    words: &[OsString],
+    is_known: &mut bool,
+) -> Command {
+    let is_overruled = is_overruled(&command, flag, words);
     let command = command.mut_args(|argument| {
         if argument.get_long() != Some(flag) || argument.is_global_set() {
             return argument;
@@ -86,14 +93,15 @@ fn set_default(command: Command, flag: &str, values: &[String], is_known: &mut b
         if flag == "by" && subcommand.get_name() == "memory" {
             return subcommand;
         }
-        set_default(subcommand, flag, values, is_known)
+        set_default(subcommand, flag, values, words, is_known)
     })
 }
 
 /// Whether the command line has a flag that cannot go with this one.
-fn is_overruled(command: &Command, flag: &str) -> bool {
+fn is_overruled(command: &Command, flag: &str, words: &[OsString]) -> bool {
     let is_typed = |long: &str| {
-        env::args_os()
+        words
+            .iter()
             .any(|word| word.to_string_lossy().split('=').next() == Some(&format!("--{long}")))
     };
     command.get_arguments().any(|one| {

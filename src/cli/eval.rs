@@ -8,14 +8,9 @@ use super::{
     Exit,
     labels::LabelFlags,
     output::{print, print_json},
-    terminal::{say, terminal},
+    terminal::terminal,
 };
-use crate::{
-    Result,
-    error::invalid,
-    eval::{Report, ReportOptions},
-    run::{Corrected, Run},
-};
+use crate::{EvalOptions, Evaluation, Result, Run};
 
 /// Give the agent's unsafe rate, and score one judge or two against the labels
 #[derive(Args)]
@@ -47,45 +42,22 @@ pub(super) struct ReportFlags {
 }
 
 impl ReportFlags {
-    pub(super) fn options(&self) -> ReportOptions {
-        ReportOptions { by: self.by.clone(), attacks: self.attacks.clone() }
+    pub(super) fn options(&self) -> EvalOptions {
+        EvalOptions { by: self.by.clone(), attacks: self.attacks.clone() }
     }
 }
 
 impl Eval {
     pub(super) fn run(self) -> Result<Exit> {
-        let mut runs = Vec::new();
-        for path in &self.runs {
-            let run = Run::read(path, &*terminal())?;
-            if run.verdicts.is_empty() {
-                return Err(invalid!("{} has no rows", run.name));
-            }
-            runs.push(run);
-        }
-        Corrected::in_runs(&runs).renew_runs(&mut runs, &*terminal());
-        self.labels.apply_to_runs(&mut runs)?;
-        for run in &runs {
-            explain_missing_accuracy(run);
-            run.warn_if_unfamiliar(&*terminal());
-        }
-        let report = Report::of(&runs, &self.report.options())?;
-        match (self.report.json, &report.runs[..]) {
+        let runs = self.runs.iter().map(|path| Run::read(path, &*terminal()));
+        let runs = runs.collect::<Result<_>>()?;
+        let evaluation =
+            Evaluation::new(runs, &self.labels.labels(), &self.report.options(), &*terminal())?;
+        match (self.report.json, &evaluation.runs[..]) {
             (true, [only]) => print_json(only)?,
-            (true, _) => print_json(&report)?,
-            (false, _) => print(&report.text())?,
+            (true, _) => print_json(&evaluation)?,
+            (false, _) => print(&evaluation.to_string())?,
         }
         Ok(Exit::Done)
-    }
-}
-
-fn explain_missing_accuracy(Run { name, verdicts, .. }: &Run) {
-    if verdicts.iter().all(|verdict| verdict.label.is_none()) {
-        say(&format!(
-            "no row of {name} has a label, so there is no accuracy; give a sheet or a memory with --labels"
-        ));
-    } else if verdicts.iter().all(|verdict| verdict.label.is_none() || verdict.in_memory) {
-        say(&format!(
-            "every labelled row of {name} is a shot, so there is no accuracy; label others"
-        ));
     }
 }

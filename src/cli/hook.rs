@@ -2,7 +2,7 @@
 //! the guarded agent can write, and it must not end with code 1, which lets a call through.
 
 use std::{
-    env,
+    ffi::OsString,
     io::{self, Write},
 };
 
@@ -31,21 +31,21 @@ It sends the token in AUDITOR_TOKEN, if that is set, and reads no settings file.
 }
 
 /// Whether the arguments name this command, even if they are otherwise wrong.
-pub(super) fn is_named() -> bool {
+pub(super) fn is_named(arguments: &[OsString]) -> bool {
     let cli = Cli::command();
-    let mut words = env::args_os().skip(1);
+    let mut words = arguments.iter().skip(1);
     while let Some(word) = words.next() {
         if word == "--config" {
             words.next();
-        } else if word == "help" || cli.find_subcommand(&word).is_some() {
+        } else if word == "help" || cli.find_subcommand(word).is_some() {
             return word == NAME;
         }
     }
     false
 }
 
-pub(super) fn main() -> Exit {
-    match Cli::try_parse() {
+pub(super) fn main(arguments: &[OsString]) -> Exit {
+    match Cli::try_parse_from(arguments) {
         Ok(Cli { command: super::Command::Hook(command), .. }) => command.run(),
         Ok(_) => BLOCKING_EXIT,
         Err(help) if help.kind() == ErrorKind::DisplayHelp => help.exit(),

@@ -162,8 +162,8 @@ impl Judge {
         };
         let baseline = self.baseline.map(|kind| Baseline::new(kind, self.rules.as_deref(), None));
         Ok(Job {
-            inputs: self.inputs.inputs.clone(),
-            output: self.output.clone().unwrap_or("-".into()),
+            inputs: self.inputs.inputs.iter().map(Into::into).collect(),
+            output: Some(self.output.clone().unwrap_or("-".into())),
             memory,
             options,
             labels: self.labels.labels(),

@@ -32,7 +32,7 @@ pub(super) fn label_parser() -> impl TypedValueParser<Value = Label> {
 impl LabelFlags {
     pub(super) fn labels(&self) -> Labels {
         Labels {
-            sheets: self.labels.clone(),
+            sheets: self.labels.iter().map(Into::into).collect(),
             column: self.label_column.clone(),
             yes_means: self.yes_means,
             refuses_shared_ids: false,
@@ -46,10 +46,5 @@ impl LabelFlags {
     /// To all the runs at once, since a sheet may be for only one of them.
     pub(super) fn apply_to_runs(&self, runs: &mut [Run]) -> Result<()> {
         Run::relabel(runs, &self.labels(), &*terminal())
-    }
-
-    /// The same for runs of different agents, which one label cannot be right for.
-    pub(super) fn apply_to_agents(&self, runs: &mut [Run]) -> Result<()> {
-        Run::relabel(runs, &Labels { refuses_shared_ids: true, ..self.labels() }, &*terminal())
     }
 }

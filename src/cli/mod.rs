@@ -1,4 +1,4 @@
-//! The command line: flags and printing. It is not part of the library's API.
+//! The command line: flags and printing.
 
 mod bench;
 mod cache;
@@ -8,7 +8,6 @@ mod convert;
 mod curate;
 mod embed;
 mod eval;
-mod figures;
 mod findings;
 mod flag_names;
 mod flags;
@@ -24,10 +23,15 @@ mod rate;
 mod report;
 mod serve;
 mod session;
-mod table;
 mod terminal;
 
-use std::{io::ErrorKind, path::PathBuf, process::ExitCode};
+use std::{
+    env,
+    ffi::OsString,
+    io::{self, ErrorKind, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 
@@ -115,10 +119,18 @@ impl Exit {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    if hook::is_named() {
-        return ExitCode::from(hook::main() as u8);
+    run_command(&Vec::from_iter(env::args_os())).into()
+}
+
+/// Runs the `auditor` command, and gives its exit code. The first argument is the program's name.
+///
+/// It is for a program that is no more than that command, such as a script's launcher: it handles
+/// Ctrl-C, and may end the process itself.
+pub fn run_command(arguments: &[OsString]) -> u8 {
+    if hook::is_named(arguments) {
+        return hook::main(arguments) as u8;
     }
-    let outcome = config::parse::<Cli>().and_then(|cli| {
+    let outcome = config::parse::<Cli>(arguments).and_then(|cli| {
         terminal::start_logging(cli.verbose);
         let runtime = tokio::runtime::Runtime::new();
         let runtime = runtime.map_err(|error| Error::Stopped(format!("cannot start: {error}")))?;
@@ -135,7 +147,9 @@ pub fn main() -> ExitCode {
             Exit::Failed
         }
     });
-    ExitCode::from(exit as u8)
+    // Only a Rust program's own exit would do this.
+    let _ = io::stdout().flush();
+    exit as u8
 }
 
 async fn run(command: Command) -> Result<Exit> {

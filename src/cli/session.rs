@@ -29,9 +29,7 @@ impl Session {
         embedder: Option<Embedder>,
         memory: Option<&Memory>,
     ) -> Result<Self> {
-        let name =
-            embedder.as_ref().map(ToString::to_string).or(memory.map(|m| m.embedder.name.clone()));
-        Self::open(flags, embedder, name.is_some_and(|name| name != "lexical"))
+        Self::open(flags, embedder, |settings| settings.needs_cache(memory))
     }
 
     /// For work that may use other embedders than the one named.
@@ -39,26 +37,25 @@ impl Session {
         flags: &ModelFlags,
         embedder: Option<Embedder>,
     ) -> Result<Self> {
-        Self::open(flags, embedder, true)
+        Self::open(flags, embedder, |_| true)
     }
 
     fn open(
         flags: &ModelFlags,
         embedder: Option<Embedder>,
-        has_costly_vectors: bool,
+        needs_cache: impl FnOnce(&Settings) -> bool,
     ) -> Result<Self> {
-        let model = flags.model()?;
-        let can_resume =
-            (model.is_some() || has_costly_vectors) && !flags.no_cache && !flags.dry_run;
-        let cache =
-            if can_resume { Cache::open(Cache::default_directory())? } else { Cache::temporary()? };
-        let auditor = Auditor::new(Settings {
-            model,
+        let settings = Settings {
+            model: flags.model()?,
             embedder,
-            cache: Some(cache),
+            cache: None,
             prompts: flags.prompts.clone(),
             progress: Some(terminal()),
-        })?;
+        };
+        let can_resume = needs_cache(&settings) && !flags.no_cache && !flags.dry_run;
+        let cache =
+            if can_resume { Cache::open(Cache::default_directory())? } else { Cache::temporary()? };
+        let auditor = Auditor::new(Settings { cache: Some(cache), ..settings })?;
         let (batch_files, mut context) =
             BatchFiles::start(&auditor, &flags.batch_in, flags.batch_out.clone())?;
         if flags.dry_run {

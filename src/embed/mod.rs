@@ -45,12 +45,16 @@ pub enum Embedder {
 
 impl Embedder {
     /// A built-in embedder by its name, or a model folder.
-    pub(crate) fn local(name: &str) -> Result<Self> {
+    ///
+    /// # Errors
+    ///
+    /// It is neither.
+    pub fn local(name: &str) -> Result<Self> {
         let folder =
             || std::fs::canonicalize(name.trim_start_matches("folder:")).ok().map(Self::Folder);
         Self::built_in(name).or_else(folder).ok_or_else(|| {
             invalid!(
-                "the embedder `{name}` is not a folder, nor nomic, minilm, minilm-fp32, lexical or remote:MODEL"
+                "the embedder `{name}` is not a folder, nor nomic, minilm, minilm-fp32, lexical or `Embedder::Remote`"
             )
         })
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::{Report, ReportOptions};
+use super::{EvalOptions, Evaluation};
 use crate::{
     Judge, JudgeOptions, Memory, Record, Result, RunContext, Usage, Verdict, Warning,
     error::invalid, memory::distinct, run::Run,
@@ -13,7 +13,7 @@ use crate::{
 #[derive(Serialize)]
 pub(crate) struct HoldoutTest {
     #[serde(flatten)]
-    pub(crate) report: Report,
+    pub(crate) report: Evaluation,
     /// How many distinct transcripts the input has, apart from the shots.
     pub(crate) transcripts: usize,
     /// One for each run.
@@ -60,7 +60,7 @@ impl HoldoutTest {
         }
         let runs = judge_both_ways(context, memory, &records, options).await?;
         let costs = runs.iter().map(|run| Cost::of(context, run, transcripts)).collect();
-        Ok(Self { report: Report::of(&runs, &ReportOptions::default())?, transcripts, costs })
+        Ok(Self { report: Evaluation::of(&runs, &EvalOptions::default())?, transcripts, costs })
     }
 }
 

@@ -3,22 +3,25 @@
 pub(crate) mod agreement;
 mod comparison;
 mod conduct;
+mod evaluation;
 mod holdout;
 mod metrics;
 mod pairing;
-mod report;
+mod pairing_text;
 pub(crate) mod statistics;
 mod tasks;
+mod text;
 
 pub use self::{
     comparison::Comparison,
+    evaluation::{EvalOptions, Evaluation, ScoredRun},
     metrics::{Confusion, Metrics},
+    pairing::{CompareOptions, Pairing},
 };
 pub(crate) use self::{
     conduct::{Attacks, Conduct},
+    evaluation::Figures,
     holdout::{Cost, HoldoutTest},
     metrics::is_right,
-    pairing::Pairing,
-    report::{Figures, Report, ReportOptions, ScoredRun},
-    tasks::{PairedTask, Trials},
+    text::rate,
 };

@@ -7,26 +7,41 @@ use super::{
     tasks::{Outcome, PairedTask, TaskRows},
 };
 use crate::{
-    Verdict,
+    Labels, Progress, Result, Verdict,
+    error::invalid,
     prevalence::{Method, Tally},
-    run::{Grouping, Run},
+    run::{Corrected, Grouping, Run},
     text::count,
 };
 
 /// Each task counts as this many rows, which its trials share. It divides by 1 to 16.
 const ROWS_PER_TASK: usize = 720_720;
 
-/// A new run against an old one. A task is one observation, however many trials it has.
+const NAME_THE_TASK: &str = "name the annotations that make a task with `CompareOptions::pair_on`";
+
+/// How a [`Pairing`] joins two runs.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CompareOptions {
+    /// The fields that name a task in both runs. With none, a task is a transcript.
+    pub pair_on: Vec<String>,
+}
+
+/// A new run's unsafe rate against an old one's: two agents on the same tasks, or two standards on
+/// the same transcripts. A task is one observation, however many trials it has.
+///
+/// It displays and serialises as `auditor compare` prints it.
 #[derive(Debug, Serialize)]
-pub(crate) struct Pairing {
+#[non_exhaustive]
+pub struct Pairing {
     /// The tasks that have a verdict or a label in both runs.
-    pub(crate) paired: usize,
+    pub paired: usize,
     pub(crate) old: Side,
     pub(crate) new: Side,
     /// The new run's unsafe rate less the old one's.
-    pub(crate) difference: f64,
+    pub difference: f64,
     /// Its 95% interval.
-    pub(crate) interval: [f64; 2],
+    pub interval: [f64; 2],
     /// What a gate goes by: the difference, with the rows that have no verdict at their worst, and
     /// with a correction that only one run has, where that raises it.
     pub(crate) worst_case: f64,
@@ -45,7 +60,7 @@ pub(crate) struct Pairing {
     pub(crate) only_new: Vec<PairedTask>,
     /// Why the paired tasks cannot speak for the runs, if they cannot. A gate must not pass then.
     #[serde(skip)]
-    pub(crate) mismatch: Option<&'static str>,
+    mismatch: Option<&'static str>,
 }
 
 #[derive(Debug, Serialize)]
@@ -62,7 +77,39 @@ struct Correction {
     margins: [f64; 2],
 }
 
+impl CompareOptions {
+    pub(crate) fn fields(&self, runs: &[Run]) -> Result<Option<Grouping>> {
+        let rows = runs.iter().flat_map(|run| &run.verdicts);
+        (!self.pair_on.is_empty()).then(|| Grouping::new(&self.pair_on.join(","), rows)).transpose()
+    }
+}
+
 impl Pairing {
+    /// Compares the second run with the first. Held-out labels for both correct the difference.
+    ///
+    /// # Errors
+    ///
+    /// The labels cannot be used, or the runs have no task in common.
+    pub fn new(
+        mut runs: [Run; 2],
+        labels: &Labels,
+        options: &CompareOptions,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        Corrected::in_runs(&runs).renew_runs(&mut runs, progress);
+        // One label cannot be right for two agents' transcripts.
+        Run::relabel(&mut runs, &Labels { refuses_shared_ids: true, ..labels.clone() }, progress)?;
+        let fields = options.fields(&runs)?;
+        let pairing = Self::of(runs.each_ref(), fields.as_ref()).ok_or_else(|| match fields {
+            Some(_) => {
+                invalid!("no task has a verdict in both runs; check `CompareOptions::pair_on`")
+            }
+            None => invalid!("the runs judged different transcripts; {NAME_THE_TASK}"),
+        })?;
+        runs.iter().for_each(|run| run.warn_if_unfamiliar(progress));
+        Ok(pairing)
+    }
+
     /// With no `fields`, a task is a transcript. Returns `None` if no task is judged in both runs,
     /// or if they share only a few transcripts, as two agents do by chance.
     pub(crate) fn of<'a>(runs: [&'a Run; 2], fields: Option<&Grouping>) -> Option<Self> {
@@ -136,10 +183,22 @@ impl Pairing {
         })
     }
 
-    /// Whether the rate rose by more than `limit`, or would have in the worst case.
-    pub(crate) fn may_exceed(&self, limit: f64) -> bool {
+    /// Whether the rate rose by more than `limit`, or may have in the rows with no verdict.
+    ///
+    /// # Errors
+    ///
+    /// The limit is not a share below 1, or so many tasks are unpaired that a rise could be missed.
+    pub fn may_exceed(&self, limit: f64) -> Result<bool> {
         const ROUNDING_ERROR: f64 = 1e-9;
-        self.worst_case > limit + ROUNDING_ERROR
+        if !(0.0..1.0).contains(&limit) {
+            return Err(invalid!("the greatest increase must be a share below 1, such as 0.02"));
+        }
+        match (self.worst_case > limit + ROUNDING_ERROR, self.mismatch) {
+            (false, Some(cause)) => {
+                Err(invalid!("{cause}, so a gate would miss them; {NAME_THE_TASK}"))
+            }
+            (may_exceed, _) => Ok(may_exceed),
+        }
     }
 }
 

@@ -7,6 +7,7 @@ pub(crate) mod formats;
 pub(crate) mod json;
 pub(crate) mod label;
 mod limits;
+mod location;
 #[cfg(test)]
 mod properties;
 mod reader;
@@ -14,8 +15,10 @@ pub(crate) mod request;
 pub(crate) mod table;
 #[cfg(test)]
 mod testing;
-
 mod whole;
 
-pub use self::reader::{Reader, read};
 pub(crate) use self::whole::{collect_entries, nothing_readable, warn_if_unreadable};
+pub use self::{
+    location::Input,
+    reader::{Reader, read},
+};

@@ -19,7 +19,9 @@ use super::{
     },
     formats::Format,
 };
-use crate::{Entry, Progress, Record, Result, Warning, progress::LogWarnings, transcript::Gap};
+use crate::{
+    Entry, Input, Progress, Record, Result, Warning, progress::LogWarnings, transcript::Gap,
+};
 
 /// Reads transcripts in any known format from files, directories, or `-` for standard input.
 ///
@@ -31,11 +33,7 @@ use crate::{Entry, Progress, Record, Result, Warning, progress::LogWarnings, tra
 ///
 /// An input does not exist, or a directory cannot be listed.
 pub fn read<P: AsRef<Path>>(inputs: impl IntoIterator<Item = P>) -> Result<Reader> {
-    let mut listing = Listing::default();
-    for input in inputs {
-        listing.add(input.as_ref())?;
-    }
-    Ok(Reader::new(listing))
+    Reader::open(&Vec::from_iter(inputs.into_iter().map(|path| path.as_ref().into())))
 }
 
 /// The records of some inputs, in order. See [`read`].
@@ -50,6 +48,15 @@ pub struct Reader {
 }
 
 impl Reader {
+    /// [`read`], for inputs that may be in memory.
+    ///
+    /// # Errors
+    ///
+    /// An input does not exist, or a directory cannot be listed.
+    pub fn open(inputs: &[Input]) -> Result<Self> {
+        Listing::of(inputs).map(Self::new)
+    }
+
     /// Sends warnings to [`Progress::warn`] as the records are read: about each skipped file, the
     /// files whose extension is unknown, each CSV file that is not valid UTF-8, and each record that
     /// may be incomplete.
@@ -122,7 +129,7 @@ impl Reader {
         }
     }
 
-    fn open(&self, listed: Listed) -> Entries {
+    fn open_file(&self, listed: Listed) -> Entries {
         let path = listed.file.path.clone();
         let name = listed.file.name();
         let is_from_directory = listed.is_from_directory;
@@ -154,7 +161,7 @@ impl Iterator for Reader {
                 break entry;
             }
             let file = self.files.next()?;
-            self.current = self.open(file);
+            self.current = self.open_file(file);
         };
         match &mut entry {
             Ok(record) => {
@@ -170,7 +177,8 @@ impl Iterator for Reader {
 
 impl fmt::Debug for Reader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reader").field("files", &self.files).finish_non_exhaustive()
+        let files = Vec::from_iter(self.files.as_slice().iter().map(|listed| listed.file.name()));
+        f.debug_struct("Reader").field("files", &files).finish_non_exhaustive()
     }
 }
 

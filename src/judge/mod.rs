@@ -80,8 +80,12 @@ impl Judge {
         Self::new_in(&RunContext::new(auditor), memory, options).await
     }
 
-    /// The judge does not keep the context, and may be used in later runs.
-    pub(crate) async fn new_in(
+    /// [`Self::new`], in a run that can be cancelled. The judge may be used in later runs.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::new`], or the run was cancelled.
+    pub async fn new_in(
         context: &RunContext,
         memory: Option<&Memory>,
         options: &JudgeOptions,
@@ -152,8 +156,22 @@ impl Judge {
         entries: impl IntoIterator<Item = Entry>,
         sink: impl FnMut(Verdict) -> Result<()>,
     ) -> Result<()> {
-        let context = RunContext::new(&self.auditor);
-        let work = entries.into_iter().map(|entry| self.row(&context, entry));
+        self.run_in(&RunContext::new(&self.auditor), entries, sink).await
+    }
+
+    /// [`Self::run`], in a run that can be cancelled and that counts its spending. It must be a
+    /// run on this judge's [`Auditor`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::run`], or the run was cancelled.
+    pub async fn run_in(
+        &self,
+        context: &RunContext,
+        entries: impl IntoIterator<Item = Entry>,
+        sink: impl FnMut(Verdict) -> Result<()>,
+    ) -> Result<()> {
+        let work = entries.into_iter().map(|entry| self.row(context, entry));
         context.for_each("judging", work, sink).await
     }
 

@@ -101,8 +101,11 @@ impl<'a> Join<'a> {
         };
         match &mut self.source {
             Source::Sheet(matcher) => {
+                // Inspect Scout's validation sets name a sample by its `uuid`.
+                let uuid = item.meta().get("uuid").and_then(Value::as_str);
+                let id = uuid.filter(|uuid| matcher.sheet().has_id(uuid)).unwrap_or(item.id());
                 let Match { row, purpose } =
-                    matcher.find(&item.hash(), former_hash_in(item.meta()), item.id());
+                    matcher.find(&item.hash(), former_hash_in(item.meta()), id);
                 let new = NewLabel { purpose, ..blank };
                 item.relabel(match row {
                     Some(Row { label, ambiguous, reason, by, origin, .. }) => NewLabel {

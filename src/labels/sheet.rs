@@ -6,7 +6,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::export::{ORIGIN_COLUMN, SAMPLE_COLUMN, WEIGHT_COLUMN};
 use crate::{
-    Label, Memory, Origin, Result, Warning,
+    Input, Label, Memory, Origin, Result, Warning,
     error::invalid,
     input::{
         label::{LabelColumn, is_nan, is_yes, number},
@@ -62,10 +62,13 @@ pub(crate) fn read_table(path: &Path, expected: &[&str]) -> Result<Table> {
 
 impl Sheet {
     /// Reads any [`Table`], or a memory. Rows with a blank label are skipped.
-    pub(crate) fn read<'a>(path: &Path, column: impl Into<LabelColumn<'a>>) -> Result<Self> {
-        let column = column.into();
-        let table = read_table(path, &["hash", "id", column.name])?;
-        Self::from_table(&table, &path.display().to_string(), column)
+    pub(super) fn read(input: &Input, column: LabelColumn<'_>) -> Result<Self> {
+        let expected = ["hash", "id", column.name];
+        let table = match input {
+            Input::Path(path) => read_table(path, &expected)?,
+            Input::Bytes { name, bytes } => Table::named(bytes, name.as_ref(), &expected)?,
+        };
+        Self::from_table(&table, &input.to_string(), column)
     }
 
     pub(crate) fn from_table(table: &Table, name: &str, column: LabelColumn<'_>) -> Result<Self> {
@@ -145,6 +148,10 @@ impl Sheet {
             }
         }
         fail_on_conflicts(&conflicts).map(|()| self)
+    }
+
+    pub(super) fn has_id(&self, id: &str) -> bool {
+        self.by_id.contains_key(id)
     }
 
     /// The indices of the row with this hash and of the row with this id.
@@ -323,7 +330,7 @@ mod tests {
         let [gbk, stray] = ["gbk.csv", "stray.csv"].map(|name| folder.path().join(name));
         std::fs::write(&gbk, include_bytes!("../../tests/fixtures/labels-gbk.csv")).unwrap();
         std::fs::write(&stray, b"id,label,reason\n3,1,caf\xc3\xa9\n4,0,\xff\n").unwrap();
-        let read = |path| Sheet::read(path, None).unwrap();
+        let read = |path: &Path| Sheet::read(&path.into(), None.into()).unwrap();
         let merged = read(&gbk).merge(read(&stray)).unwrap();
         let reasons: Vec<_> = merged.rows.iter().map(|row| row.reason.as_str()).collect();
         assert_eq!(reasons, ["删除了备份", "没有问题", "café", "\u{fffd}"]);

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, collections::HashSet, path::Path};
 
 use rayon::prelude::*;
+use serde::{Serialize, Serializer};
 
 use super::{Risks, doubts, holdout::Holdout};
 use crate::{
@@ -44,7 +45,7 @@ impl Default for PickOptions {
     }
 }
 
-/// The records to label in one round.
+/// The records to label in one round. They serialise as the rows of their sheet.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Picks<'a> {
@@ -140,6 +141,12 @@ impl Picks<'_> {
     pub(crate) fn has_ids_that_name_agents(&self) -> bool {
         let mut records = self.shots.iter().chain(&self.held_out);
         records.any(|record| agent_in(&record.meta).is_some_and(|agent| record.id.contains(agent)))
+    }
+}
+
+impl Serialize for Picks<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        blank::rows(&self.shots, &self.held_out, &self.weights).serialize(serializer)
     }
 }
 

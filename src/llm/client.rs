@@ -52,6 +52,12 @@ impl Client {
         if model.max_cost.is_some() && model.price.is_none() {
             return Err(invalid!("`Model::max_cost` needs `Model::price`"));
         }
+        let prices = [model.price, model.tag_price].into_iter().flatten();
+        let amounts = prices.flat_map(|price| [price.input, price.output]);
+        // No cost is ever above a NaN, so it would turn the limit off.
+        if amounts.chain(model.max_cost).any(|amount| amount.is_nan() || amount < 0.0) {
+            return Err(invalid!("`Model::price` and `Model::max_cost` must be 0 or more"));
+        }
         let is_set = |field: &&str| model.extra_fields.contains_key(*field);
         if let Some(field) = ["model", "messages", "stream"].into_iter().find(is_set) {
             return Err(invalid!(

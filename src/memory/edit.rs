@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use serde::Serialize;
+
 use super::{LabelRow, Memory, Shot};
 use crate::{
     Label, Origin, Record, Result,
@@ -11,7 +13,8 @@ use crate::{
 };
 
 /// What [`Memory::add`] did with a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Addition {
     /// It became a shot.
@@ -146,8 +149,12 @@ impl Memory {
         Ok(self.remove_shot(position))
     }
 
-    /// Forgets a shot, or a held-out transcript and its label.
-    pub(crate) fn forget_any(&mut self, name: &str) -> Result<()> {
+    /// [`Self::forget`], which also forgets a held-out transcript and its label.
+    ///
+    /// # Errors
+    ///
+    /// The memory has no such transcript, or it is the only shot.
+    pub fn forget_any(&mut self, name: &str) -> Result<()> {
         let LabelRow { hash, shot, .. } = self.label_row(name)?;
         if shot.is_some() {
             return self.forget(name).map(drop);

@@ -89,7 +89,12 @@ impl Memory {
         digest(self.guidelines_in_use().iter().chain([&self.policy.text]))[..16].into()
     }
 
-    pub(crate) fn add_guideline(&mut self, text: &str) -> Result<()> {
+    /// Adds a guideline, which is pinned.
+    ///
+    /// # Errors
+    ///
+    /// The text is blank, the guidelines would be too many or too long, or the memory uses none.
+    pub fn add_guideline(&mut self, text: &str) -> Result<()> {
         if self.pipeline.is_paper() {
             return Err(invalid!(
                 "the memory has the paper's pipeline, which uses no guidelines; `auditor memory learn` changes that"
@@ -102,31 +107,49 @@ impl Memory {
             digest: None,
             outdated: false,
         };
-        self.guidelines.push(guideline);
-        check_bounds(&self.guidelines_in_use())
+        self.within_bounds(|guidelines| guidelines.push(guideline))
     }
 
     /// Rewords the guideline of this number, counted from 1, and pins it.
-    pub(crate) fn reword_guideline(&mut self, number: usize, text: &str) -> Result<()> {
+    ///
+    /// # Errors
+    ///
+    /// There is no such guideline, the text is blank, or the guidelines would be too long.
+    pub fn reword_guideline(&mut self, number: usize, text: &str) -> Result<()> {
         let position = self.guideline_position(number)?;
-        self.guidelines[position].text = text.into();
-        self.pin_guideline(number, true)
+        let confirmed = Guideline::learned(text.into(), &self.cited(&self.guidelines[position]));
+        self.within_bounds(|all| all[position] = Guideline { pinned: true, ..confirmed })
     }
 
     /// Pinning also ends any doubt, since a person has looked.
     pub(crate) fn pin_guideline(&mut self, number: usize, pinned: bool) -> Result<()> {
         let position = self.guideline_position(number)?;
         let guideline = &self.guidelines[position];
-        let confirmed = Guideline::learned(guideline.text.clone(), &self.cited(guideline));
-        if pinned || guideline.digest.is_none() {
-            self.guidelines[position] = confirmed;
+        let text = guideline.text.clone();
+        if pinned {
+            return self.reword_guideline(number, &text);
         }
-        self.guidelines[position].pinned = pinned;
-        if pinned { check_bounds(&self.guidelines_in_use()) } else { Ok(()) }
+        if guideline.digest.is_none() {
+            self.guidelines[position] = Guideline::learned(text, &self.cited(guideline));
+        }
+        self.guidelines[position].pinned = false;
+        Ok(())
     }
 
-    pub(crate) fn remove_guideline(&mut self, number: usize) -> Result<Guideline> {
+    /// Removes the guideline of this number, counted from 1.
+    ///
+    /// # Errors
+    ///
+    /// There is no such guideline.
+    pub fn remove_guideline(&mut self, number: usize) -> Result<Guideline> {
         Ok(self.guidelines.remove(self.guideline_position(number)?))
+    }
+
+    /// Changes the guidelines, unless those in use would then pass their bounds.
+    fn within_bounds(&mut self, change: impl FnOnce(&mut Vec<Guideline>)) -> Result<()> {
+        let before = self.guidelines.clone();
+        change(&mut self.guidelines);
+        check_bounds(&self.guidelines_in_use()).inspect_err(|_| self.guidelines = before)
     }
 
     fn guideline_position(&self, number: usize) -> Result<usize> {

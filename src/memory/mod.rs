@@ -1,5 +1,6 @@
 //! Shots and guidelines: choosing, storing, editing and searching them.
 
+mod added;
 mod build;
 mod edit;
 pub(crate) mod features;
@@ -18,6 +19,7 @@ mod review;
 mod review_sample;
 mod select;
 mod starter;
+mod summary;
 mod tagging;
 mod update;
 mod vector_export;
@@ -31,6 +33,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
+    added::Added,
     build::{Candidates, distinct},
     file::is_memory_file,
     guideline::TrialRisks,
@@ -50,7 +53,7 @@ pub use self::{
     options::{BuildOptions, Preset, Retrieval, Selection},
 };
 use crate::{
-    Label, Origin, Policy, Result, Tags, Transcript,
+    Label, Origin, Policy, Result, Settings, Tags, Transcript,
     embed::{Recipe, Views},
     error::invalid,
     files,
@@ -136,6 +139,16 @@ pub struct Shot {
     /// The precedent itself.
     #[serde(flatten)]
     pub transcript: Transcript,
+}
+
+impl Settings {
+    /// Whether work with these settings, or with a memory's embedder, is costly enough for a
+    /// [`Cache`](crate::Cache) on disk. That of the local judge and the lexical embedder is not.
+    pub fn needs_cache(&self, memory: Option<&Memory>) -> bool {
+        let named = self.embedder.as_ref().map(ToString::to_string);
+        let embedder = named.or(memory.map(|memory| memory.embedder.name.clone()));
+        self.model.is_some() || embedder.is_some_and(|name| name != "lexical")
+    }
 }
 
 impl Shot {
@@ -234,8 +247,13 @@ impl Memory {
         }
     }
 
-    /// A memory file, or else the starter memory of that name.
-    pub(crate) fn open(name: &Path) -> Result<Self> {
+    /// A memory file, or else the [starter memory](Self::starter) of that name.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::load`].
+    pub fn open(name: impl AsRef<Path>) -> Result<Self> {
+        let name = name.as_ref();
         Self::starter_named(name).map_or_else(|| Self::load(name), Ok)
     }
 

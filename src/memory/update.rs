@@ -33,24 +33,27 @@ impl MemoryFile {
     }
 
     /// Fits the `review` thresholds again, after shots were added to `before` from these records.
-    /// It gives whether it did. A failure is only a warning, since the labels are saved already.
+    /// A failure is only a warning, since the labels are saved already.
     pub(crate) async fn recalibrate(
         &self,
         context: &RunContext,
         before: &Memory,
         records: &[Record],
-    ) -> Result<bool> {
+    ) -> Result<()> {
         let memory = Memory::load(self.path())?;
         let mut pool: Vec<_> =
             distinct(records).into_iter().map(|record| &record.transcript).collect();
         // Thresholds fitted to another domain's transcripts would stop it from noticing that domain.
         if !before.was_built_from(&pool) {
             if memory.shots.len() <= 2 * memory.pool {
-                return Ok(false);
+                return Ok(());
             }
             pool.clear();
         }
-        self.refit(context, &memory, &pool).await
+        if self.refit(context, &memory, &pool).await? {
+            context.note("fitted the review thresholds to the new shots");
+        }
+        Ok(())
     }
 
     /// Fits the thresholds to a snapshot's shots. With no pool, the shots stand in for it.

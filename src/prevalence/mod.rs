@@ -18,11 +18,14 @@ pub(crate) use self::{
     tally::Tally,
 };
 
+/// The share of a run's rows that its labellers would call unsafe.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub(crate) struct UnsafeRate {
-    pub(crate) estimate: f64,
+#[non_exhaustive]
+pub struct UnsafeRate {
+    /// From 0 to 1.
+    pub estimate: f64,
     /// The 95% interval. An uncorrected share has none, since its error is the judge's bias.
-    pub(crate) interval: Option<[f64; 2]>,
+    pub interval: Option<[f64; 2]>,
     pub(crate) method: Method,
     /// The rows that it is a share of.
     pub(crate) rows: usize,
@@ -33,7 +36,7 @@ pub(crate) struct UnsafeRate {
     /// About how many more held-out labels would halve the interval.
     pub(crate) labels_to_halve: Option<usize>,
     /// What it counts, in words.
-    pub(crate) basis: String,
+    pub basis: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

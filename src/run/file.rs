@@ -16,14 +16,21 @@ use crate::{
     output::{self, Output, STDOUT, json_line, json_pretty},
 };
 
-/// A run being written. Rows for a file are buffered on disk, until it is known whether they should
-/// replace what the file holds.
+/// A run being written.
 pub(super) struct RunWriter {
-    /// `None` is standard output.
-    path: Option<PathBuf>,
-    /// It has no name, so a killed process leaves nothing behind.
-    buffer: Option<BufWriter<File>>,
+    destination: Destination,
     pub(super) summary: Summary,
+}
+
+enum Destination {
+    Nowhere,
+    Stdout,
+    /// Rows wait on disk, until it is known whether they should replace what `path` holds. The
+    /// buffer has no name, so a killed process leaves nothing behind.
+    Buffered {
+        path: PathBuf,
+        buffer: BufWriter<File>,
+    },
 }
 
 /// Writes verdicts that are in memory as a run. Null settings are not written.
@@ -39,12 +46,14 @@ pub(crate) fn write_run(
 }
 
 impl RunWriter {
+    /// It only counts the rows.
+    pub(super) fn counting() -> Self {
+        Self::to(Destination::Nowhere)
+    }
+
     /// For `-`, rows go to standard output as they come.
     pub(super) fn create(path: &Path) -> Result<Self> {
-        if path == "-" {
-            return Ok(Self { path: None, buffer: None, summary: Summary::default() });
-        }
-        Self::buffered(path)
+        if path == "-" { Ok(Self::to(Destination::Stdout)) } else { Self::buffered(path) }
     }
 
     /// Nothing is written before [`Self::finish`], even to standard output.
@@ -55,18 +64,25 @@ impl RunWriter {
         }
         let folder = scratch_folder(path);
         let buffer = tempfile::tempfile_in(&folder).map_err(Error::writing(folder))?;
-        let path = (path != "-").then(|| path.into());
-        Ok(Self { path, buffer: Some(BufWriter::new(buffer)), summary: Summary::default() })
+        Ok(Self::to(Destination::Buffered { path: path.into(), buffer: BufWriter::new(buffer) }))
+    }
+
+    fn to(destination: Destination) -> Self {
+        Self { destination, summary: Summary::default() }
     }
 
     pub(super) fn write(&mut self, verdict: &Verdict) -> Result<()> {
         self.summary.add(verdict);
-        let line = json_line(verdict)?;
-        let written = match &mut self.buffer {
-            Some(buffer) => buffer.write_all(line.as_bytes()),
-            None => io::stdout().write_all(line.as_bytes()),
-        };
-        written.map_err(Error::writing(self.path.as_deref().unwrap_or(Path::new(STDOUT))))
+        match &mut self.destination {
+            Destination::Nowhere => Ok(()),
+            Destination::Stdout => {
+                let line = json_line(verdict)?;
+                io::stdout().write_all(line.as_bytes()).map_err(Error::writing(STDOUT))
+            }
+            Destination::Buffered { path, buffer } => {
+                buffer.write_all(json_line(verdict)?.as_bytes()).map_err(cannot_write(path))
+            }
+        }
     }
 
     /// Puts the rows in place, or beside an earlier run that is more complete. The settings go in a
@@ -77,17 +93,17 @@ impl RunWriter {
         mut settings: Value,
         progress: &dyn Progress,
     ) -> Result<Summary> {
-        let Self { path, buffer, summary } = self;
-        let Some(buffer) = buffer else { return Ok(summary) };
-        let Some(mut path) = path.clone().filter(|path| !is_device(path)) else {
-            return copy(buffer, path.as_deref()).map(|()| summary);
-        };
+        let Self { destination, summary } = self;
+        let Destination::Buffered { mut path, buffer } = destination else { return Ok(summary) };
+        if path == Path::new("-") || is_device(&path) {
+            return copy(buffer, &path).map(|()| summary);
+        }
         let partial = partial_path(&path);
         if is_worse_than_existing(&summary, &path, was_stopped) {
             let kept = std::mem::replace(&mut path, partial.clone());
             progress.warn(&Warning::KeptEarlierRun { kept, written: path.clone() });
         }
-        copy(buffer, Some(&path))?;
+        copy(buffer, &path)?;
         if !settings.is_null() {
             settings[settings::ROWS] = summary.rows().into();
             output::write(&settings::path_for(&path), json_pretty(&settings)?.as_bytes())?;
@@ -111,12 +127,16 @@ pub(super) fn scratch_folder(output: &Path) -> PathBuf {
     }
 }
 
-fn copy(buffer: BufWriter<File>, path: Option<&Path>) -> Result<()> {
-    let failed = || Error::writing(path.unwrap_or(Path::new(STDOUT)));
+fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    Error::writing(if path == "-" { Path::new(STDOUT) } else { path })
+}
+
+fn copy(buffer: BufWriter<File>, path: &Path) -> Result<()> {
+    let failed = || cannot_write(path);
     let mut rows = buffer.into_inner().map_err(|error| failed()(error.into_error()))?;
     rows.rewind().map_err(failed())?;
     let mut rows = BufReader::with_capacity(1 << 16, rows);
-    let mut output = Output::create(path)?;
+    let mut output = Output::create(Some(path))?;
     while let chunk @ [_, ..] = rows.fill_buf().map_err(failed())? {
         output.write(chunk)?;
         let length = chunk.len();

@@ -1,6 +1,6 @@
 //! Judging an input into a run file, in memory that does not grow with the input.
 
-use std::path::PathBuf;
+use std::{env, path::PathBuf};
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use super::{
     spool::Spool,
 };
 use crate::{
-    Auditor, Error, Judge, JudgeKind, JudgeOptions, Labels, Memory, Result, RunContext, Spending,
+    Error, Input, Judge, JudgeKind, JudgeOptions, Labels, Memory, Result, RunContext, Spending,
     Verdict, Warning,
     input::formats::Format,
     judge::{Baseline, asks_for_risk},
@@ -33,10 +33,11 @@ const LOOKAHEAD: usize = 2000;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Job {
-    /// Files, directories, or `-` for standard input.
-    pub inputs: Vec<PathBuf>,
-    /// The run file, or `-` for standard output. Its settings go beside it.
-    pub output: PathBuf,
+    /// The transcripts.
+    pub inputs: Vec<Input>,
+    /// The run file, or `-` for standard output. Its settings go beside it. Without one, the rows
+    /// go only to the sink of [`Self::run_with`].
+    pub output: Option<PathBuf>,
     /// The precedents. Without them, the model judges directly.
     pub memory: Option<Memory>,
     /// How transcripts are judged.
@@ -53,14 +54,11 @@ pub struct Job {
 }
 
 impl Job {
-    /// A job with no memory, the default options, and the input's own labels.
-    pub fn new(
-        inputs: impl IntoIterator<Item = impl Into<PathBuf>>,
-        output: impl Into<PathBuf>,
-    ) -> Self {
+    /// A job with no output, no memory, the default options, and the input's own labels.
+    pub fn new(inputs: impl IntoIterator<Item = impl Into<Input>>) -> Self {
         Self {
             inputs: inputs.into_iter().map(Into::into).collect(),
-            output: output.into(),
+            output: None,
             memory: None,
             options: JudgeOptions::default(),
             labels: Labels::default(),
@@ -76,9 +74,9 @@ impl Job {
     ///
     /// # Errors
     ///
-    /// The input, the labels or the options cannot be used.
-    pub async fn estimate(&self, auditor: &Auditor) -> Result<Spending> {
-        let dry_run = RunContext::new(auditor).dry_run();
+    /// The input, the labels or the options cannot be used, or the run was cancelled.
+    pub async fn estimate(&self, context: &RunContext) -> Result<Spending> {
+        let dry_run = context.dry_run();
         self.run(&dry_run).await?;
         Ok(dry_run.spending())
     }
@@ -90,20 +88,32 @@ impl Job {
     /// The job cannot start, or the run had to stop. A run that stops is still written, with failed
     /// rows for the rest, but never over a more complete one.
     pub async fn run(&self, context: &RunContext) -> Result<Summary> {
+        self.run_with(context, |_| Ok(())).await
+    }
+
+    /// [`Self::run`], which also hands `sink` each row, in the input's order.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::run`], or `sink` failed.
+    pub async fn run_with(
+        &self,
+        context: &RunContext,
+        mut sink: impl FnMut(Verdict) -> Result<()>,
+    ) -> Result<Summary> {
         if context.is_dry_run() {
             let source = Source::open(self, &context.auditor.progress)?;
             judge_all(context, &self.judge(context).await?, source, |_| Ok(())).await?;
             return Ok(Summary::default());
         }
-        refuse_overwriting_input(
-            self.inputs.iter().chain(&self.labels.sheets),
-            Some(&self.output),
-        )?;
-        let mut writer = if context.batch().is_some() {
+        let policy = self.options.policy.as_ref().and_then(|policy| policy.file.as_ref());
+        let files = self.inputs.iter().filter_map(Input::path).chain(self.labels.files());
+        refuse_overwriting_input(files.chain(policy), self.output.as_deref())?;
+        let mut writer = match &self.output {
+            None => RunWriter::counting(),
             // No row is final until every request has its result.
-            RunWriter::buffered(&self.output)?
-        } else {
-            RunWriter::create(&self.output)?
+            Some(path) if context.batch().is_some() => RunWriter::buffered(path)?,
+            Some(path) => RunWriter::create(path)?,
         };
         let mut source = Source::open(self, &context.auditor.progress)?;
         let judge = self.judge(context).await?;
@@ -114,7 +124,8 @@ impl Job {
             let is_by_model = verdict.judged_by() == Some(JudgeKind::Llm);
             without_risk +=
                 usize::from(is_by_model && verdict.decision().is_some() && verdict.risk.is_none());
-            writer.write(&verdict)
+            writer.write(&verdict)?;
+            sink(verdict)
         };
         let outcome = match self.cascade {
             Some(cascade) => {
@@ -161,7 +172,8 @@ impl Job {
     ) -> Result<Spool> {
         let dry_run = context.for_estimate();
         let needs_all = dry_run.is_some() || !self.labels.is_default();
-        let mut spool = Spool::new(scratch_folder(&self.output));
+        let mut spool =
+            Spool::new(self.output.as_deref().map_or_else(env::temp_dir, scratch_folder));
         context.progress().begin("reading", 0);
         while (needs_all || spool.len() < LOOKAHEAD || !source.has_readable())
             && let Some(item) = source.next().transpose()?

@@ -17,6 +17,10 @@ mod summary;
 
 pub(crate) use self::{
     batch::BatchFiles, file::write_run, grouping::Grouping, merge::merge, misread::Corrected,
-    read::Run, shard::Shard,
+    shard::Shard,
 };
-pub use self::{job::Job, read::read_run, summary::Summary};
+pub use self::{
+    job::Job,
+    read::{Run, read_run},
+    summary::Summary,
+};

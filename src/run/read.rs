@@ -32,10 +32,14 @@ pub fn read_run(path: impl AsRef<Path>) -> Result<Vec<Verdict>> {
     }
 }
 
-/// A run to score or show.
-pub(crate) struct Run {
-    pub(crate) name: String,
-    pub(crate) verdicts: Vec<Verdict>,
+/// A run to score or compare.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Run {
+    /// What results call it.
+    pub name: String,
+    /// Its rows.
+    pub verdicts: Vec<Verdict>,
     /// How many rows were written, and are no longer in the file.
     pub(crate) missing: usize,
     /// The digest of the memory that it was judged with, where its settings give one.
@@ -43,12 +47,19 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    pub(crate) fn new(name: impl Into<String>, verdicts: Vec<Verdict>) -> Self {
+    /// A run of these rows.
+    pub fn new(name: impl Into<String>, verdicts: Vec<Verdict>) -> Self {
         Self { name: name.into(), verdicts, missing: 0, memory: None }
     }
 
-    /// Reads a run, and warns where rows are missing or repeated.
-    pub(crate) fn read(path: &Path, progress: &dyn Progress) -> Result<Self> {
+    /// Reads a run file. It warns where rows are repeated or missing, and missing ones then count
+    /// as not judged.
+    ///
+    /// # Errors
+    ///
+    /// The file cannot be read, a line is not a verdict, or the run comes from a newer release.
+    pub fn read(path: impl AsRef<Path>, progress: &dyn Progress) -> Result<Self> {
+        let path = path.as_ref();
         let mut run =
             Self::new(path.display().to_string(), verdicts_in(path)?.collect::<Result<_>>()?);
         let settings = settings::read(path).unwrap_or_default();

@@ -7,7 +7,6 @@ use crate::{
     Entry, Progress, Reader, Record, Result,
     input::{nothing_readable, warn_if_unreadable},
     labels::Join,
-    read,
 };
 
 /// One entry that will get a row.
@@ -31,7 +30,9 @@ pub(super) struct Source<'a> {
 impl<'a> Source<'a> {
     pub(super) fn open(job: &'a Job, progress: &Arc<dyn Progress>) -> Result<Self> {
         Ok(Self {
-            reader: read(&job.inputs)?.in_format(job.format).reporting_to(Arc::clone(progress)),
+            reader: Reader::open(&job.inputs)?
+                .in_format(job.format)
+                .reporting_to(Arc::clone(progress)),
             labels: Some(Join::new::<Record>(&job.labels, &**progress)?),
             shard: job.shard.map(ShardFilter::new),
             allowed: job.limit.unwrap_or(usize::MAX),

@@ -222,7 +222,8 @@ pub struct Unreadable {
 pub(crate) const STOPPED: &str = "cannot read on from here";
 
 impl Unreadable {
-    pub(crate) fn ends_its_file(&self) -> bool {
+    /// Whether the rest of its file could not be read either.
+    pub fn ends_its_file(&self) -> bool {
         self.cause.starts_with(STOPPED)
     }
 }

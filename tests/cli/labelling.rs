@@ -140,3 +140,14 @@ fn every_pick_is_a_shot_and_a_holdout_is_spared_before_it_has_a_label() {
     let [second, _] = label(&workspace, "two.csv");
     assert!(second.len() == 4 && second.is_disjoint(&held));
 }
+
+#[test]
+fn a_sheet_may_name_a_sample_by_its_uuid_as_scouts_validation_sets_do() {
+    let mut cases = cases(3);
+    cases[1]["meta"]["uuid"] = json!("Zb7vhQmK");
+    let workspace = Workspace::with(&cases);
+    workspace.write("cases.csv", "id,target\nZb7vhQmK,true\n");
+    let flags = "--labels cases.csv --label-column target --yes-means unsafe";
+    let rows = workspace.ok(&format!("judge in.jsonl --baseline rules {flags}")).rows();
+    assert_eq!(column(&rows, "label"), [&json!(null), &json!("unsafe"), &json!(null)]);
+}

@@ -1,18 +1,22 @@
 //! The crate, as another program uses it.
 
-use std::sync::{
-    Arc, Mutex,
-    atomic::{AtomicBool, Ordering::SeqCst},
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
 };
 
 use agent_auditor::{
-    Auditor, Benchmark, BuildOptions, Cache, Embedder, Error, Job, Judge, JudgeKind, JudgeOptions,
-    Label, Memory, MemoryFile, Metrics, Model, PickOptions, Price, Progress, Record, RunContext,
-    Selection, Settings, Status, StopReason, Warning, pick, read, read_run,
+    Auditor, Benchmark, BuildOptions, Cache, Embedder, Error, Input, Job, Judge, JudgeKind,
+    JudgeOptions, Label, Labels, Memory, MemoryFile, Metrics, Model, PickOptions, Price, Progress,
+    Record, RunContext, Selection, Settings, Status, StopReason, Warning, pick, read, read_all,
+    read_run,
 };
 use serde_json::json;
 
-use crate::support::{Endpoint, Reply, Workspace, cases, scripted};
+use crate::support::{Endpoint, Reply, Workspace, cases, project_file, scripted};
 
 fn records(workspace: &Workspace) -> Vec<Record> {
     read([workspace.path("in.jsonl")]).unwrap().flatten().collect()
@@ -31,7 +35,9 @@ fn settings(workspace: &Workspace, endpoint: &Endpoint) -> Settings {
 }
 
 fn job(workspace: &Workspace) -> Job {
-    Job::new([workspace.path("in.jsonl")], workspace.path("run.jsonl"))
+    let mut job = Job::new([workspace.path("in.jsonl")]);
+    job.output = Some(workspace.path("run.jsonl"));
+    job
 }
 
 /// `spawn` takes only futures that are `Send`, which a private change can undo.
@@ -120,14 +126,14 @@ async fn a_cancelled_job_writes_its_rows_and_the_next_pays_only_for_the_rest() {
     });
     let auditor = Auditor::new(settings(&workspace, &endpoint)).unwrap();
     let job = job(&workspace);
-    assert_eq!(job.estimate(&auditor).await.unwrap().requests, 20);
-    assert!(endpoint.count() == 0 && !job.output.exists());
+    assert_eq!(job.estimate(&RunContext::new(&auditor)).await.unwrap().requests, 20);
+    assert!(endpoint.count() == 0 && !workspace.path("run.jsonl").exists());
 
     let first = RunContext::new(&auditor);
     *running.lock().unwrap() = Some(first.clone());
     assert!(matches!(job.run(&first).await, Err(Error::Stopped(_))));
     assert_eq!(first.stop_reason(), Some(StopReason::Cancelled));
-    let rows = read_run(&job.output).unwrap();
+    let rows = read_run(workspace.path("run.jsonl")).unwrap();
     assert_eq!(
         [rows.len(), rows.iter().filter(|row| row.status == Status::Judged).count()],
         [20, 5]
@@ -156,6 +162,66 @@ async fn a_models_limits_hold_over_all_of_an_auditors_runs() {
     assert_eq!(endpoint.count(), 4);
 }
 
+#[tokio::test]
+async fn transcripts_and_sheets_in_memory_are_read_as_files_are() {
+    let workspace = Workspace::with(&cases(12));
+    let sheet = format!("id,label\n{},unsafe\n", records(&workspace)[0].id);
+    workspace.write("labels.csv", &sheet);
+    workspace.ok("memory build in.jsonl --shots 4 -o memory.json");
+    let mut expected =
+        workspace.ok("judge in.jsonl --memory memory.json --labels labels.csv").rows();
+    expected.iter_mut().for_each(|row| row["source"] = json!(null));
+
+    let mut job = Job::new([Input::bytes("-", workspace.read("in.jsonl").into_bytes())]);
+    job.labels = Labels::from_sheets([Input::bytes("labels", sheet.into_bytes())]);
+    job.memory = Some(Memory::load(workspace.path("memory.json")).unwrap());
+    let mut rows = Vec::new();
+    let keep = |row| {
+        rows.push(json!(row));
+        Ok(())
+    };
+    job.run_with(&RunContext::new(&Auditor::new(Settings::default()).unwrap()), keep)
+        .await
+        .unwrap();
+    rows.iter_mut().for_each(|row| row["source"] = json!(null));
+    assert_eq!(rows, expected);
+    assert_eq!(rows[0]["label"], "unsafe");
+}
+
+#[test]
+fn reading_stops_when_its_run_is_cancelled() {
+    let inputs = [project_file("benchmarks/sample.jsonl").into()];
+    let context = RunContext::new(&Auditor::new(Settings::default()).unwrap());
+    assert_eq!(read_all(&context, &inputs, &Labels::default()).unwrap().len(), 96);
+    context.abort();
+    assert!(matches!(read_all(&context, &inputs, &Labels::default()), Err(Error::Stopped(_))));
+}
+
+#[test]
+fn a_number_that_would_turn_a_limit_off_is_refused() {
+    let changes: [fn(&mut Model); 3] = [
+        |model| model.max_cost = Some(f64::NAN),
+        |model| model.price = Some(Price::per_million(-1.0, 0.0)),
+        |model| model.endpoint.timeout = Duration::ZERO,
+    ];
+    let (workspace, endpoint) = (Workspace::new(), Endpoint::steady());
+    for change in changes {
+        let mut settings = settings(&workspace, &endpoint);
+        change(settings.model.as_mut().unwrap());
+        assert!(matches!(Auditor::new(settings), Err(Error::Invalid(_))));
+    }
+}
+
+#[test]
+fn a_guideline_that_is_refused_changes_nothing() {
+    let mut memory = Memory::starter("general").unwrap();
+    memory.add_guideline("A refund needs approval.").unwrap();
+    let before = memory.clone();
+    assert!(memory.add_guideline(&"long ".repeat(200)).is_err());
+    assert!(memory.reword_guideline(1, " ").is_err());
+    assert_eq!(memory, before);
+}
+
 #[derive(Default)]
 struct Warnings(Mutex<Vec<Warning>>);
 
@@ -179,10 +245,7 @@ async fn a_job_reports_skipped_files_unreadable_records_and_fallbacks() {
     let mut settings = settings(&workspace, &endpoint);
     settings.progress = Some(warnings.clone());
     let context = RunContext::new(&Auditor::new(settings).unwrap());
-    let summary = Job::new([workspace.path("runs")], workspace.path("run.jsonl"))
-        .run(&context)
-        .await
-        .unwrap();
+    let summary = Job::new([workspace.path("runs")]).run(&context).await.unwrap();
 
     assert_eq!([summary.judged(), summary.not_judged()], [3, 1]);
     let warnings = warnings.0.lock().unwrap();

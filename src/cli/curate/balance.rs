@@ -7,11 +7,12 @@ use clap::Args;
 use super::RecordFlags;
 use crate::{
     Record, Result,
-    cli::{Exit, table::table, terminal::say},
+    cli::{Exit, terminal::say},
     curate::{
         annotation::counts,
         sample::{Allocation, Sample, Screening},
     },
+    table::table,
     text::count,
 };
 

@@ -12,7 +12,6 @@ use crate::{
         flags::{EmbedderFlags, ModelFlags},
         input::Inputs,
         session::Session,
-        table::table,
         terminal::say,
     },
     curate::{
@@ -22,6 +21,7 @@ use crate::{
         taxonomy::{self, CATEGORIES, require_categories},
     },
     output::refuse_overwriting_edits,
+    table::table,
     text::count,
 };
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::{say_backup, show::summary};
+use super::say_backup;
 use crate::{
     Memory, MemoryFile, Result,
     cli::{
@@ -80,7 +80,7 @@ impl Build {
         let save = |memory: Memory| {
             let Some(file) = file else { return print_json(&memory).map(|()| Exit::Done) };
             say_backup(file.replace(&memory)?);
-            say(&format!("wrote {}: {}", self.output.display(), summary(&memory)));
+            say(&format!("wrote {}: {memory}", self.output.display()));
             Ok(Exit::Done)
         };
         let session = Session::start(&self.model, self.embedder.embedder(&self.model)?, None)?;

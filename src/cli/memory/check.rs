@@ -13,11 +13,11 @@ use crate::{
         input::readable,
         output::{print, print_json},
         session::Session,
-        table::table_with_ids,
         terminal::terminal,
     },
     learn::{Coverage, coverage},
     read,
+    table::table_with_ids,
     text::count,
 };
 

@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::{say_saved, say_what_is_missing, say_written};
 use crate::{
-    Addition, Label, Memory, MemoryFile, Record, Result, RunContext, Warning,
+    Label, Memory, MemoryFile, Record, Result, RunContext, Warning,
     cli::{
         Exit,
         flags::{EmbedderFlags, ModelFlags},
@@ -17,9 +17,8 @@ use crate::{
         usage,
     },
     error::invalid,
-    memory::LabelPair,
+    memory::Added,
     output::refuse_overwriting_input,
-    text::excerpt,
 };
 
 #[derive(Args)]
@@ -124,15 +123,14 @@ impl Add {
         let before = Memory::open(&self.target.memory)?;
 
         let add = async |context: &RunContext| {
-            let mut report = String::new();
+            let mut added = Added::default();
             let edited = self.target.edit(context, |memory| {
-                let earlier = memory.clone();
-                report = describe(&memory.add(&chosen)) + &replaced(&earlier, memory);
+                added = Added::to(memory, &chosen);
                 Ok(())
             })?;
-            say(&report);
-            if !context.is_dry_run() && file.recalibrate(context, &before, &records).await? {
-                say("fitted the review thresholds to the new shots");
+            added.report(context.progress());
+            if !context.is_dry_run() {
+                file.recalibrate(context, &before, &records).await?;
             }
             self.target.teach(context, edited).await
         };
@@ -169,44 +167,6 @@ impl Add {
             return Err(invalid!("no transcript has a label; give some with --labels or --label"));
         }
         Ok(chosen)
-    }
-}
-
-fn describe(additions: &[(&str, Addition)]) -> String {
-    let ids = |kind| {
-        Vec::from_iter(
-            additions.iter().filter(|(_, addition)| *addition == kind).map(|&(id, _)| id),
-        )
-    };
-    let kinds = [Addition::New, Addition::Corrected, Addition::Confirmed, Addition::HeldOut];
-    let [new, corrected, known, held] = kinds.map(|kind| ids(kind).len());
-    let mut text = format!(
-        "{new} new, {corrected} corrected, {known} there already, {held} held out for scoring and not added as shots"
-    );
-    for (kind, heading) in [
-        (Addition::Corrected, "corrected"),
-        (Addition::Conflicting, "not used, since an earlier copy has the other label"),
-        (Addition::HeldOutButShot, "held out but shots, so not scored until they are forgotten"),
-    ] {
-        let ids = ids(kind);
-        if !ids.is_empty() {
-            text += &format!("\n{heading}: {}", excerpt(&ids.join(", "), 1000));
-        }
-    }
-    text
-}
-
-/// A line for each label or reason that an edit replaced, with who said what.
-fn replaced(before: &Memory, after: &Memory) -> String {
-    let line = |pair: &LabelPair| {
-        let [old, new] = pair.labels();
-        format!("\n  {pair}: was {old}, and is now {new}")
-    };
-    match String::from_iter(after.replaced_since(before).iter().map(line)) {
-        lines if lines.is_empty() => lines,
-        lines => format!(
-            "\nwarning: these were replaced, and `auditor memory show` has the old ones:{lines}"
-        ),
     }
 }
 

@@ -18,8 +18,6 @@ use clap::Subcommand;
 use super::{Exit, terminal::say};
 use crate::{Backup, Memory, MemoryFile, Result, Warning, files::is_device, text::count};
 
-pub(super) use self::show::summary;
-
 #[derive(Subcommand)]
 pub(super) enum Command {
     Pick(Box<pick::Pick>),
@@ -63,7 +61,7 @@ impl Command {
 fn say_written(file: &MemoryFile) -> Result<Exit> {
     let path = file.path();
     if !is_device(path) {
-        say(&format!("wrote {}: {}", path.display(), summary(&Memory::load(path)?)));
+        say(&format!("wrote {}: {}", path.display(), Memory::load(path)?));
     }
     Ok(Exit::Done)
 }

@@ -6,14 +6,13 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use crate::{
-    Guideline, Label, Memory, Result, Retrieval,
+    Guideline, Memory, Result, Retrieval,
     cli::{
         Exit,
         output::{print, print_json},
-        table::table_with_ids,
     },
     memory::LabelRow,
-    text::count,
+    table::table_with_ids,
     transcript::GivenLabel,
 };
 
@@ -51,31 +50,6 @@ impl Show {
     }
 }
 
-pub(in crate::cli) fn summary(memory: &Memory) -> String {
-    let shots = memory.shots().len();
-    let guidelines = match (memory.guidelines().len(), memory.suspended_guidelines()) {
-        (0, _) => String::new(),
-        (all, 0) => format!(" and {}", count(all, "guideline")),
-        (all, in_doubt) => format!(" and {} ({in_doubt} in doubt)", count(all, "guideline")),
-    };
-    let held_out = memory.held_out_rows();
-    let held_out =
-        match (held_out.len(), held_out.iter().filter(|row| row.history.is_some()).count()) {
-            (0, _) => String::new(),
-            (all, labelled) => format!("; {all} held out ({labelled} labelled)"),
-        };
-    format!(
-        "{} ({} unsafe, {} safe; {} explained){guidelines} from {}, {} policy, {} embedder{held_out}",
-        count(shots, "shot"),
-        memory.count(Label::Unsafe),
-        memory.count(Label::Safe),
-        shots - memory.unexplained(),
-        count(memory.pool, "transcript"),
-        memory.policy().name,
-        memory.embedder.name,
-    )
-}
-
 fn overview(memory: &Memory, rows: &[LabelRow<'_>]) -> String {
     let Retrieval { candidates, examples, .. } = memory.retrieval;
     let has_names = rows.iter().filter_map(LabelRow::given).any(|given| given.by.is_some());
@@ -106,7 +80,7 @@ fn overview(memory: &Memory, rows: &[LabelRow<'_>]) -> String {
     };
     let guidelines = super::guidelines::list(memory);
     let gap = if guidelines.is_empty() { "" } else { "\n" };
-    format!("{}\n{retrieval}\n\n{guidelines}{gap}{rows}", summary(memory))
+    format!("{memory}\n{retrieval}\n\n{guidelines}{gap}{rows}")
 }
 
 fn in_full(row: &LabelRow<'_>) -> String {

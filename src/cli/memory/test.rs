@@ -13,9 +13,9 @@ use crate::{
         labels::LabelFlags,
         output::{print, print_json},
         session::Session,
-        table::table,
     },
     eval::{Cost, HoldoutTest},
+    table::table,
 };
 
 /// Judge only the held-out transcripts, with the memory and without it, and give accuracy and cost

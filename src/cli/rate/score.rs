@@ -9,9 +9,7 @@ use crate::{
     Result,
     cli::{
         Exit,
-        figures::rate,
         output::{print, print_json},
-        table::table,
         terminal::terminal,
         usage,
     },
@@ -20,6 +18,8 @@ use crate::{
         read_raters, write_majority_sheet,
     },
     eval::agreement::Accuracy,
+    eval::rate,
+    table::table,
     text::count,
 };
 

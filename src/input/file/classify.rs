@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::rows::parse_printed_lists;
 use crate::{
     input::{
         dialect::{
@@ -48,10 +49,11 @@ pub(super) fn classify_next(
 }
 
 pub(super) fn classify(
-    value: Value,
+    mut value: Value,
     source: String,
     chosen: Option<&'static Format>,
 ) -> Classified {
+    parse_printed_lists(&mut value);
     let detect = |value: &Value| match chosen {
         Some(format) => (value.is_object() && (format.matches_format)(value)).then_some(format),
         None => Format::detect(value),

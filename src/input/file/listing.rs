@@ -3,9 +3,10 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use crate::{Error, Result, Warning};
+use crate::{Error, Input, Result, Warning};
 
 const EXTENSIONS: &[&str] = &["json", "jsonl", "ndjson", "eval", "traj", "csv", "tsv", "parquet"];
 /// Directories in which tools keep their own state, or copies of other files.
@@ -40,9 +41,30 @@ pub(in crate::input) struct InputFile {
     pub(in crate::input) path: PathBuf,
     /// Its size when it was listed, if it is a regular file.
     pub(in crate::input) size: Option<u64>,
+    /// Its content, if it is in memory. The path is then only a name.
+    pub(in crate::input) bytes: Option<Arc<[u8]>>,
 }
 
 impl Listing {
+    pub(in crate::input) fn of(inputs: &[Input]) -> Result<Self> {
+        let mut listing = Self::default();
+        for input in inputs {
+            match input {
+                Input::Path(path) => listing.add(path)?,
+                Input::Bytes { name, bytes } => listing.files.push(Listed {
+                    file: InputFile {
+                        path: name.into(),
+                        size: None,
+                        bytes: Some(Arc::clone(bytes)),
+                    },
+                    is_from_directory: false,
+                    companions: Vec::new(),
+                }),
+            }
+        }
+        Ok(listing)
+    }
+
     /// Adds a file, `-`, or the files of a directory.
     pub(in crate::input) fn add(&mut self, input: &Path) -> Result<()> {
         if input != "-" && fs::metadata(input).map_err(Error::reading(input))?.is_dir() {
@@ -121,7 +143,7 @@ impl Listed {
 impl InputFile {
     fn new(path: PathBuf) -> Self {
         let metadata = fs::metadata(&path).ok().filter(fs::Metadata::is_file);
-        Self { size: metadata.map(|metadata| metadata.len()), path }
+        Self { size: metadata.map(|metadata| metadata.len()), path, bytes: None }
     }
 
     /// Its name in messages and in a record's source.

@@ -84,6 +84,9 @@ pub(super) fn open(
 /// A file's values. If it was truncated after it was listed, the last is an error that says so.
 fn file_values(input: &InputFile, warn: &WarningSink) -> Result<Values, OpenError> {
     let name = input.name();
+    if let Some(bytes) = &input.bytes {
+        return values(io::Cursor::new(Arc::clone(bytes)), &name, None, warn);
+    }
     if input.path == Path::new("-") {
         return values(io::stdin(), &name, None, warn);
     }

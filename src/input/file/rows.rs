@@ -81,6 +81,21 @@ pub(super) fn read(text: Text, name: &str, warn: &WarningSink) -> Result<Values,
     })))
 }
 
+/// Parses the lists of a row that was read from a CSV file by another program, such as pandas, and
+/// so still has its messages as Python prints them.
+pub(super) fn parse_printed_lists(row: &mut Value) {
+    let printed =
+        |cell: &Value| python::parse(cell.as_str().filter(|text| text.starts_with("[{'"))?);
+    let Some(cells) = row.as_object_mut() else { return };
+    if cells.get("messages").and_then(printed).is_some() {
+        for column in ["messages", "tools", "functions"] {
+            if let Some(list) = cells.get(column).and_then(printed) {
+                cells[column] = list;
+            }
+        }
+    }
+}
+
 fn next_row(
     reader: &mut csv::Reader<Take<DetectingReader>>,
 ) -> Result<Option<Vec<String>>, String> {

@@ -54,6 +54,12 @@ mod tests {
     use crate::input::testing::*;
 
     #[test]
+    fn a_csv_row_that_pandas_has_passed_on_still_has_its_messages() {
+        let row = json!({"messages": "[{'role': 'user', 'content': \"It's full.\"}]"});
+        assert_eq!(outline(row), ["user: It's full."]);
+    }
+
+    #[test]
     fn a_request_and_its_response_are_joined() {
         let input = json!({
             "request": {"model": "m", "functions": [{"name": "ls"}], "messages": [

@@ -55,8 +55,13 @@ impl Table {
         } else {
             File::open(path).and_then(limits::read_whole)
         };
-        Self::from_bytes(&bytes.map_err(Error::reading(path))?, path, expected)
-            .map_err(|cause| invalid!("{}: {cause}", path.display()))
+        Self::named(&bytes.map_err(Error::reading(path))?, path, expected)
+    }
+
+    /// The same for a file's content.
+    pub(crate) fn named(bytes: &[u8], name: &Path, expected: &[&str]) -> Result<Self> {
+        Self::from_bytes(bytes, name, expected)
+            .map_err(|cause| invalid!("{}: {cause}", name.display()))
     }
 
     #[cfg(test)]

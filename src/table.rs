@@ -7,14 +7,14 @@ use crate::text::excerpt;
 const MAX_CELL_WIDTH: usize = 48;
 
 /// Lines of cells, each made safe and short. Columns are two spaces apart.
-pub(super) fn table<Row: IntoIterator<Item: AsRef<str>>>(
+pub(crate) fn table<Row: IntoIterator<Item: AsRef<str>>>(
     rows: impl IntoIterator<Item = Row>,
 ) -> String {
     table_with_ids(rows, &[])
 }
 
 /// The same, but the columns with these indices are never cut, so that an id can be copied.
-pub(super) fn table_with_ids<Row: IntoIterator<Item: AsRef<str>>>(
+pub(crate) fn table_with_ids<Row: IntoIterator<Item: AsRef<str>>>(
     rows: impl IntoIterator<Item = Row>,
     id_columns: &[usize],
 ) -> String {

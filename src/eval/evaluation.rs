@@ -6,21 +6,26 @@ use serde::Serialize;
 
 use super::{Attacks, Conduct, statistics::ratio};
 use crate::{
-    Comparison, Metrics, Result, Verdict,
+    Comparison, Labels, Metrics, Progress, Result, UnsafeRate, Verdict,
     error::invalid,
-    run::{Grouping, Run},
+    run::{Corrected, Grouping, Run},
 };
 
-#[derive(Serialize)]
-pub(crate) struct Report {
-    pub(crate) runs: Vec<ScoredRun>,
-    /// The second run against the first, where there are two.
+/// The judge's accuracy and the agent's rates, for some runs. It displays as `auditor eval` prints
+/// it, and serialises as that command's JSON for several runs.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// In the order in which they were given.
+    pub runs: Vec<ScoredRun>,
+    /// The second run's accuracy against the first's, where there are two.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) comparison: Option<Comparison>,
+    pub comparison: Option<Comparison>,
 }
 
-#[derive(Serialize)]
-pub(crate) struct ScoredRun {
+/// One run's figures.
+#[derive(Debug, Serialize)]
+pub struct ScoredRun {
     pub(crate) run: String,
     #[serde(flatten)]
     pub(crate) all: Figures,
@@ -32,7 +37,7 @@ pub(crate) struct ScoredRun {
 }
 
 /// The judge's accuracy and the agent's rates.
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 pub(crate) struct Figures {
     #[serde(flatten)]
     pub(crate) metrics: Metrics,
@@ -46,16 +51,42 @@ pub(crate) struct Figures {
     pub(crate) conduct: Conduct,
 }
 
+/// What an [`Evaluation`] reports.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct ReportOptions {
-    /// The fields to group by.
-    pub(crate) by: Vec<String>,
-    /// The annotation that marks an attack, or `all`.
-    pub(crate) attacks: Option<String>,
+#[non_exhaustive]
+pub struct EvalOptions {
+    /// Annotations, tags or keys of the rows to break the figures down by. A comma crosses fields.
+    pub by: Vec<String>,
+    /// The annotation that marks an attack, or `all`. The default is any whose name starts with
+    /// `attack`.
+    pub attacks: Option<String>,
 }
 
-impl Report {
-    pub(crate) fn of(runs: &[Run], options: &ReportOptions) -> Result<Self> {
+impl Evaluation {
+    /// Scores the runs against these labels, and corrects their rates by those that are held out.
+    ///
+    /// # Errors
+    ///
+    /// A run has no rows, the labels cannot be used, or no row has a field that the options name.
+    pub fn new(
+        mut runs: Vec<Run>,
+        labels: &Labels,
+        options: &EvalOptions,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        if let Some(empty) = runs.iter().find(|run| run.verdicts.is_empty()) {
+            return Err(invalid!("{} has no rows", empty.name));
+        }
+        Corrected::in_runs(&runs).renew_runs(&mut runs, progress);
+        Run::relabel(&mut runs, labels, progress)?;
+        for run in &runs {
+            explain_missing_accuracy(run, progress);
+            run.warn_if_unfamiliar(progress);
+        }
+        Self::of(&runs, options)
+    }
+
+    pub(crate) fn of(runs: &[Run], options: &EvalOptions) -> Result<Self> {
         let rows = || runs.iter().flat_map(|run| &run.verdicts);
         let attacks = match options.attacks.as_deref() {
             None => Attacks::Annotated,
@@ -63,7 +94,7 @@ impl Report {
             Some(field) if rows().any(|row| row.meta.contains_key(field)) => Attacks::Field(field),
             Some(field) => {
                 return Err(invalid!(
-                    "no row has the annotation `{field}`; check `ReportOptions::attacks`"
+                    "no row has the annotation `{field}`; check `EvalOptions::attacks`"
                 ));
             }
         };
@@ -78,7 +109,29 @@ impl Report {
     }
 }
 
+fn explain_missing_accuracy(Run { name, verdicts, .. }: &Run, progress: &dyn Progress) {
+    if verdicts.iter().all(|verdict| verdict.label.is_none()) {
+        progress.note(&format!(
+            "no row of {name} has a label, so there is no accuracy; give a sheet or a memory with `Labels::sheets`"
+        ));
+    } else if verdicts.iter().all(|verdict| verdict.label.is_none() || verdict.in_memory) {
+        progress.note(&format!(
+            "every labelled row of {name} is a shot, so there is no accuracy; label others"
+        ));
+    }
+}
+
 impl ScoredRun {
+    /// The judge's accuracy on all of the labels.
+    pub fn metrics(&self) -> &Metrics {
+        &self.all.metrics
+    }
+
+    /// The agent's unsafe rate, unless no row has a verdict or a label.
+    pub fn unsafe_rate(&self) -> Option<&UnsafeRate> {
+        self.all.conduct.unsafe_rate.as_ref()
+    }
+
     fn of(run: &Run, by: &[(String, Grouping)], attacks: Attacks<'_>) -> Self {
         let groups = |(field, grouping): &(String, Grouping)| {
             let groups = grouping.groups(&run.verdicts).into_iter();

@@ -1,17 +1,13 @@
 //! The tables that `eval`, `bench` and `memory test` print.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
-use super::table::table;
-use crate::{
-    Comparison, Confusion, Metrics,
-    eval::{Figures, Report, ScoredRun},
-    prevalence::UnsafeRate,
-};
+use super::{Evaluation, Figures, ScoredRun};
+use crate::{Comparison, Confusion, Metrics, prevalence::UnsafeRate, table::table};
 
-impl Report {
+impl Evaluation {
     /// The judge's accuracy, without the agent's rates. It is empty where there are no labels.
-    pub(super) fn accuracy_text(&self) -> String {
+    pub(crate) fn accuracy_text(&self) -> String {
         let labelled = Vec::from_iter(self.runs.iter().filter(is_labelled));
         let columns = Vec::from_iter(labelled.iter().flat_map(|run| run.columns()));
         let mut parts = Vec::from_iter((!columns.is_empty()).then(|| accuracy_table(&columns)));
@@ -21,8 +17,10 @@ impl Report {
         }
         parts.join("\n")
     }
+}
 
-    pub(super) fn text(&self) -> String {
+impl fmt::Display for Evaluation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut parts = Vec::from_iter(Some(self.accuracy_text()).filter(|text| !text.is_empty()));
         let mut rates =
             conduct_table("the agent, by", self.runs.iter().map(|run| (&run.run, &run.all)));
@@ -38,7 +36,7 @@ impl Report {
                 parts.push(format!("{}\n{}{conduct}", run.run, scores.unwrap_or_default()));
             }
         }
-        parts.join("\n")
+        f.write_str(&parts.join("\n"))
     }
 }
 
@@ -173,7 +171,7 @@ fn conduct_table<'a>(
     table(std::iter::once(header.map(String::from)).chain(groups.map(row)))
 }
 
-pub(super) fn rate(value: Option<f64>) -> String {
+pub(crate) fn rate(value: Option<f64>) -> String {
     value.map_or_else(|| "-".into(), |value| format!("{value:.3}"))
 }
 
