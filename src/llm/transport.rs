@@ -1,15 +1,10 @@
-//! One request to an OpenAI-compatible server, through `async-openai`.
-//!
-//! Its own retries and error types lose the status of many servers' errors, so a middleware
-//! classifies each raw response first, and bodies are plain JSON.
+//! One request to an OpenAI-compatible server. Bodies are plain JSON, since servers differ.
 
-use async_openai::{Client, config::Config, error::OpenAIError, middleware::HttpRequestFactory};
 use reqwest::{
     Url,
-    header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
+    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
     redirect,
 };
-use secrecy::SecretString;
 use serde_json::Value;
 
 use super::{
@@ -28,69 +23,58 @@ pub(super) enum Route {
 }
 
 pub(super) struct Transport {
-    client: Client<Address>,
+    client: reqwest::Client,
+    base_url: Url,
+    headers: HeaderMap,
+    secrets: Vec<String>,
 }
 
 impl Transport {
     pub(super) fn new(endpoint: &Endpoint) -> Result<Self> {
-        let url = endpoint.url()?;
+        let base_url = endpoint.url()?;
+        if endpoint.timeout.is_zero() {
+            return Err(invalid!("`Endpoint::timeout` must be a number of seconds above 0"));
+        }
         // A redirect would send the transcript somewhere that the user did not name.
-        let http = http::client(&url, |client| {
+        let client = http::client(&base_url, |client| {
             client.timeout(endpoint.timeout).redirect(redirect::Policy::none())
         })?;
         let key = endpoint.api_key.as_deref().unwrap_or_default().trim();
-        let address = Address { headers: headers(endpoint, key)?, key: key.into(), url };
-        let secrets = secrets(endpoint, &address.url, key);
-        let client = Client::build(http.clone(), address).with_http_service(tower::service_fn(
-            move |request: HttpRequestFactory| {
-                let (http, secrets) = (http.clone(), secrets.clone());
-                async move {
-                    let answer = exchange(&http, request.build().await?, &secrets).await;
-                    answer.map_err(|fault| OpenAIError::Boxed(Box::new(fault)))
-                }
-            },
-        ));
-        Ok(Self { client })
+        let secrets = secrets(endpoint, &base_url, key);
+        Ok(Self { client, base_url, headers: headers(endpoint, key)?, secrets })
     }
 
     pub(super) async fn send(&self, route: Route, body: &Value) -> Result<Value, Fault> {
-        let answer = match route {
-            Route::Chat => self.client.chat().create_byot(body).await,
-            Route::Embeddings => self.client.embeddings().create_byot(body).await,
+        let request = self.client.post(self.url(route)).headers(self.headers.clone());
+        let response = request.body(body.to_string()).send().await;
+        let response = response.map_err(|error| Fault::of_transport(&error))?;
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let body = http::read_body(response, MAX_RESPONSE_BYTES).await;
+        let body = body.map_err(|error| Fault::of_body(&error))?;
+        let body = String::from_utf8_lossy(&body);
+        let Some(fault) = Fault::of_response(status, &headers, body.as_bytes()) else {
+            // A placeholder such as `anything` is also a word, which a reply may use.
+            let keys = self.secrets.iter().filter(|secret| looks_generated(secret));
+            return serde_json::from_str(&json::repair(&redact(&body, keys)))
+                .map_err(|_| Fault::new(Class::Failed, "the answer is not JSON"));
         };
-        answer
-            .map_err(|error| {
-                let OpenAIError::Boxed(boxed) = error else { return None };
-                boxed.downcast::<Fault>().ok()
-            })
-            .map_err(|fault| {
-                fault.map_or_else(
-                    || Fault::new(Class::Failed, "the request cannot be built"),
-                    |f| *f,
-                )
-            })
+        // Servers echo keys in their errors. The class comes from the body as it was sent.
+        let redacted = redact(&body, self.secrets.iter());
+        let redacted = Fault::of_response(status, &headers, redacted.as_bytes());
+        let message = redacted.map_or_else(|| format!("HTTP {status}"), |fault| fault.message);
+        Err(Fault { message, ..fault })
     }
-}
 
-async fn exchange(
-    http: &reqwest::Client,
-    request: reqwest::Request,
-    secrets: &[String],
-) -> Result<reqwest::Response, Fault> {
-    let response = http.execute(request).await.map_err(|error| Fault::of_transport(&error))?;
-    let (status, headers) = (response.status().as_u16(), response.headers().clone());
-    let body = http::read_body(response, MAX_RESPONSE_BYTES).await;
-    let body = body.map_err(|error| Fault::of_body(&error))?;
-    let body = String::from_utf8_lossy(&body);
-    let Some(fault) = Fault::of_response(status, &headers, body.as_bytes()) else {
-        // A placeholder such as `anything` is also a word, which a reply may use.
-        let keys = secrets.iter().filter(|secret| looks_generated(secret));
-        return Ok(::http::Response::new(json::repair(&redact(&body, keys))).into());
-    };
-    // Servers echo keys in their errors. The class comes from the body as it was sent.
-    let redacted = Fault::of_response(status, &headers, redact(&body, secrets.iter()).as_bytes());
-    let message = redacted.map_or_else(|| format!("HTTP {status}"), |fault| fault.message);
-    Err(Fault { message, ..fault })
+    /// It keeps the base URL's query, which Azure needs.
+    fn url(&self, route: Route) -> Url {
+        let route = match route {
+            Route::Chat => "chat/completions",
+            Route::Embeddings => "embeddings",
+        };
+        let mut url = self.base_url.clone();
+        url.set_path(&format!("{}/{route}", self.base_url.path().trim_end_matches('/')));
+        url
+    }
 }
 
 fn redact<'a>(text: &str, secrets: impl Iterator<Item = &'a String>) -> String {
@@ -114,7 +98,8 @@ fn secrets(endpoint: &Endpoint, url: &Url, key: &str) -> Vec<String> {
 }
 
 fn headers(endpoint: &Endpoint, key: &str) -> Result<HeaderMap> {
-    let mut headers = HeaderMap::new();
+    let mut headers =
+        HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
     let mut add = |name: &str, value: &str| {
         let name = HeaderName::try_from(name.trim()).ok()?;
         let mut value = HeaderValue::try_from(value.trim()).ok()?;
@@ -133,35 +118,4 @@ fn headers(endpoint: &Endpoint, key: &str) -> Result<HeaderMap> {
         add(name, value).ok_or_else(|| invalid!("header {number} is not a valid HTTP header"))?;
     }
     Ok(headers)
-}
-
-/// Unlike the library's own configuration, it keeps a URL's query and sends no empty key.
-struct Address {
-    url: Url,
-    headers: HeaderMap,
-    key: SecretString,
-}
-
-impl Config for Address {
-    fn headers(&self) -> HeaderMap {
-        self.headers.clone()
-    }
-
-    fn url(&self, path: &str) -> String {
-        let mut url = self.url.clone();
-        url.set_path(&format!("{}{path}", self.url.path().trim_end_matches('/')));
-        url.into()
-    }
-
-    fn query(&self) -> Vec<(&str, &str)> {
-        Vec::new()
-    }
-
-    fn api_base(&self) -> &str {
-        self.url.as_str()
-    }
-
-    fn api_key(&self) -> &SecretString {
-        &self.key
-    }
 }
