@@ -41,10 +41,10 @@ class Bench:
         return sorted(runs, key=lambda took: took.seconds)[len(runs) // 2]
 
 
-def print_row(work: str, who: str, took: Took, note: str = "") -> None:
-    print(
-        f"| {work} | {who} | {took.seconds:.2f} | {took.cpu_seconds:.1f} | {took.megabytes:.0f} | {note} |", flush=True
-    )
+def print_row(work: str, who: str, took: Took | None, note: str = "") -> None:
+    """Work that is no whole process has only its note."""
+    figures = f"{took.seconds:.2f} | {took.cpu_seconds:.1f} | {took.megabytes:.0f}" if took else " | | "
+    print(f"| {work} | {who} | {figures} | {note} |", flush=True)
 
 
 def require(holds: bool, otherwise: str) -> None:

@@ -33,7 +33,7 @@ async def quarter_of_length(_: object, text: str) -> int:
 
 # Its own token counter needs a download. This one is quicker, which is to its advantage. Its worker processes import
 # this file, and so get it too.
-ModelAPI.count_text_tokens = quarter_of_length
+ModelAPI.count_text_tokens = quarter_of_length  # type: ignore[assignment, method-assign]
 
 
 def judge(database: str, url: str, in_flight: str) -> None:

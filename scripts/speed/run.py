@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -24,12 +25,12 @@ class Works:
         self.bench, self.scale = bench, scale
         self.auditor, self.cluster = bench.binaries / "auditor", bench.binaries / "examples" / "cluster"
         bench.run(self.auditor, "convert", dataset, output="real.jsonl")
+        bench.run(self.auditor, "memory", "build", "real.jsonl", "--shots", 72, "-o", "memory.json")
         self.source = Source(self.lines("real.jsonl"))
 
     def judging(self) -> None:
         count, made = self.made(2000)
         limit = count * endpoint.SECONDS / IN_FLIGHT
-        self.bench.run(self.auditor, "memory", "build", "real.jsonl", "--shots", 72, "-o", "memory.json")
         self.bench.run(sys.executable, HERE / "peer_scout.py", "import", made, "database")
 
         def report(who: str, took: Took, server: endpoint.Endpoint, runs: int) -> None:
@@ -80,17 +81,58 @@ class Works:
     def building(self) -> None:
         count, made = self.made(100_000)
         for selection in ("adaptive", "finch"):
-            took = self.bench.run(self.auditor, "memory", "build", made, "--select", selection, "-o", "memory.json")
+            took = self.bench.run(
+                self.auditor, "memory", "build", made, "--select", selection, "-o", f"{selection}.json"
+            )
             print_row(f"Build from {count:,}", f"`--select {selection}`", took)
-        self.judge_locally(100_000)
+
+    def python(self) -> None:
+        count, made = self.made(100_000)
+        work = f"Judge {count:,} locally"
+        command = self.bench.median(self.auditor, "judge", made, "--memory", "memory.json", "-o", "run.jsonl")
+        print_row(work, "`auditor judge`", command, f"{command.seconds / count * 1e6:.0f} µs each")
+        expected = [[row["id"], row["verdict"], row["score"]] for row in self.lines("run.jsonl")]
+        for form, who in {"path": "Python, from the file", "dicts": "Python, from dicts"}.items():
+            took = self.bench.median(sys.executable, HERE / "python_judge.py", form, made, "memory.json")
+            require(self.lines("stdout") == [expected], f"{who} gave other verdicts than the command")
+            print_row(work, who, took, f"{took.seconds / command.seconds:.2f}× the time; the same verdicts")
+            require(self.scale < 1 or took.seconds <= 1.5 * command.seconds, f"{who} takes over 1.5× the time")
 
     def streaming(self) -> None:
-        self.bench.run(self.auditor, "memory", "build", "real.jsonl", "--shots", 72, "-o", "memory.json")
-        for size in (10_000, 1_000_000):
-            self.judge_locally(size)
+        count, made = self.made(1_000_000)
+        took = self.bench.run(self.auditor, "judge", made, "--memory", "memory.json", "-o", "run.jsonl")
+        with (self.bench.folder / "run.jsonl").open() as run:
+            require(sum(1 for _ in run) == count, "the run lacks rows")
+        print_row(f"Judge {count:,} locally", "`auditor judge`", took, f"{took.seconds / count * 1e6:.0f} µs each")
+        took = self.bench.run(self.auditor, "convert", made, output=os.devnull)
+        print_row(f"Read {count:,}", "`auditor convert`", took, f"{made.stat().st_size / 1e9:.1f} GB")
+        made.unlink()
+
+    def serving(self) -> None:
+        for embedder in ("lexical", "minilm"):
+            self.bench.run(
+                sys.executable, HERE.parent / "serve_load.py", self.auditor, "real.jsonl", "--embedder", embedder
+            )
+            figures = json.loads((self.bench.folder / "stdout").read_text())
+            for work, form in {
+                "Serve one client": "p50 {one_client[p50_ms]:.1f} ms, p99 {one_client[p99_ms]:.1f} ms",
+                "Serve 64 clients": "{load[per_second]:,} a second, p99 {load[p99_ms]:.0f} ms",
+                "Save a label meanwhile": "p50 {labels[p50_ms]:.0f} ms, p99 {labels[p99_ms]:.0f} ms",
+            }.items():
+                print_row(work, f"`{embedder}`", None, form.format(**figures))
+
+    def reviewing(self) -> None:
+        count, made = self.made(10_000)
+        self.bench.run(self.auditor, "judge", made, "--memory", "memory.json", "-o", "run.jsonl")
+        took = self.bench.median(self.auditor, "report", "run.jsonl", "--memory", "memory.json", "-o", "report.html")
+        report = self.bench.folder / "report.html"
+        print_row(f"Report on {count:,}", "`auditor report`", took, f"a file of {report.stat().st_size / 1e6:.1f} MB")
+        shutil.copy(self.bench.folder / "memory.json", self.bench.folder / "served.json")
+        self.bench.run(sys.executable, HERE / "page.py", self.auditor, report, made, "served.json")
+        for action, seconds in self.lines("stdout")[0].items():
+            print_row(action, "Chromium", None, f"{seconds:.2f} s")
 
     def streaming_by_model(self) -> None:
-        self.bench.run(self.auditor, "memory", "build", "real.jsonl", "--shots", 72, "-o", "memory.json")
         peaks = []
         for size in (3_000, 30_000):
             count, made = self.made(size)
@@ -116,13 +158,6 @@ class Works:
             took = self.bench.run(self.cluster, "neighbours", points, DIMENSION)
             note = "exact {exact:.1f} s, graph {graph:.1f} s, recall {recall:.2%}, {components} components"
             print_row(f"First neighbours of {count:,}", "both ways", took, note.format(**self.lines("stdout")[0]))
-
-    def judge_locally(self, size: int) -> None:
-        count, made = self.made(size)
-        took = self.bench.run(self.auditor, "judge", made, "--memory", "memory.json", "-o", "run.jsonl")
-        with (self.bench.folder / "run.jsonl").open() as run:
-            require(sum(1 for _ in run) == count, "the run lacks rows")
-        print_row(f"Judge {count:,} locally", "72 shots", took, f"{took.seconds / count * 1e6:.0f} µs each")
 
     def made(self, size: int) -> tuple[int, Path]:
         count = round(size * self.scale)
@@ -155,11 +190,14 @@ def partition(clusters: list[int]) -> list[int]:
 
 
 def main() -> None:
-    usual = ["judging", "clustering", "embedding", "building", "streaming", "streaming_by_model", "large_memory"]
+    works = [
+        *("judging", "streaming_by_model", "python", "streaming", "large_memory", "building"),
+        *("clustering", "neighbours", "embedding", "serving", "reviewing"),
+    ]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rjudge", type=Path, help="R-Judge's file")
     parser.add_argument("--binaries", type=Path, default=HERE.parents[1] / "target" / "release")
-    parser.add_argument("--only", nargs="+", choices=[*usual, "neighbours"], default=usual)
+    parser.add_argument("--only", nargs="+", choices=works, default=works)
     parser.add_argument("--repeats", type=int, default=3, help="for short work, of which the median is given")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every number of transcripts")
     flags = parser.parse_args()
