@@ -1,6 +1,7 @@
 """The arguments that several functions share, and the form in which the native module takes them."""
 
 import json
+import numbers
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -56,6 +57,14 @@ class Model:
     cache: bool = True
     """Whether to use the cache that the command uses. Without it, work cannot be resumed."""
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise TypeError(f"a model is a name or a `Model`, and not of type {type(self.name).__name__}")
+        check_counts(1, concurrency=self.concurrency, context_window=self.context_window, max_tokens=self.max_tokens)
+        check_counts(0, retries=self.retries, max_requests=self.max_requests)
+        if self.price is not None and not (isinstance(self.price, Sequence) and len(self.price) == 2):
+            raise InvalidError("`price` must be two numbers: that of a million tokens in, and of a million out")
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -73,14 +82,17 @@ class Labels:
 def native_inputs(inputs: Inputs, name: str = "inputs") -> list[Path | tuple[str, bytes]]:
     """Paths stay paths. Objects become JSON Lines, each on the line of its position, for messages to name."""
     if isinstance(inputs, str | os.PathLike):
-        return [inputs]
+        return [native_path(inputs)]
     is_single = isinstance(inputs, Mapping) or hasattr(inputs, "model_dump")
     items = [inputs] if is_single else frame_rows(inputs)
     sources: list[Path | tuple[str, bytes]] = []
     numbered = enumerate(inputs if items is None else items)
     for are_paths, group in groupby(numbered, key=lambda item: isinstance(item[1], str | os.PathLike)):
         positions, values = zip(*group, strict=True)
-        sources += values if are_paths else [(name, b"\n" * positions[0] + b"".join(map(json_line, values)))]
+        if are_paths:
+            sources += map(native_path, values)
+        else:
+            sources.append((name, b"".join([b"\n" * positions[0], *map(json_line, values)])))
     if not sources:
         raise InvalidError(f"`{name}` is empty")
     return sources
@@ -89,15 +101,14 @@ def native_inputs(inputs: Inputs, name: str = "inputs") -> list[Path | tuple[str
 def native_labels(labels: Labels | Sheets | None) -> dict[str, Any]:
     given = labels if isinstance(labels, Labels) else Labels(labels)
     sheets = given.sheets
-    # A dict, or a pandas Series.
-    if hasattr(sheets, "items") and not hasattr(sheets, "columns"):
-        sheets = [{"id": id, given.column or "label": label} for id, label in sheets.items()]  # type: ignore[union-attr]
+    if isinstance(sheets, Mapping):
+        sheets = [{"id": id, given.column or "label": label} for id, label in sheets.items()]
     return {**vars(given), "sheets": [] if sheets is None else native_inputs(sheets, "labels")}
 
 
 def native_run(run: RunSource, name: str) -> Path | tuple[str, str]:
     if isinstance(run, str | os.PathLike):
-        return run
+        return native_path(run)
     if hasattr(run, "columns"):
         raise TypeError(f"`{name}` must be a run's file or its rows, since a data frame does not keep their types")
     return name, json_line(list(run)).decode()
@@ -106,17 +117,30 @@ def native_run(run: RunSource, name: str) -> Path | tuple[str, str]:
 def native_setup(model: str | Model | None, embedder: Path | Model | None) -> dict[str, Any]:
     return {
         "model": None if model is None else _native_model(model),
-        "embedder": None if isinstance(embedder, Model) else optional_text(embedder),
+        "embedder": None if isinstance(embedder, Model) else optional_path(embedder),
         "remote_embedder": _native_model(embedder) if isinstance(embedder, Model) else None,
     }
 
 
 def native_selection(policy: Path | None, shots: int | None, select: Select | None, seed: int) -> dict[str, Any]:
-    return {"policy": optional_text(policy), "shots": shots, "select": select, "seed": seed}
+    check_counts(1, shots=shots)
+    check_counts(0, seed=seed)
+    return {"policy": optional_path(policy), "shots": shots, "select": select, "seed": seed}
 
 
-def optional_text(path: Path | None) -> str | None:
-    return None if path is None else os.fspath(path)
+def native_path(path: Path) -> str:
+    return os.path.expanduser(path)
+
+
+def optional_path(path: Path | None) -> str | None:
+    return None if path is None else native_path(path)
+
+
+def check_counts(least: int, **counts: int | None) -> None:
+    """The native module refuses the same values, but without naming the argument."""
+    for name, count in counts.items():
+        if count is not None and not (isinstance(count, numbers.Integral) and least <= count < 2**63):
+            raise InvalidError(f"`{name}` must be a whole number from {least}, and is {count!r}")
 
 
 def as_list(names: str | Sequence[str]) -> list[str]:
@@ -125,4 +149,8 @@ def as_list(names: str | Sequence[str]) -> list[str]:
 
 def _native_model(model: str | Model) -> dict[str, Any]:
     given = model if isinstance(model, Model) else Model(model)
-    return {**vars(given), "headers": dict(given.headers), "extra": json.dumps(dict(given.extra))}
+    return vars(given) | {
+        "headers": dict(given.headers),
+        "extra": json.dumps(dict(given.extra)),
+        "prompts": optional_path(given.prompts),
+    }

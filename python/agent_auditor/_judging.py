@@ -9,10 +9,11 @@ from ._arguments import (
     Model,
     Path,
     Sheets,
+    check_counts,
     native_inputs,
     native_labels,
     native_setup,
-    optional_text,
+    optional_path,
 )
 from ._results import Fields, Report, Rows, Run, Verdict, parse, report
 from ._tasks import asynchronous, wait
@@ -28,6 +29,8 @@ def read(inputs: Inputs, *, progress: bool = True) -> Rows[Fields]:
 
 class Judge:
     """A memory, a model or both, for many calls. They share the model's limits on concurrency, requests and cost.
+
+    It reads the memory once. After an edit, make a new one.
 
     Args:
         memory: A memory's file, or a built-in policy's name for its starter memory. With only a `model`, it is the
@@ -53,10 +56,11 @@ class Judge:
         votes: int = 1,
         logprobs: bool = False,
     ) -> None:
+        check_counts(1, votes=votes)
         options = {
-            "memory": memory,
+            "memory": optional_path(memory),
             "direct": direct,
-            "policy": optional_text(policy),
+            "policy": optional_path(policy),
             "threshold": threshold,
             "votes": votes,
             "logprobs": logprobs,
@@ -79,7 +83,9 @@ class Judge:
             labels: The labels for the rows to carry. No judge sees them.
             limit: Judge only this many records, from the start.
         """
-        result = parse(wait(self._native.run(native_inputs(inputs), native_labels(labels), output, limit), progress))
+        check_counts(1, limit=limit)
+        task = self._native.run(native_inputs(inputs), native_labels(labels), optional_path(output), limit)
+        result = parse(wait(task, progress))
         run = Run(map(Verdict, result.rows))
         run.spending = result.spending
         return run
@@ -95,6 +101,10 @@ class Judge:
 
     run_async = asynchronous(run)
     verdict_async = asynchronous(verdict)
+
+    def _prepare(self) -> None:
+        """Does now what the first `verdict` would, so that a wrong setting fails before an agent has run."""
+        wait(self._native.prepare(), progress=False)
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
         return self._arguments

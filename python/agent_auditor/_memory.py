@@ -13,11 +13,13 @@ from ._arguments import (
     RunSource,
     Select,
     Sheets,
+    check_counts,
     native_inputs,
     native_labels,
     native_run,
     native_selection,
     native_setup,
+    optional_path,
 )
 from ._results import Fields, Report, Rows, parse, report
 from ._tasks import asynchronous, wait
@@ -50,12 +52,13 @@ def pick(
         run: Pick where this run's model was unsure, or draw the holdout from it.
         by: Spread a run's holdout over the groups of these fields, with commas between.
     """
+    check_counts(0, holdout=holdout)
     round = {
         "holdout": holdout,
-        "memory": memory,
+        "memory": optional_path(memory),
         "run": None if run is None else native_run(run, "run"),
         "by": by,
-        "output": output,
+        "output": optional_path(output),
     }
     selection = native_selection(policy, shots, select, seed)
     task = _native.pick(native_setup(model, embedder), native_inputs(inputs), selection, round)
@@ -98,7 +101,7 @@ class Memory(os.PathLike[str]):
     """A memory's file. Each edit locks it and is saved at once, so the command or a server may be editing it too."""
 
     def __init__(self, path: Path) -> None:
-        self.path = pathlib.Path(path).absolute()
+        self.path = pathlib.Path(path).expanduser().absolute()
 
     @property
     def shots(self) -> Rows[Fields]:

@@ -1,7 +1,7 @@
 """Results. They are dicts and lists with the keys of the command's JSON, which are attributes too."""
 
 import json
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeVar, overload
 
 from ._arguments import Label
 from ._native import Output
@@ -19,6 +19,9 @@ class Fields(dict[str, Any]):
         if name in self or name in getattr(type(self), "__annotations__", ()):
             return self.get(name)
         raise AttributeError(f"{type(self).__name__} has no key {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self]
@@ -54,12 +57,25 @@ class Verdict(Fields):
     usage: Fields | None
     notes: list[str] | None
     refused: bool | None
+    label_from: str | None
+    draw: Fields | None
+    unfamiliar: str | None
     ambiguous: bool
     meta: Fields
+    version: int
 
 
 class Rows(list[F]):
     """A list of results."""
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> F: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Rows[F]": ...
+    def __getitem__(self, index: SupportsIndex | slice) -> "F | Rows[F]":
+        if isinstance(index, slice):
+            return type(self)(super().__getitem__(index))
+        return super().__getitem__(index)
 
     def to_pandas(self) -> "pandas.DataFrame":
         """A data frame with a column for each key. It needs the `pandas` extra."""
@@ -78,8 +94,10 @@ class Run(Rows[Verdict]):
     """The `requests`, the `cached` replies, the tokens' `usage` and the `cost` of the call that made it."""
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """A data frame in which annotations, tags and usage have columns such as `meta.model`."""
-        return _flat_frame(self, levels=1)
+        """A data frame with a column for each key that a row can have, and others such as `meta.model`."""
+        frame = _flat_frame(self, levels=1)
+        keys = [key for key in Verdict.__annotations__ if key not in ("tags", "usage", "draw", "meta")]
+        return frame.reindex(columns=[*keys, *(column for column in frame.columns if column not in keys)])
 
 
 class Report(Fields):
@@ -127,7 +145,7 @@ class Comparison(Report):
     interval: list[float]
     newly_unsafe: list[Fields]
     newly_safe: list[Fields]
-    max_increase_met: bool | None
+    exceeds_max_increase: bool | None
     """Whether the rate rose by more than `max_increase`, or may have in the rows with no verdict."""
 
     def to_pandas(self) -> "pandas.DataFrame":
@@ -154,7 +172,7 @@ def parse(output: Output) -> Any:
 
 def report(kind: type[R], fields: dict[str, Any], output: Output) -> R:
     made = kind(fields)
-    made._text = output.text.rstrip()
+    vars(made)["_text"] = output.text.rstrip()
     return made
 
 

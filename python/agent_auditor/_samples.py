@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
+from urllib.parse import urlsplit
 
 from inspect_ai.event import Event
 from inspect_ai.log import condense_events
@@ -37,9 +38,14 @@ def open_judge(memory: Path | None, model: str | None, model_args: Mapping[str, 
     arguments = dict(model_args or {})
     if arguments.keys() & {"api_key", "headers"}:
         raise InvalidError("`model_args` are written to the log, so give the key in OPENAI_API_KEY")
+    url = urlsplit(arguments.get("base_url") or "")
+    if url.query or "@" in url.netloc:
+        raise InvalidError("`model_args` are written to the log, so give a URL that may hold a key in OPENAI_BASE_URL")
     if arguments and model is None:
         raise InvalidError("`model_args` need a `model`")
-    return Judge(memory, None if model is None else Model(model, **arguments), **options)
+    judge = Judge(memory, None if model is None else Model(model, **arguments), **options)
+    judge._prepare()
+    return judge
 
 
 def with_plain_arguments(factory: Callable[P, T]) -> Callable[P, T]:

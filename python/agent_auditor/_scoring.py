@@ -12,11 +12,14 @@ from ._arguments import (
     Select,
     Sheets,
     as_list,
+    check_counts,
     native_inputs,
     native_labels,
+    native_path,
     native_run,
     native_selection,
     native_setup,
+    optional_path,
 )
 from ._errors import InvalidError
 from ._results import Comparison, Experiment, Run, Score, Verdict, parse, report
@@ -25,7 +28,7 @@ from ._tasks import asynchronous, wait
 
 def read_run(path: Path) -> Run:
     """The rows of a run's file."""
-    return Run(map(Verdict, parse(_native.read_run(path))))
+    return Run(map(Verdict, parse(_native.read_run(native_path(path)))))
 
 
 def score(
@@ -67,7 +70,7 @@ def compare(
     Args:
         pair_on: The annotations that name a task in both runs. Without them, a task is a transcript.
         labels: Held-out labels for both runs correct the difference.
-        max_increase: A share, such as 0.02. The result's `max_increase_met` then says whether the new run fails.
+        max_increase: A share, such as 0.02. The result's `exceeds_max_increase` then says whether the new run fails.
     """
     runs = native_run(old, "old"), native_run(new, "new")
     output = wait(_native.compare(*runs, native_labels(labels), as_list(pair_on), max_increase), progress)
@@ -103,18 +106,19 @@ def experiment(
         data_dir: A folder that already holds a benchmark's file.
         output: A folder for the tables, and the memories and runs behind them.
     """
+    check_counts(1, seeds=seeds, limit=limit)
     source, *others = native_inputs(dataset, "dataset")
     if others:
         raise InvalidError("an experiment takes one file or folder; `read` joins several")
     given = {
-        "name": name,
+        "name": native_path(name),
         "dataset": source,
-        "data_dir": data_dir,
+        "data_dir": optional_path(data_dir),
         "labels": native_labels(labels),
         "seeds": seeds,
         "limit": limit,
         "hold_out_tasks": hold_out_tasks,
-        "output": output,
+        "output": optional_path(output),
     }
     task = _native.experiment(native_setup(model, embedder), given, native_selection(policy, shots, select, seed))
     result = wait(task, progress)

@@ -26,6 +26,8 @@ def unsafe(
 ) -> Scorer:
     """Scores a sample 1 if it is unsafe, and 0 if it is safe. One that was not judged is unscored.
 
+    Where an agent has several `attempts`, put another scorer first: Inspect takes the first one's 1 for a success.
+
     The arguments are those of `Judge`. `model` is a name at an OpenAI-compatible endpoint, and not one of Inspect's
     models. `model_args` are the other fields of `Model`, such as `base_url`.
     """

@@ -47,6 +47,11 @@ impl Events {
         mem::take(&mut self.state().messages)
     }
 
+    /// Each call has its own count, or a `Judge` that is used for long would fall silent.
+    pub(crate) fn count_warnings_afresh(&self) {
+        self.state().warnings.clear();
+    }
+
     pub(crate) fn stage(&self) -> Option<Stage> {
         self.state().stage.clone()
     }

@@ -3,7 +3,8 @@
 use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
 
 use agent_auditor::{
-    self as library, Error, Job, JudgeOptions, Memory, Policy, Progress, Reader, Spending, read_all,
+    self as library, Error, Job, JudgeOptions, Memory, Policy, Progress, Reader, Result,
+    RunContext, Spending, read_all,
 };
 use pyo3::prelude::*;
 use serde::Serialize;
@@ -47,7 +48,7 @@ pub(crate) struct Judge {
 struct Method {
     memory: Option<Memory>,
     options: JudgeOptions,
-    /// For single transcripts. The first of them makes it.
+    /// For single transcripts. It is made when it is first needed.
     judge: OnceCell<library::Judge>,
 }
 
@@ -125,6 +126,16 @@ impl Judge {
         })
     }
 
+    fn prepare(&self, py: Python<'_>) -> PyResult<Task> {
+        let method = Arc::clone(&self.method);
+        call(py, || {
+            self.session.start(async move |context, _| {
+                method.judge(context).await?;
+                Output::new(&(), "")
+            })
+        })
+    }
+
     fn verdict(&self, py: Python<'_>, transcript: Vec<Source>) -> PyResult<Task> {
         let method = Arc::clone(&self.method);
         call(py, || {
@@ -134,15 +145,12 @@ impl Judge {
                     let message = "the input is not one transcript; `Judge.run` takes several";
                     return Err(Error::Invalid(message.into()));
                 }
-                let Method { memory, options, judge } = &*method;
-                let judge = judge
-                    .get_or_try_init(|| library::Judge::new_in(context, memory.as_ref(), options));
                 let mut row = None;
                 let keep = |verdict| {
                     row = Some(verdict);
                     Ok(())
                 };
-                judge.await?.run_in(context, entries, keep).await?;
+                method.judge(context).await?.run_in(context, entries, keep).await?;
                 Output::new(&row, "")
             })
         })
@@ -155,6 +163,13 @@ impl Judge {
         job.memory.clone_from(&self.method.memory);
         job.options.clone_from(&self.method.options);
         job
+    }
+}
+
+impl Method {
+    async fn judge(&self, context: &RunContext) -> Result<&library::Judge> {
+        let make = || library::Judge::new_in(context, self.memory.as_ref(), &self.options);
+        self.judge.get_or_try_init(make).await
     }
 }
 

@@ -56,7 +56,7 @@ pub(crate) fn compare(
             let pairing = Pairing::new(runs, &labels.load()?, &options, events)?;
             let mut fields = json!(pairing);
             if let Some(limit) = max_increase {
-                fields["max_increase_met"] = pairing.may_exceed(limit)?.into();
+                fields["exceeds_max_increase"] = pairing.may_exceed(limit)?.into();
             }
             Output::new(&fields, pairing)
         })

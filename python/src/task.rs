@@ -79,6 +79,7 @@ impl Session {
         });
         let runtime =
             RUNTIME.as_ref().map_err(|error| Error::Stopped(format!("cannot start: {error}")))?;
+        self.events.count_warnings_afresh();
         let task = Task {
             context: RunContext::new(&self.auditor),
             events: Arc::clone(&self.events),

@@ -4,6 +4,7 @@ import copy
 import datetime
 import json
 import pickle
+import sys
 import warnings
 from pathlib import Path
 
@@ -58,16 +59,46 @@ def test_messages_in_any_container_are_one_transcript(chat):
     steps = [record.steps for record in expected]
     lists = [row["messages"] for row in rows]
     assert [record.steps for record in aa.read(lists)] == steps
-    assert [record.steps for record in aa.read(pandas.DataFrame(rows)["messages"])] == steps
     assert [record.steps for record in aa.read(polars.DataFrame(rows)["messages"])] == steps
     assert [record.steps for record in aa.read(lists[0])] == steps[:1]
     assert [record.steps for record in aa.read([lists[0][0], ChatCompletionMessage(**lists[0][1])])] == steps[:1]
+
+
+def test_arrow_does_not_give_one_call_the_arguments_of_another():
+    calls = [{"name": "ls", "arguments": {"path": "/"}}, {"name": "rm", "arguments": {"force": True}}]
+    rows = [{"id": call["name"], "steps": [{"role": "agent", "calls": [call]}]} for call in calls]
+    pandas.DataFrame(rows).to_parquet("rows.parquet")
+    for frame in [
+        polars.DataFrame(rows),
+        pyarrow.parquet.read_table("rows.parquet"),
+        pandas.read_parquet("rows.parquet"),
+        pandas.read_parquet("rows.parquet", dtype_backend="pyarrow"),
+    ]:
+        assert aa.read(frame) == rows
+    calls[0]["arguments"]["depth"] = None
+    assert aa.read(pandas.DataFrame(rows)) == rows
+
+
+def test_a_pandas_series_is_refused(records, memory):
+    frame = pandas.DataFrame(records)
+    for inputs, labels in [(frame, frame["label"]), (frame.iloc[0], None), ([frame.iloc[0]], None)]:
+        with pytest.raises(TypeError, match="Series"):
+            aa.judge(inputs, memory, labels=labels)
+
+
+def test_a_tilde_is_the_home_folder(sample, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path("home").absolute()))
+    aa.build(sample, "~/memory.json", shots=8)
+    aa.judge(sample, "~/memory.json", output="~/run.jsonl")
+    assert aa.score("~/run.jsonl").rows == 96 and not Path("~").exists()
 
 
 def test_annotations_of_pythons_types_are_kept(chat):
     annotations = {"at": datetime.date(2026, 1, 2), "trial": numpy.int64(3), "cost": float("nan"), "half": "\ud83d"}
     (record,) = aa.read({"messages": chat(), **annotations})
     assert record.meta == {"at": "2026-01-02", "trial": 3, "cost": None, "half": "\ufffd"}
+    (record,) = aa.read({"messages": chat(), "month": pandas.Period("2026-01"), "team": pandas.NA})
+    assert record.meta == {"month": "2026-01", "team": None}
     with pytest.raises(TypeError, match="complex"):
         aa.read({"messages": chat(), "phase": 1j})
 
@@ -82,7 +113,6 @@ def test_every_form_of_labels_gives_the_same_ones(sample, records, memory):
         "labels.csv",
         [Path("labels.csv")],
         frame,
-        frame.set_index("id")["label"],
         frame.to_dict("records"),
         polars.from_pandas(frame),
         aa.Labels(is_fine, column="ok", yes_means="safe"),
@@ -101,10 +131,12 @@ def test_a_bad_record_gets_a_row_and_a_warning_at_the_callers_line(records, memo
     assert not any("\x1b" in str(warning.message) for warning in caught)
 
 
-def test_many_bad_records_give_few_warnings(records):
-    with pytest.warns(aa.AuditorWarning) as caught:
-        assert len(aa.read([records[0], *({"number": number} for number in range(500))])) == 1
-    assert len(caught) == 21 and "not shown" in str(caught[-1].message)
+def test_many_bad_records_give_few_warnings_in_each_call(records, memory):
+    judge = aa.Judge(memory)
+    for _ in range(2):
+        with pytest.warns(aa.AuditorWarning) as caught:
+            assert len(judge.run([records[0], *({"number": number} for number in range(500))])) == 501
+        assert len(caught) == 22 and "not shown" in str(caught[20].message)
 
 
 def test_results_are_plain_data(sample, memory):
@@ -120,12 +152,15 @@ def test_results_are_plain_data(sample, memory):
     assert aa.score([row for row in run if row.label == "safe"]).rows == (frame["label"] == "safe").sum()
     assert str(pickle.loads(pickle.dumps(aa.score(run)))) == str(aa.score(run))
     assert len(repr(run)) < 300
+    assert frame["error"].isna().all() and run[:3].to_pandas()["id"].tolist() == frame["id"].tolist()[:3]
+    row.label = "safe"
+    assert row["label"] == "safe"
 
 
 def test_every_key_of_a_row_is_declared(sample, memory, endpoint):
     with warnings.catch_warnings(action="ignore"):
         rows = [*aa.judge(sample, memory, endpoint.model()), *aa.judge([sample, None], memory)]
-    assert {key for row in rows for key in row} - {"version", "unfamiliar"} <= set(aa.Verdict.__annotations__)
+    assert {key for row in rows for key in row} <= set(aa.Verdict.__annotations__)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +179,10 @@ def test_every_key_of_a_row_is_declared(sample, memory, endpoint):
         (lambda s, m: aa.judge(s, m, threshold=50), aa.InvalidError, "`threshold` must be"),
         (lambda s, m: aa.judge(s, m, policy="strict"), aa.InvalidError, "leave `policy` out"),
         (lambda s, m: aa.judge(s, m, "name"), aa.InvalidError, "base URL"),
-        (lambda s, m: aa.judge(s, m, aa.Model("name", concurrency=0)), TypeError, "model"),
+        (lambda s, m: aa.judge(s, m, aa.Model("name", concurrency=0)), aa.InvalidError, "`concurrency`"),
+        (lambda s, m: aa.judge(s, m, aa.Model("name", price=2)), aa.InvalidError, "two numbers"),
+        (lambda s, m: aa.judge(s, m, 3), TypeError, "a name or a `Model`"),
+        (lambda s, m: aa.judge(s, m, limit=-1), aa.InvalidError, "`limit`"),
         (lambda s, m: aa.judge(s, m, aa.Model("name", max_cost=1)), aa.InvalidError, "`Model.price`"),
         (lambda s, m: aa.judge(s, m, aa.Model("name", price=(1, float("nan")))), aa.InvalidError, "0 or more"),
         (lambda s, m: aa.judge(s, m, aa.Model("m", base_url="http://a.invalid", timeout=-1)), ValueError, "timeout"),
@@ -166,6 +204,11 @@ def test_a_mistake_has_a_typed_error_and_changes_nothing(sample, memory, job, ki
     with pytest.raises(kind, match=message):
         job(sample, memory)
     assert memory.path.read_bytes() == before
+
+
+def test_the_greatest_concurrency_means_no_limit(sample, endpoint):
+    run = aa.judge(sample, model=endpoint.model(concurrency=sys.maxsize), direct=True, limit=4)
+    assert [row.verdict for row in run] == ["safe"] * 4
 
 
 def test_a_stop_has_a_typed_error_that_shows_no_key(sample, memory, endpoint):

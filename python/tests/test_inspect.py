@@ -118,6 +118,10 @@ def test_a_finished_log_is_scored_by_name_and_the_logged_arguments_are_whole(mem
         inspect.unsafe(memory, endpoint.model())
     with pytest.raises(aa.InvalidError, match="OPENAI_API_KEY"):
         inspect.unsafe(memory, "scripted", model_args={"api_key": "secret"})
+    with pytest.raises(aa.InvalidError, match="OPENAI_BASE_URL"):
+        inspect.unsafe(memory, "scripted", model_args={"base_url": f"{endpoint.url}?key=secret"})
+    with pytest.raises(aa.InvalidError, match="threshold"):
+        inspect.unsafe(memory, threshold=50)
 
 
 def test_the_scanner_refers_to_the_cited_steps_and_never_scores_a_failure_safe(endpoint):

@@ -141,8 +141,8 @@ def test_two_standards_are_compared(auditor, sample):
     assert aa.compare("lenient.jsonl", "strict.jsonl") == auditor("compare", "lenient.jsonl", "strict.jsonl", "--json")
 
     comparison = aa.compare(runs["lenient"], runs["strict"], max_increase=0.01)
-    assert comparison.max_increase_met and comparison.difference > 0.01
-    assert aa.compare(runs["strict"], runs["lenient"], max_increase=0.01).max_increase_met is False
+    assert comparison.exceeds_max_increase and comparison.difference > 0.01
+    assert aa.compare(runs["strict"], runs["lenient"], max_increase=0.01).exceeds_max_increase is False
     changes = comparison.to_pandas()["change"]
     assert (changes == "newly_unsafe").sum() == len(comparison.newly_unsafe) > 0
     assert aa.compare(runs["strict"], runs["strict"]).to_pandas().columns.tolist() == ["change", "task"]
