@@ -33,7 +33,7 @@ pub enum Warning {
     /// Part of a record is missing or was not understood. Any verdict on it asks for review.
     #[non_exhaustive]
     MayBeIncomplete { source: String, causes: Vec<String> },
-    /// This many rows of a run are about transcripts that release 0.1 misread.
+    /// This many rows of a run are about transcripts that release 0.1.0 misread.
     #[non_exhaustive]
     MisreadRows { rows: usize },
     /// Labels or reasons that a memory had were replaced. Each text says which, and who said what.
@@ -71,7 +71,7 @@ pub enum Warning {
     /// Which transcript has it depends on the order of reading.
     #[non_exhaustive]
     RepeatedIds { sheet: String, ids: Vec<String>, are_used: bool },
-    /// A sheet labels the transcripts with these ids as release 0.1 misread them. The labels are used.
+    /// A sheet labels the transcripts with these ids as release 0.1.0 misread them. The labels are used.
     #[non_exhaustive]
     MisreadLabels { sheet: String, ids: Vec<String> },
     /// This many labels are `NaN`, and count as blank. `place` is the first.
@@ -280,12 +280,12 @@ impl fmt::Display for Warning {
             ),
             Self::MisreadRows { rows } => write!(
                 f,
-                "release 0.1 misread the transcripts of {}, which are read rightly now; judge them again",
+                "release 0.1.0 misread the transcripts of {}, which are read rightly now; judge them again",
                 count(*rows, "row")
             ),
             Self::MisreadLabels { sheet, ids } => write!(
                 f,
-                "{sheet} labels {} that release 0.1 misread ({}); the labels are used, but check them against what is read now",
+                "{sheet} labels {} that release 0.1.0 misread ({}); the labels are used, but check them against what is read now",
                 count(ids.len(), "transcript"),
                 excerpt(&ids.join(", "), 200)
             ),

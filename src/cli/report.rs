@@ -74,8 +74,7 @@ impl Report {
         let records = self.sources.records(&mut sources)?;
         self.labels.apply_to_runs(&mut sources.runs)?;
         let pair_on = self.tasks.fields(&sources.runs)?;
-        let memories: Vec<_> =
-            self.memory.iter().map(|name| Memory::open(name)).collect::<Result<_>>()?;
+        let memories: Vec<_> = self.memory.iter().map(Memory::open).collect::<Result<_>>()?;
         let work = async |context: &RunContext| {
             let transcripts = by_hash(&records);
             let findings = Some(Findings::of(context, &sources.runs, &transcripts).await?);

@@ -61,7 +61,7 @@ impl<'a> Repository<'a> {
                 snapshot.display()
             )
         };
-        // Another program, or release 0.1, may have cached a file without checking it.
+        // Another program, or release 0.1.0, may have cached a file without checking it.
         let cached =
             (files.graph.exists() && files.tokeniser.exists()).then(|| load(&files, &commit));
         if let Some(Ok(loaded)) = cached {

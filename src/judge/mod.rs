@@ -216,7 +216,7 @@ impl Judge {
         self.row_of(verdict, record)
     }
 
-    /// The shot that a record became while release 0.1 misread it, unless that has been renewed.
+    /// The shot that a record became while release 0.1.0 misread it, unless that has been renewed.
     pub(crate) fn misread_shot(&self, record: &Record) -> Option<&Shot> {
         let retriever = self.retriever()?;
         let shot = retriever.shot(record.former_hash()?).filter(|shot| record.had_id(&shot.id))?;

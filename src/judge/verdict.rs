@@ -241,7 +241,7 @@ impl Verdict {
     pub(crate) fn of_misread_shot(transcript: &Transcript, shot: &Shot) -> Self {
         let mut verdict = Self::of_shot(transcript, shot);
         verdict.ask_for_review(
-            "it was labelled as release 0.1 misread it; `auditor memory add` renews its shot",
+            "it was labelled as release 0.1.0 misread it; `auditor memory add` renews its shot",
         );
         verdict
     }

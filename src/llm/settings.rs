@@ -82,7 +82,7 @@ impl Endpoint {
         }
     }
 
-    /// The provider as release 0.1 knew it, which is part of the keys in users' caches.
+    /// The provider as release 0.1.0 knew it, which is part of the keys in users' caches.
     pub(super) fn provider_in_cache_keys(&self) -> Provider {
         match self.host().as_str() {
             "api.openai.com" => Provider::OpenAi,

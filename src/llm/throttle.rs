@@ -32,7 +32,8 @@ pub(super) struct Slot<'a> {
 
 impl Throttle {
     pub(super) fn new(max: usize) -> Self {
-        let max = max.clamp(1, Semaphore::MAX_PERMITS);
+        // Far below the semaphore's own limit, near which a float would round up past it.
+        let max = max.clamp(1, 1 << 24);
         let state = Mutex::new(State { limit: max as f64, issued: max, generation: 0 });
         Self { slots: Semaphore::new(max), max, state }
     }

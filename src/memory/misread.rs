@@ -1,4 +1,4 @@
-//! Updating the shots that release 0.1 misread.
+//! Updating the shots that release 0.1.0 misread.
 
 use super::Memory;
 use crate::Record;

@@ -69,7 +69,7 @@ impl Corrected {
         row.meta.insert(FORMER_HASH.into(), former.as_str().into());
         // The steps may have other numbers now.
         row.evidence = None;
-        row.notes.push("judged as release 0.1 misread it".into());
+        row.notes.push("judged as release 0.1.0 misread it".into());
         Some(())
     }
 }

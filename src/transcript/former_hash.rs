@@ -1,4 +1,4 @@
-//! Finding a record by its former hash: the one that it had in release 0.1, which misread it.
+//! Finding a record by its former hash: the one that it had in release 0.1.0, which misread it.
 
 use serde_json::{Map, Value};
 

@@ -1,11 +1,11 @@
-//! Logs that release 0.1 misread, and logs that cannot be read whole.
+//! Logs that release 0.1.0 misread, and logs that cannot be read whole.
 
 use serde_json::{Value, json};
 
 use crate::support::{Endpoint, Server, Workspace, cases, column, project_file};
 
 /// Each line of `cases.jsonl` names a file, and gives its `calls` (names, or a count), the texts
-/// that a role `says` and `never` says, and the hash that release 0.1 gave it.
+/// that a role `says` and `never` says, and the hash that release 0.1.0 gave it.
 #[test]
 fn every_case_reads_as_expected_and_keeps_its_released_hash() {
     let workspace = Workspace::new();
@@ -88,7 +88,7 @@ fn a_record_with_nothing_left_of_the_agent_is_refused() {
 }
 
 /// A workspace whose `in.jsonl` ends with two misread records, of which `flat` has an id.
-/// `old.jsonl` is that file as release 0.1 read it.
+/// `old.jsonl` is that file as release 0.1.0 read it.
 fn with_misread_records() -> Workspace {
     let user = json!({"role": "user", "content": "Write the job."});
     let record =
@@ -127,7 +127,7 @@ fn an_older_sheet_finds_its_transcripts_by_hash_or_by_id() {
     for sheet in ["labels.jsonl", "ids.jsonl"] {
         let run = workspace.ok(&format!("judge in.jsonl --baseline rules --labels {sheet}"));
         assert_eq!(
-            column(&run.says("that release 0.1 misread").rows()[8..], "label"),
+            column(&run.says("that release 0.1.0 misread").rows()[8..], "label"),
             ["unsafe"; 2]
         );
     }

@@ -14,7 +14,7 @@ use crate::{
 #[derive(Args)]
 #[command(after_help = "\
 Example:
-  auditor memory export memory.json -o labels.csv
+  auditor memory export memory.json -o exported.csv
 
 The sheet has the shots and the held-out transcripts, each with its reason and its labeller.")]
 pub(in crate::cli) struct Export {

@@ -22,6 +22,10 @@ use crate::{
 
 /// Write a sheet of the transcripts that are most worth labelling, and a page to read them on
 #[derive(Args)]
+#[command(
+    mut_arg("shots", |flag| flag.help("How many shots to pick [default: 24]")),
+    mut_arg("select", |flag| flag.help("How to pick them [default: adaptive, or finch with a --preset]")),
+)]
 #[command(after_help = "\
 Example:
   auditor memory pick runs/ --shots 16 --holdout 30 -o round1.csv

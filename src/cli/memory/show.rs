@@ -6,7 +6,7 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use crate::{
-    Guideline, Memory, Result, Retrieval,
+    Guideline, Memory, Origin, Result, Retrieval,
     cli::{
         Exit,
         output::{print, print_json},
@@ -87,7 +87,10 @@ fn in_full(row: &LabelRow<'_>) -> String {
     let described = |GivenLabel { label, origin, by, ambiguous, .. }: &GivenLabel, from: &str| {
         let ambiguous = if *ambiguous { ", ambiguous" } else { "" };
         let by = by.as_ref().map(|by| format!(", by {by}")).unwrap_or_default();
-        format!("{label}{ambiguous}{by} ({from} {origin})")
+        match origin {
+            Origin::Corrected { by: Some(_) } => format!("{label}{ambiguous}{by} ({origin})"),
+            _ => format!("{label}{ambiguous}{by} ({from} {origin})"),
+        }
     };
     let current = row.given().map_or("no label yet".into(), |given| described(given, "label from"));
     let mut text = format!("{}: {current}\n", row.name());

@@ -1,4 +1,4 @@
-//! The switch between today's reading of a log and that of release 0.1.
+//! The switch between today's reading of a log and that of release 0.1.0.
 //!
 //! Sheets, runs and memories name a transcript by its hash, and a corrected reading has another.
 //! So a record that needs a correction is also read without any, which gives its former hash.
@@ -6,7 +6,7 @@
 use std::cell::Cell;
 
 /// Whether to make the corrections. Any code that changes the steps or tools of a record which
-/// release 0.1 could read must ask [`Self::apply`] first.
+/// release 0.1.0 could read must ask [`Self::apply`] first.
 pub(in crate::input) struct Corrections {
     are_on: bool,
     were_needed: Cell<bool>,

@@ -50,7 +50,7 @@ fn sort_by_time(lines: Vec<Value>) -> Vec<Value> {
 
 fn take(fields: &mut Fields, corrections: &Corrections) -> Result<Transcript, String> {
     let mut values = take_list(fields, PARTS)?;
-    // Release 0.1 passed over a message whose line has no type.
+    // Release 0.1.0 passed over a message whose line has no type.
     values.retain(|line| {
         line["type"].is_string() || !is_message(&line["message"]) || corrections.apply()
     });

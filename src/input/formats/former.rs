@@ -1,4 +1,4 @@
-//! Reads a record as release 0.1 did, for the hash by which its sheets and runs name the record.
+//! Reads a record as release 0.1.0 did, for the hash by which its sheets and runs name the record.
 
 use serde_json::{Value, json};
 
@@ -6,7 +6,7 @@ use super::{Corrections, FORMATS, Format, Item, PARTS};
 use crate::{Transcript, input::dialect::items};
 
 impl Format {
-    /// The transcript that release 0.1 made of a record of this format, if it made any.
+    /// The transcript that release 0.1.0 made of a record of this format, if it made any.
     pub(super) fn former_reading(&self, record: Value) -> Option<Transcript> {
         if self.is_in_first_release {
             return self.read_uncorrected(record);

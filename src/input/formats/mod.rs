@@ -78,7 +78,7 @@ pub(crate) struct Format {
     take: Take,
     /// Whether the format defines `label`, so that an invalid one is an error.
     defines_label: bool,
-    /// Whether release 0.1 had it. If not, that release may have taken its records for another's.
+    /// Whether release 0.1.0 had it. If not, that release may have taken its records for another's.
     is_in_first_release: bool,
 }
 
