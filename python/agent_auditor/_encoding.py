@@ -15,13 +15,12 @@ def json_line(value: object) -> bytes:
     return _ENCODER.encode(value).encode() + b"\n"
 
 
-def frame_rows(value: Any) -> list[dict[str, Any]] | None:
-    """The rows of a pandas or Polars data frame, or of an Arrow table. It gives `None` for anything else."""
+def frame_rows(value: Any) -> list[Any] | None:
+    """The rows of a data frame, an Arrow table or a Hugging Face dataset. It gives `None` for anything else."""
     refuse_series(value)
-    if hasattr(value, "to_dicts"):
-        return list(map(_without_nulls, value.to_dicts()))
-    if hasattr(value, "to_pylist"):
-        return list(map(_without_nulls, value.to_pylist()))
+    for method in ("to_dicts", "to_pylist", "to_list"):
+        if hasattr(value, method):
+            return list(map(_without_nulls, getattr(value, method)()))
     if not hasattr(value, "iterrows"):
         return None
     # A named index, such as `id`, is a column too.

@@ -111,7 +111,7 @@ impl Judge {
                 if spending != Spending::default() {
                     events.note(&spending.to_string());
                 }
-                Output::new(&Rows { rows, spending: describe(spending) }, summary)
+                Output::new(&Rows { rows, spending: describe(spending) }, "")
             })
         })
     }

@@ -151,7 +151,7 @@ impl MemoryFile {
             let contents = json!({
                 "policy": memory.policy(), "shots": memory.shots(), "guidelines": guidelines,
             });
-            Output::new(&contents, memory)
+            Output::new(&contents, "")
         })
     }
 

@@ -35,7 +35,7 @@ pub(crate) struct Task {
     outcome: Arc<(Mutex<Option<Result<Output>>>, Condvar)>,
 }
 
-/// A result, as JSON and as the command would print it.
+/// A result, as JSON, and for a report also as the command would print it.
 #[pyclass(frozen, get_all, module = "agent_auditor._native")]
 pub(crate) struct Output {
     json: String,

@@ -70,6 +70,7 @@ def test_arrow_does_not_give_one_call_the_arguments_of_another():
     pandas.DataFrame(rows).to_parquet("rows.parquet")
     for frame in [
         polars.DataFrame(rows),
+        polars.DataFrame(rows).to_struct(),
         pyarrow.parquet.read_table("rows.parquet"),
         pandas.read_parquet("rows.parquet"),
         pandas.read_parquet("rows.parquet", dtype_backend="pyarrow"),

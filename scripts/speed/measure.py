@@ -43,7 +43,7 @@ class Bench:
 
 def print_row(work: str, who: str, took: Took | None, note: str = "") -> None:
     """Work that is no whole process has only its note."""
-    figures = f"{took.seconds:.2f} | {took.cpu_seconds:.1f} | {took.megabytes:.0f}" if took else " | | "
+    figures = f"{took.seconds:.2f} | {took.cpu_seconds:.1f} | {took.megabytes:.0f}" if took else "| |"
     print(f"| {work} | {who} | {figures} | {note} |", flush=True)
 
 
