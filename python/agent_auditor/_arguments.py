@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from itertools import groupby
 from typing import Any, Literal, TypeAlias
 
-from ._encoding import frame_rows, json_line
+from ._encoding import frame_rows, json_lines
 from ._errors import InvalidError
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -92,7 +92,7 @@ def native_inputs(inputs: Inputs, name: str = "inputs") -> list[Path | tuple[str
         if are_paths:
             sources += map(native_path, values)
         else:
-            sources.append((name, b"".join([b"\n" * positions[0], *map(json_line, values)])))
+            sources.append((name, json_lines(values, blank_lines=positions[0])))
     if not sources:
         raise InvalidError(f"`{name}` is empty")
     return sources
@@ -111,7 +111,7 @@ def native_run(run: RunSource, name: str) -> Path | tuple[str, str]:
         return native_path(run)
     if hasattr(run, "columns"):
         raise TypeError(f"`{name}` must be a run's file or its rows, since a data frame does not keep their types")
-    return name, json_line(list(run)).decode()
+    return name, json_lines([list(run)]).decode()
 
 
 def native_setup(model: str | Model | None, embedder: Path | Model | None) -> dict[str, Any]:

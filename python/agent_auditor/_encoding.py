@@ -4,15 +4,19 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import io
 import json
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
-def json_line(value: object) -> bytes:
-    return _ENCODER.encode(value).encode() + b"\n"
+def json_lines(values: Iterable[object], blank_lines: int = 0) -> bytes:
+    lines = io.BytesIO()
+    lines.write(b"\n" * blank_lines)
+    lines.writelines(f"{_ENCODER.encode(value)}\n".encode() for value in values)
+    return lines.getvalue()
 
 
 def frame_rows(value: Any) -> list[Any] | None:

@@ -15,7 +15,7 @@ from ._arguments import (
     native_setup,
     optional_path,
 )
-from ._results import Fields, Report, Rows, Run, Verdict, parse, report
+from ._results import Fields, Report, Rows, Run, Verdict, parse, parse_json, report
 from ._tasks import asynchronous, wait
 
 
@@ -85,9 +85,8 @@ class Judge:
         """
         check_counts(1, limit=limit)
         task = self._native.run(native_inputs(inputs), native_labels(labels), optional_path(output), limit)
-        result = parse(wait(task, progress))
-        run = Run(map(Verdict, result.rows))
-        run.spending = result.spending
+        run = Run()
+        run.spending = parse(wait(task, progress, lambda rows: run.extend(map(Verdict, parse_json(rows)))))
         return run
 
     def estimate(self, inputs: Inputs, *, progress: bool = True) -> Report:

@@ -167,7 +167,11 @@ class Experiment(Report):
 
 
 def parse(output: Output) -> Any:
-    return json.loads(output.json, object_hook=Fields)
+    return parse_json(output.json)
+
+
+def parse_json(text: str) -> Any:
+    return json.loads(text, object_hook=Fields)
 
 
 def report(kind: type[R], fields: dict[str, Any], output: Output) -> R:

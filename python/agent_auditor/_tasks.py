@@ -28,16 +28,19 @@ MAX_ASYNC_CALLS = 256
 _cancelled: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("cancelled", default=None)
 
 
-def wait(task: Task, progress: bool) -> Output:
+def wait(task: Task, progress: bool, take_rows: Callable[[str], None] | None = None) -> Output:
     """Waits without the GIL. Any exception, such as that of Ctrl-C, stops the work."""
     display = _Display(progress)
     cancelled = _cancelled.get()
     try:
-        while not task.wait(POLL_MILLISECONDS):
-            display.update(task)
+        has_ended = False
+        while not has_ended:
             if cancelled is not None and cancelled.is_set():
                 raise StoppedError("interrupted")
-        display.update(task)
+            has_ended = task.wait(POLL_MILLISECONDS)
+            display.update(task)
+            if take_rows is not None:
+                take_rows(task.take_rows())
     except BaseException:
         _stop(task)
         raise

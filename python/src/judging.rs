@@ -7,16 +7,12 @@ use agent_auditor::{
     RunContext, Spending, read_all,
 };
 use pyo3::prelude::*;
-use serde::Serialize;
-use serde_json::{
-    Value, json,
-    value::{RawValue, to_raw_value},
-};
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::{
     arguments::{Labels, Setup, Source, inputs_of},
-    task::{Output, Session, Task, call, json},
+    task::{Output, RowQueue, Session, Task, call},
 };
 
 #[pyfunction]
@@ -50,12 +46,6 @@ struct Method {
     options: JudgeOptions,
     /// For single transcripts. It is made when it is first needed.
     judge: OnceCell<library::Judge>,
-}
-
-#[derive(Serialize)]
-struct Rows {
-    rows: Vec<Box<RawValue>>,
-    spending: Value,
 }
 
 #[pymethods]
@@ -97,12 +87,12 @@ impl Judge {
             job.labels = labels.load()?;
             job.output = output;
             job.limit = limit.map(NonZeroUsize::get);
-            self.session.start(async move |context, events| {
-                let mut rows = Vec::new();
-                let keep = |verdict| json(to_raw_value(&verdict)).map(|row| rows.push(row));
-                let summary = job.run_with(context, keep).await?;
+            let rows = RowQueue::default();
+            let queue = rows.clone();
+            let mut task = self.session.start(async move |context, events| {
+                let summary = job.run_with(context, |verdict| queue.push(&verdict)).await?;
                 if let count @ 1.. = summary.not_judged() {
-                    let all = rows.len();
+                    let all = count + summary.judged();
                     events.warn_that(&format!(
                         "{count} of {all} rows have no verdict; their `error` says why"
                     ));
@@ -111,8 +101,10 @@ impl Judge {
                 if spending != Spending::default() {
                     events.note(&spending.to_string());
                 }
-                Output::new(&Rows { rows, spending: describe(spending) }, "")
-            })
+                Output::new(&describe(spending), "")
+            })?;
+            task.rows = rows;
+            Ok(task)
         })
     }
 

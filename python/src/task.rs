@@ -1,6 +1,7 @@
 //! Running the library's work on another thread, while Python waits without the GIL.
 
 use std::{
+    mem,
     panic::{AssertUnwindSafe, catch_unwind},
     process,
     sync::{Arc, Condvar, LazyLock, Mutex, PoisonError},
@@ -14,7 +15,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::{
     errors::{StoppedError, exception, for_python},
-    events::{Events, Message, Stage},
+    events::{Events, Message, Stage, lock},
 };
 
 /// That of a main thread, on which the command does the same work.
@@ -33,6 +34,20 @@ pub(crate) struct Task {
     context: RunContext,
     events: Arc<Events>,
     outcome: Arc<(Mutex<Option<Result<Output>>>, Condvar)>,
+    pub(crate) rows: RowQueue,
+}
+
+/// Rows that Python has yet to take, as JSON. It takes them as they come, so that a large run is
+/// not held twice.
+#[derive(Clone, Default)]
+pub(crate) struct RowQueue(Arc<Mutex<Vec<String>>>);
+
+impl RowQueue {
+    pub(crate) fn push(&self, row: &impl Serialize) -> Result<()> {
+        let row = json(serde_json::to_string(row))?;
+        lock(&self.0).push(row);
+        Ok(())
+    }
 }
 
 /// A result, as JSON, and for a report also as the command would print it.
@@ -84,6 +99,7 @@ impl Session {
             context: RunContext::new(&self.auditor),
             events: Arc::clone(&self.events),
             outcome: Arc::default(),
+            rows: RowQueue::default(),
         };
         let context = task.context.clone();
         let events = Arc::clone(&task.events);
@@ -95,7 +111,7 @@ impl Session {
             let outcome =
                 outcome.unwrap_or_else(|_| Err(Error::Stopped("the work crashed".into())));
             let (slot, finished) = &*shared;
-            *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(outcome);
+            *lock(slot) = Some(outcome);
             finished.notify_all();
         });
         Ok(task)
@@ -108,16 +124,15 @@ impl Task {
     fn wait(&self, py: Python<'_>, milliseconds: u64) -> bool {
         py.detach(|| {
             let (slot, finished) = &*self.outcome;
-            let slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
             let limit = Duration::from_millis(milliseconds);
-            let waited = finished.wait_timeout_while(slot, limit, |slot| slot.is_none());
+            let waited = finished.wait_timeout_while(lock(slot), limit, |slot| slot.is_none());
             waited.unwrap_or_else(PoisonError::into_inner).0.is_some()
         })
     }
 
     /// Takes the result of work that has ended.
     fn result(&self) -> PyResult<Output> {
-        let outcome = self.outcome.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let outcome = lock(&self.outcome.0).take();
         let outcome = outcome.ok_or_else(|| StoppedError::new_err("the work has not ended"))?;
         outcome.map_err(|error| exception(error, self.context.stop_reason()))
     }
@@ -128,6 +143,12 @@ impl Task {
 
     fn abort(&self) {
         self.context.abort();
+    }
+
+    /// A JSON array.
+    fn take_rows(&self) -> String {
+        let rows = mem::take(&mut *lock(&self.rows.0));
+        format!("[{}]", rows.join(","))
     }
 
     fn take_messages(&self) -> Vec<Message> {
