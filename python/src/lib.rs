@@ -13,6 +13,10 @@ use std::ffi::OsString;
 
 use pyo3::prelude::*;
 
+/// The same as the command's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
