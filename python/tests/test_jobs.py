@@ -126,6 +126,21 @@ def test_a_model_explains_and_learns(sample, memory, endpoint):
     assert any("reasoning" in shot for shot in memory.shots)
 
 
+@pytest.mark.filterwarnings("ignore::agent_auditor.AuditorWarning")
+def test_picking_and_building_with_a_model_give_the_commands_files(auditor, sample, endpoint, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
+    arguments = {"model": "scripted", "embedder": "lexical", "policy": "strict", "shots": 8, "seed": 3}
+    flags = [f"--{name}={value}" for name, value in arguments.items()]
+    aa.pick(sample, output="ours.csv", **arguments)
+    aa.build(sample, "ours.json", select="adaptive", **arguments)
+    asked = len(endpoint.prompts)
+    auditor("memory", "pick", sample, *flags, "-o", "theirs.csv")
+    auditor("memory", "build", sample, *flags, "--select=adaptive", "-o", "theirs.json")
+    assert len(endpoint.prompts) == asked > 96
+    for extension in ["csv", "json"]:
+        assert Path(f"ours.{extension}").read_bytes() == Path(f"theirs.{extension}").read_bytes()
+
+
 def test_a_remote_embedder_is_a_model(sample, endpoint):
     memory = aa.build(sample, "memory.json", shots=8, embedder=endpoint.model())
     assert json.loads(memory.path.read_text())["embedder"]["name"] == "remote:scripted"
