@@ -195,7 +195,7 @@ def partition(clusters: list[int]) -> list[int]:
 def main() -> None:
     works = [
         *("judging", "streaming_by_model", "python", "streaming", "large_memory", "building"),
-        *("clustering", "neighbours", "embedding", "serving", "reviewing"),
+        *("clustering", "embedding", "serving", "reviewing", "neighbours"),
     ]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rjudge", type=Path, help="R-Judge's file")

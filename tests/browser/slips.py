@@ -162,6 +162,9 @@ def hung_server(page):
         fourth = label(page, "unsafe")
         expect(warning).to_contain_text("1 label is not saved")
         page.route("**/page/label", lambda route: route.abort())
+        # Chromium itself would resend the request in flight to a server that was back at once.
+        with page.expect_event("requestfailed", lambda request: request.url.endswith("/page/label")):
+            server.process.kill()
         server.restart()
         page.reload()
         assert asked == ["beforeunload"] and len(shots()) == 3
