@@ -73,4 +73,5 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a value of type {type(value).__name__} cannot be written as JSON")
 
 
-_ENCODER = json.JSONEncoder(default=_plain, separators=(",", ":"))
+# Without the check, which is slow, a cycle is still a RecursionError.
+_ENCODER = json.JSONEncoder(default=_plain, separators=(",", ":"), check_circular=False)

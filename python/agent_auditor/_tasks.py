@@ -122,7 +122,8 @@ class _Display:
                 from tqdm import tqdm
 
                 self._stage_number = stage["number"]
-                self._bar = tqdm(desc=stage["name"], total=stage["total"] or None, initial=stage["done"], leave=False)
+                total = stage["total"] or None
+                self._bar = tqdm(desc=stage["name"], total=total, initial=stage["done"], leave=False, delay=0.5)
             self._bar.update(stage["done"] - self._bar.n)
 
     def close(self) -> None:

@@ -56,7 +56,7 @@ def test_both_forms_work_in_a_running_loop(sample, memory):
 
 
 def test_a_notebook_runs_both_forms_and_shows_progress(chats, endpoint):
-    endpoint.seconds = 0.2
+    endpoint.seconds = 1
     arguments = f"'chats.jsonl', model=aa.Model('m', base_url='{endpoint.url}'), direct=True"
     cells = ["import agent_auditor as aa", f"aa.judge({arguments})", f"len(await aa.judge_async({arguments}))"]
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
@@ -67,7 +67,7 @@ def test_a_notebook_runs_both_forms_and_shows_progress(chats, endpoint):
 
 
 def test_without_progress_nothing_is_printed(chats, endpoint, capfd):
-    endpoint.seconds = 0.05
+    endpoint.seconds = 0.3
     aa.judge(chats, model=endpoint.model(), direct=True, progress=False)
     assert capfd.readouterr() == ("", "")
 

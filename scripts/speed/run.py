@@ -94,9 +94,9 @@ class Works:
         expected = [[row["id"], row["verdict"], row["score"]] for row in self.lines("run.jsonl")]
         for form, who in {"path": "Python, from the file", "dicts": "Python, from dicts"}.items():
             took = self.bench.median(sys.executable, HERE / "python_judge.py", form, made, "memory.json")
-            loading, rows = self.lines("stdout")
-            took.seconds -= loading
-            took.cpu_seconds -= loading
+            rows, not_ours = self.lines("stdout")
+            took.seconds -= not_ours
+            took.cpu_seconds -= not_ours
             require(rows == expected, f"{who} gave other verdicts than the command")
             print_row(work, who, took, f"{took.seconds / command.seconds:.2f}× the time; the same verdicts")
             require(self.scale < 1 or took.seconds <= 1.5 * command.seconds, f"{who} takes over 1.5× the time")
