@@ -86,13 +86,14 @@ def native_inputs(inputs: Inputs, name: str = "inputs") -> list[Path | tuple[str
     is_single = isinstance(inputs, Mapping) or hasattr(inputs, "model_dump")
     items = [inputs] if is_single else frame_rows(inputs)
     sources: list[Path | tuple[str, bytes]] = []
-    numbered = enumerate(inputs if items is None else items)
-    for are_paths, group in groupby(numbered, key=lambda item: isinstance(item[1], str | os.PathLike)):
-        positions, values = zip(*group, strict=True)
+    position = 0
+    for are_paths, group in groupby(inputs if items is None else items, key=_is_path):
+        values: list[Any] = list(group)
         if are_paths:
             sources += map(native_path, values)
         else:
-            sources.append((name, json_lines(values, blank_lines=positions[0])))
+            sources.append((name, json_lines(values, blank_lines=position)))
+        position += len(values)
     if not sources:
         raise InvalidError(f"`{name}` is empty")
     return sources
@@ -145,6 +146,10 @@ def check_counts(least: int, **counts: int | None) -> None:
 
 def as_list(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
 
 
 def _native_model(model: str | Model) -> dict[str, Any]:

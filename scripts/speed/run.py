@@ -99,8 +99,7 @@ class Works:
             took.cpu_seconds -= not_ours
             require(rows == expected, f"{who} gave other verdicts than the command")
             print_row(work, who, took, f"{took.seconds / command.seconds:.2f}× the time; the same verdicts")
-            is_comparable = form == "path" and self.scale >= 1
-            require(not is_comparable or took.seconds <= 1.5 * command.seconds, f"{who} takes over 1.5× the time")
+            require(self.scale < 1 or took.seconds <= 1.5 * command.seconds, f"{who} takes over 1.5× the time")
 
     def streaming(self) -> None:
         count, made = self.made(1_000_000)
